@@ -1,0 +1,149 @@
+"""A private mount namespace, in which a test may change accounts, PAM stacks and sudoers. Needs root.
+
+It has its own copy of /etc, its own /dev/log, and an empty /run, /home, /var/lib/sudo, /var/log, /var/cache and
+/var/mail. Root's home is /home/root. Everything else, /tmp and the network included, is the machine's.
+"""
+
+import collections
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+
+from . import audit, product
+from .system import SUPPORT, Daemon, free_port, listening, need_program, need_root, run
+
+User = collections.namedtuple("User", "name uid gid home")
+
+
+class Sshd(Daemon):
+    """sshd at `port`. `known_hosts` is a file with its key, and `options` are ssh's arguments for reaching it."""
+
+    def __init__(self, sandbox, settings):
+        program, self.port = need_program("sshd", "openssh-server"), free_port()
+        directory = sandbox.dir / f"sshd-{self.port}"
+        directory.mkdir()
+        key, config, self.known_hosts = directory / "key", directory / "config", directory / "known_hosts"
+        run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)
+        self.known_hosts.write_text(f"[127.0.0.1]:{self.port} {key.with_suffix('.pub').read_text()}")
+        self.options = ["-o", f"Port={self.port}", "-o", f"UserKnownHostsFile={self.known_hosts}"]
+        config.write_text("\n".join([f"ListenAddress 127.0.0.1:{self.port}", f"HostKey {key}", "PidFile none",
+                                     "UsePAM yes", *settings, "KbdInteractiveAuthentication no", ""]))
+        super().__init__([*product.launcher(preload=product.PRELOAD, sandbox=sandbox), program, "-D", "-f", config],
+                         directory / "log")
+        self.wait_until(lambda: listening(self.port))
+
+
+class Sandbox:
+    """Pass it as `sandbox=` to Host's methods to run the product inside."""
+
+    def __init__(self, directory):
+        need_root()
+        if (refusal := run("unshare", "--mount", "true", check=False)).returncode != 0:
+            pytest.skip(f"needs a mount namespace: {refusal.stderr.strip()}")
+        self.dir, self.daemons, self.lines, self.caught_up = directory, [], [], threading.Event()
+        self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self.socket.bind(str(directory / "log"))
+        (directory / "log").chmod(0o666)
+        (directory / "mounts").mkdir()
+        self.holder = subprocess.Popen(["unshare", "--mount", "--propagation", "private", "sh", SUPPORT / "sandbox.sh",
+                                        directory / "mounts", directory / "log"],
+                                       stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd="/")
+        assert self.holder.stdout.readline() == b"ready\n", "sandbox.sh failed"
+        self.namespace = os.readlink(f"/proc/{self.holder.pid}/ns/mnt")
+        assert self.namespace != os.readlink("/proc/self/ns/mnt")
+        self.reader = threading.Thread(target=self._read_syslog, daemon=True)
+        self.reader.start()
+
+    def enter(self):
+        """The words to put before a command so that it runs inside."""
+        return ["nsenter", f"--mount=/proc/{self.holder.pid}/ns/mnt"]
+
+    def command(self, *command, user="root", env=None):
+        """The whole argument list that runs `command` inside as `user`, at home, for Popen or pexpect."""
+        account = self.user(user)
+        become = ["setpriv", f"--reuid={account.uid}", f"--regid={account.gid}", "--init-groups",
+                  "env", f"--chdir={account.home if account.home.startswith('/home/') else '/'}"]
+        variables = {"HOME": account.home, "USER": user, "LOGNAME": user, **(env or {})}
+        return [*product.launcher(variables, under=become, sandbox=self), *map(str, command)]
+
+    def run(self, *command, user="root", env=None, **options):
+        """Runs a command inside with no terminal. `options` are those of system.run: input, check and timeout."""
+        return run(*self.command(*command, user=user, env=env), start_new_session=True, **options)
+
+    def shell(self, script, **options):
+        return self.run("sh", "-ec", script, **options)
+
+    def read(self, path):
+        return self.run("cat", path).stdout
+
+    def write(self, path, content, mode=0o644, owner="root"):
+        """Writes text to a file inside, making its directories."""
+        self.run("install", "-D", "-m", f"{mode:o}", "-o", owner, "/dev/stdin", path, input=content)
+
+    def user(self, name):
+        """The User with this name in the sandbox's passwd."""
+        for line in Path(f"/proc/{self.holder.pid}/root/etc/passwd").read_text().splitlines():
+            fields = line.split(":")
+            if fields[0] == name:
+                return User(name, int(fields[2]), int(fields[3]), fields[5])
+        raise KeyError(name)
+
+    def add_group(self, name):
+        """Makes the group unless it exists. Returns its id."""
+        return int(self.shell(f"groupadd -f {name}; getent group {name}").stdout.split(":")[2])
+
+    def add_user(self, name, groups=(), password=None):
+        """Makes an account with a home and a shell, and any `groups` that are missing. Returns its User."""
+        for group in groups:
+            self.add_group(group)
+        self.run("useradd", "--create-home", "--shell=/bin/sh", "--password=*", "--groups", ",".join(groups), name)
+        if password:
+            self.run("chpasswd", "--crypt-method=SHA512", input=f"{name}:{password}\n")
+        return self.user(name)
+
+    def sshd(self, *settings):
+        """Starts an Sshd on loopback with these lines of sshd_config.
+
+        As on Debian, PAM is on, and keyboard-interactive is off unless a line turns it on.
+        """
+        self.daemons.append(Sshd(self, settings))
+        return self.daemons[-1]
+
+    def syslog(self, clear=False):
+        """Every line logged inside so far. With `clear`, later calls give only newer lines."""
+        self.caught_up.clear()
+        self.socket.sendto(b"\0", self.socket.getsockname())
+        assert self.caught_up.wait(30)
+        lines = self.lines[:]
+        if clear:
+            del self.lines[:len(lines)]
+        return lines
+
+    def decisions(self, clear=False):
+        """The parsed audit lines in syslog()."""
+        return audit.decisions(self.syslog(clear))
+
+    def stop(self):
+        for daemon in self.daemons:
+            daemon.stop()
+        for link in Path("/proc").glob("[0-9]*/ns/mnt"):  # Whatever is in this namespace was started by the test.
+            with contextlib.suppress(OSError):
+                if int(link.parts[2]) != self.holder.pid and os.readlink(link) == self.namespace:
+                    os.kill(int(link.parts[2]), signal.SIGKILL)
+        self.holder.communicate()
+        self.socket.shutdown(socket.SHUT_RDWR)
+        self.reader.join()
+        self.socket.close()
+
+    def _read_syslog(self):
+        while datagram := self.socket.recv(1 << 18):
+            if datagram == b"\0":
+                self.caught_up.set()
+            else:
+                self.lines.append(os.fsdecode(datagram).rstrip("\n"))

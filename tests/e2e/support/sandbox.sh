@@ -1,0 +1,36 @@
+#!/bin/sh
+# Run by sandbox.py in a new mount namespace, which lasts until stdin closes: sandbox.sh EMPTY_DIRECTORY SYSLOG_SOCKET
+set -eu
+scratch=$1
+mount -t tmpfs -o mode=755 tmpfs "$scratch"
+
+cp -a /etc "$scratch/etc"
+mount --bind "$scratch/etc" /etc
+
+# A /dev of its own, so that /dev/log can be the test's socket.
+mkdir "$scratch/dev" "$scratch/dev/pts"
+mkdir -m 1777 "$scratch/dev/shm"
+for node in null zero full random urandom tty ptmx fd stdin stdout stderr; do
+    cp -a "/dev/$node" "$scratch/dev/"
+done
+mount --bind /dev/pts "$scratch/dev/pts"
+ln -s "$2" "$scratch/dev/log"
+mount --rbind "$scratch/dev" /dev
+
+for directory in /run /home /var/lib/sudo /var/log /var/cache /var/mail; do
+    if [ -d "$directory" ]; then
+        mount -t tmpfs -o mode=755 tmpfs "$directory"
+    fi
+done
+mkdir /run/sshd
+mkdir -m 700 /home/root
+sed -i '/^root:/s|:/root:|:/home/root:|' /etc/passwd
+
+# Names resolve from /etc/hosts alone, so nothing in here can ask the network about one.
+sed -i '/^hosts:/d' /etc/nsswitch.conf
+echo "hosts: files" >>/etc/nsswitch.conf
+rm -f /etc/hosts
+echo "127.0.0.1 localhost $(uname -n)" >/etc/hosts
+
+echo ready
+exec cat
