@@ -3,7 +3,7 @@
     host       a config, a PAM stack and the ways to log in (support/host.py)
     issuer     an OIDC issuer under the test's control, on an HTTPS server of its own
     serve      makes more loopback HTTPS servers
-    cluster    a real kube-apiserver, shared by all tests; `start_cluster` makes others
+    cluster    a real kube-apiserver, shared by all tests; `start_cluster` makes others, and `fake_cluster` lies
     provider   a real OpenID provider, shared by all tests
     sandbox    a mount namespace with its own /etc, for root only
     ca         the authority behind every server's certificate
@@ -21,7 +21,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import product  # noqa: E402
-from support.cluster import Cluster, Etcd  # noqa: E402
+from support.cluster import Cluster, Etcd, FakeCluster  # noqa: E402
 from support.host import Host  # noqa: E402
 from support.https import Server  # noqa: E402
 from support.issuer import Issuer  # noqa: E402
@@ -105,6 +105,11 @@ def serve(ca):
 @pytest.fixture
 def issuer(serve, ca):
     return Issuer(serve(), ca)
+
+
+@pytest.fixture
+def fake_cluster(serve, ca):
+    return FakeCluster(serve(), ca)
 
 
 @pytest.fixture(scope="session")

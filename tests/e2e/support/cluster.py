@@ -1,4 +1,4 @@
-"""A real etcd and kube-apiserver."""
+"""A real etcd and kube-apiserver, and a stand-in for the faults that they cannot produce."""
 
 import base64
 import contextlib
@@ -8,16 +8,17 @@ import json
 import os
 import secrets
 import shutil
-import time
 from pathlib import Path
 
 from . import pki
 from .host import to_yaml
+from .https import Reply
 from .system import Daemon, free_port, install_once, listening, run, wait_until
-from .tokens import ABSENT, Key, merged
+from .tokens import ABSENT, Key, merged, now
 
 ISSUER_URL = "https://kubernetes.default.svc.cluster.local"
 AUDIENCE = "ssh://bastion.example.com"
+TOKEN_REVIEWS = "/apis/authentication.k8s.io/v1/tokenreviews"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 
 
@@ -149,16 +150,16 @@ class Cluster(Daemon):
 
     def forge(self, namespace="ci", name="runner", **changes):
         """A token signed with the server's key, for claims that it would not issue, such as a past `exp`."""
-        uid, now = self.service_account(namespace, name)["metadata"]["uid"], int(time.time())
+        uid, start = self.service_account(namespace, name)["metadata"]["uid"], now()
         return self.key.sign(merged({
             "iss": self.issuer_url, "aud": [AUDIENCE], "sub": f"system:serviceaccount:{namespace}:{name}",
-            "iat": now, "nbf": now, "exp": now + 600,
+            "iat": start, "nbf": start, "exp": start + 600,
             "kubernetes.io": {"namespace": namespace, "serviceaccount": {"name": name, "uid": uid}}}, changes))
 
     def review(self, token, audiences=()):
         """The `status` of the server's TokenReview."""
         spec = {"token": token, "audiences": list(audiences)}
-        return self.api("POST", "/apis/authentication.k8s.io/v1/tokenreviews", {"spec": spec})["status"]
+        return self.api("POST", TOKEN_REVIEWS, {"spec": spec})["status"]
 
     def allows(self, user, groups=(), **attributes):
         """Whether RBAC allows this now. `attributes` are a SubjectAccessReview's: verb, group, resource, name."""
@@ -195,3 +196,39 @@ class Cluster(Daemon):
         named = ABSENT if "kubeconfig" in changes else self.kubeconfig()
         return merged({"name": "prod", "issuerUrl": self.issuer_url, "audiences": [AUDIENCE], "kubeconfig": named},
                       changes)
+
+
+class FakeCluster:
+    """Answers TokenReviews on an https.Server, for replies that a real cluster cannot be made to give.
+
+    Each review is answered with `status`, which at first vouches for token().
+    """
+
+    USERNAME = "system:serviceaccount:ci:runner"
+    CREDENTIAL = "the-credential-of-the-reviewer"
+
+    def __init__(self, server, ca):
+        self.server, self.ca = server, ca
+        self.status = {"authenticated": True, "audiences": [AUDIENCE], "user": {
+            "username": self.USERNAME,
+            "groups": ["system:serviceaccounts", "system:serviceaccounts:ci", "system:authenticated"]}}
+        server.routes[TOKEN_REVIEWS] = lambda request: Reply({**request.json(), "status": self.status}, 201)
+
+    def token(self, **changes):
+        return Key().sign(merged({
+            "iss": ISSUER_URL, "aud": [AUDIENCE], "sub": self.USERNAME, "iat": now(), "exp": now(600),
+            "kubernetes.io": {"namespace": "ci", "serviceaccount": {"name": "runner", "uid": "1"}}}, changes))
+
+    def kubeconfig(self, user=None, **changes):
+        """A kubeconfig for it, as a dict. `changes` apply to the cluster entry."""
+        return kubeconfig(merged({"server": self.server.url, "certificate-authority-data": inline(self.ca.file)},
+                                 changes), {"token": self.CREDENTIAL} if user is None else user)
+
+    def source(self, host, **changes):
+        """An entry for the config's `clusters`, named "prod", whose kubeconfig is written to this Host."""
+        path = host.write(f"{self.server.port}.kubeconfig", self.kubeconfig(), 0o600)
+        return merged({"name": "prod", "issuerUrl": ISSUER_URL, "audiences": [AUDIENCE], "kubeconfig": path}, changes)
+
+    def credentials(self):
+        """The bearer token of each request so far."""
+        return [request.headers.get("Authorization", "").removeprefix("Bearer ") for request in self.server.requests]

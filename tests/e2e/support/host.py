@@ -72,6 +72,11 @@ class Host:
         roles = {"user": {"services": ["*"], "accounts": [account]}}
         self.configure(**{**lists, "bindings": bindings, "roles": roles, **keys})
 
+    def age_cache(self, seconds):
+        """Makes all that is in the cache, pauses included, this much older."""
+        for path in self.cache.iterdir():
+            os.utime(path, (path.stat().st_mtime - seconds,) * 2)
+
     def module(self, *arguments):
         """The module's path and arguments, for a line of a PAM stack."""
         return " ".join([str(product.MODULE), f"config={self.config}", *arguments])
@@ -126,3 +131,10 @@ class Host:
         done = self.explain(token, "--json", **options)
         assert done.stdout.startswith("{"), done.output
         return json.loads(done.stdout)
+
+    def judge(self, token, reason="ok", **options):
+        """Asserts that the module and `explain` both give this reason and one identity. Returns decision()."""
+        line, decision = self.login(token, **options).expect(reason).audit, self.decision(token, **options)
+        assert (decision["reason"], decision["allowed"]) == (reason, reason == "ok"), decision
+        assert decision.get("username") == line.get("username"), (decision, line)
+        return decision

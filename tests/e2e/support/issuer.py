@@ -1,8 +1,8 @@
 """An OIDC issuer whose keys and tokens a test chooses."""
 
-import time
+import json
 
-from .tokens import Key, merged
+from .tokens import ABSENT, Key, merged, now
 
 DISCOVERY = "/.well-known/openid-configuration"
 JWKS = "/keys"
@@ -35,14 +35,23 @@ class Issuer:
         """An entry for the config's `issuers`, named "corp". tokens.ABSENT removes a key."""
         return merged({"name": "corp", "issuerUrl": self.url, "clientId": CLIENT_ID, "caFile": self.ca.file}, changes)
 
+    def offline_source(self, host, **changes):
+        """Like source(), but with the keys now published in a `jwksFile` on this Host, so no request is made."""
+        return self.source(**{"jwksFile": host.write("keys.json", json.dumps(self.jwks)), "caFile": ABSENT, **changes})
+
     def claims(self, **changes):
         """Valid claims for the subject "alice". tokens.ABSENT removes one."""
-        now = int(time.time())
-        return merged({"iss": self.url, "aud": CLIENT_ID, "sub": "alice", "iat": now, "exp": now + 600}, changes)
+        start = now()
+        return merged({"iss": self.url, "aud": CLIENT_ID, "sub": "alice", "iat": start, "exp": start + 600}, changes)
 
     def token(self, key=None, header=None, **changes):
         """claims(**changes), signed. `header` is as for Key.sign."""
         return (key or self.key).sign(self.claims(**changes), header)
+
+    def token_with(self, members, **changes):
+        """Like token(), with further members given as JSON text or bytes, which need not be valid."""
+        members = members.encode() if isinstance(members, str) else members
+        return self.key.sign(json.dumps(self.claims(**changes)).encode()[:-1] + b"," + members + b"}")
 
     def token_of_size(self, size, **changes):
         """A valid token of exactly `size` bytes, which must be 600 or more for an RSA key."""

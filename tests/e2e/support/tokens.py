@@ -3,6 +3,7 @@
 import base64
 import functools
 import json
+import time
 
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa, utils
@@ -12,6 +13,10 @@ CURVES = {"ES256": ec.SECP256R1, "ES384": ec.SECP384R1, "ES512": ec.SECP521R1}
 HASHES = {"256": hashes.SHA256, "384": hashes.SHA384, "512": hashes.SHA512}
 
 ABSENT = type("Absent", (), {"__repr__": lambda self: "ABSENT"})()  # a member to leave out; None is JSON's null
+
+
+def now(offset=0):
+    return int(time.time()) + offset
 
 
 def merged(defaults, changes):
