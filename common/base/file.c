@@ -1,0 +1,111 @@
+#include "common/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "common/base/bounds.h"
+#include "common/base/text.h"
+#include "common/base/trust.h"
+
+static bool read_open_file(struct job *job, const char *path, int fd, size_t limit, struct bytes *out)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) != 0 || !(job->client || (S_ISREG(status.st_mode) && trust_status(&status))))
+        return FAIL(job, REASON_CONFIG, "%s is not a regular file that only its owner can write", path);
+    if (status.st_size > (off_t)limit)
+        errno = EFBIG;
+    else if (bytes_read(job, fd, limit, out))
+        return true;
+    if (errno == EFBIG)
+        return FAIL(job, REASON_CONFIG, "%s is larger than the limit of %zu bytes", path, limit);
+    return FAIL(job, REASON_CONFIG, "cannot read %s: %s", path, text_errno(job, errno));
+}
+
+bool file_read(struct job *job, const char *path, size_t limit, struct bytes *out)
+{
+    if (!job->client && trust_path(job, path, false) != TRUST_OK)
+        return false;
+
+    /* Without O_NONBLOCK, opening a FIFO would hang the login. */
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | (job->client ? 0 : O_NONBLOCK));
+    if (fd < 0)
+        return FAIL(job, REASON_CONFIG, "cannot open %s: %s", path, text_errno(job, errno));
+
+    bool ok = read_open_file(job, path, fd, limit, out);
+    close(fd);
+    return ok;
+}
+
+const char *file_clean_text(struct job *job, struct bytes bytes)
+{
+    const char *after_mark = text_after(bytes.data, "\xef\xbb\xbf");
+
+    if (strlen(bytes.data) != bytes.size)
+        return NULL;
+    return text_trim(job, after_mark ? after_mark : bytes.data);
+}
+
+const char *file_read_text(struct job *job, const char *path)
+{
+    struct bytes bytes;
+
+    if (!file_read(job, path, MAX_FILE_BYTES, &bytes))
+        return NULL;
+
+    const char *text = file_clean_text(job, bytes);
+    if (!text)
+        job_fail(job, REASON_CONFIG,
+                 "%s holds NUL bytes, as UTF-16 and binary files do; save it as UTF-8 text", path);
+    return job->starved ? NULL : text;
+}
+
+const char *file_beside(struct job *job, const char *file, const char *path)
+{
+    const char *slash = strrchr(file, '/');
+
+    return *path == '/' || !slash ? path : job_format(job, "%.*s/%s", (int)(slash - file), file, path);
+}
+
+const char *file_absolute(struct job *job, const char *path)
+{
+    char directory[PATH_MAX];
+
+    if (*path == '/')
+        return path;
+    if (getcwd(directory, sizeof(directory)))
+        return job_format(job, "%s/%s", text_is(directory, "/") ? "" : directory, path);
+    job_fail(job, REASON_CONFIG, "cannot find %s: %s", path, text_errno(job, errno));
+    return NULL;
+}
+
+bool file_replace(struct job *job, int directory, const char *name, mode_t mode, struct bytes content,
+                  bool durable)
+{
+    uint64_t unique;
+
+    if (getrandom(&unique, sizeof(unique), 0) != sizeof(unique))
+        return false;
+
+    const char *temporary = job_format(job, ".new-%016" PRIx64, unique);
+    errno = ENOMEM;
+    int fd = job->starved ? -1 : openat(directory, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return false;
+
+    bool ok = bytes_write(fd, content) && fchmod(fd, mode) == 0 && (!durable || fsync(fd) == 0);
+    ok = close(fd) == 0 && ok && renameat(directory, temporary, directory, name) == 0;
+    if (!ok) {
+        int error = errno;
+
+        unlinkat(directory, temporary, 0);
+        errno = error;
+    }
+    return ok && (!durable || fsync(directory) == 0);
+}

@@ -1,0 +1,115 @@
+#include "common/base/trust.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "common/base/text.h"
+
+enum {
+    MAX_LINKS = 40
+};
+
+static bool owner_trusted(const struct stat *status)
+{
+    return status->st_uid == 0 || status->st_uid == geteuid();
+}
+
+static bool others_write(const struct stat *status)
+{
+    return (status->st_mode & (S_IWGRP | S_IWOTH)) != 0;
+}
+
+bool trust_status(const struct stat *status)
+{
+    return owner_trusted(status) && !others_write(status);
+}
+
+static bool protects_entries(const char *directory, const struct stat *status)
+{
+    struct statvfs mount;
+
+    return S_ISDIR(status->st_mode) &&
+           ((status->st_mode & S_ISVTX) || (statvfs(directory, &mount) == 0 && (mount.f_flag & ST_RDONLY)));
+}
+
+static enum trust absent(struct job *job, const char *path, int error)
+{
+    job_fail(job, REASON_CONFIG, "cannot open %s: %s", path, text_errno(job, error));
+    return job->starved ? TRUST_UNSAFE : TRUST_ABSENT;
+}
+
+/* Checks `step`, which is `path` or something on the way to it. */
+static bool check_step(struct job *job, const char *path, const char *step, const struct stat *status,
+                       bool last)
+{
+    if (!owner_trusted(status)) {
+        job_fail(job, REASON_CONFIG,
+                 "%s is not trusted: the owner of %s is uid %u, not root or the effective user", path, step,
+                 status->st_uid);
+        return ADVISE(job, "run: chown -h root %s", step);
+    }
+    if (others_write(status) && !S_ISLNK(status->st_mode) && (last || !protects_entries(step, status))) {
+        job_fail(job, REASON_CONFIG,
+                 "%s is not trusted: %s is writable by its group or by others (mode %04o)", path, step,
+                 status->st_mode & 07777);
+        return ADVISE(job, "run: chmod go-w %s", step);
+    }
+    return true;
+}
+
+static bool look(const char *path, bool make_directory, struct stat *status)
+{
+    if (lstat(path, status) == 0)
+        return true;
+    if (errno != ENOENT || !make_directory)
+        return false;
+    /* The caller's umask must not decide who can read the cache. */
+    if (mkdir(path, 0755) == 0 ? chmod(path, 0755) != 0 : errno != EEXIST)
+        return false;
+    return lstat(path, status) == 0;
+}
+
+enum trust trust_path(struct job *job, const char *path, bool make_directories)
+{
+    const char *parent = "", *step = "/", *rest = path; /* `parent` is checked, and free of links */
+    struct stat status;
+
+    for (int links = 0; !job->starved;) {
+        rest += strspn(rest, "/");
+        if (!look(step, make_directories, &status))
+            return absent(job, path, errno);
+        if (!check_step(job, path, step, &status, !*rest))
+            return TRUST_UNSAFE;
+
+        if (S_ISLNK(status.st_mode)) {
+            char target[PATH_MAX];
+            ssize_t size = readlink(step, target, sizeof(target));
+
+            if (size <= 0 || ++links > MAX_LINKS)
+                return absent(job, path, size < 0 ? errno : ELOOP);
+            rest = job_format(job, "%.*s/%s", (int)size, target, rest);
+            step = *target == '/' || !*parent ? "/" : parent;
+            continue;
+        }
+        if (!*rest)
+            return TRUST_OK;
+
+        size_t size = strcspn(rest, "/");
+        parent = text_is(step, "/") ? "" : step;
+        step = job_format(job, "%s/%.*s", parent, (int)size, rest);
+        rest += size;
+    }
+    return TRUST_UNSAFE;
+}
+
+enum trust trust_open_directory(struct job *job, const char *path, bool create, int *fd)
+{
+    enum trust trust = trust_path(job, path, create);
+
+    *fd = trust == TRUST_OK ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    return trust == TRUST_OK && *fd < 0 ? absent(job, path, errno) : trust;
+}
