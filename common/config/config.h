@@ -1,0 +1,139 @@
+/* The config file, once it has been read and found consistent. doc/config.md says what each key means. */
+#ifndef COMMON_CONFIG_CONFIG_H
+#define COMMON_CONFIG_CONFIG_H
+
+#include "common/base/list.h"
+#include "common/yaml/tree.h"
+
+#define DEFAULT_CONFIG_PATH "/etc/security/k8s_oidc.yaml"
+#define IN_CLUSTER_DIRECTORY "/var/run/secrets/kubernetes.io"
+
+/* What the name of a namespace or of a ServiceAccount is made of. */
+#define KUBE_NAME_BYTES "abcdefghijklmnopqrstuvwxyz0123456789-."
+
+enum verify {
+    VERIFY_TOKEN_REVIEW,
+    VERIFY_JWKS,
+};
+
+enum in_cluster {
+    IN_CLUSTER_AUTO,
+    IN_CLUSTER_TRUE,
+    IN_CLUSTER_FALSE,
+};
+
+struct own_account {
+    const struct node *node;
+    const char *match, *member_of;
+};
+
+struct device_flow {
+    const struct node *node;
+    struct list scopes;
+    const char *client_secret_file;
+};
+
+/* One entry of serviceAccountRoles. */
+struct account_roles {
+    const struct node *node;
+    const char *pattern; /* "NS:NAME" or "*:NAME" */
+    struct list roles;
+};
+
+/* An issuer or a cluster. A key that the file leaves out, and that has no default, is NULL or empty. */
+struct source {
+    const struct node *node;
+    bool is_cluster;
+    const char *name, *issuer_url;
+    struct list issuers;   /* each `iss` that it answers to: issuerAliases, then issuerUrl */
+    struct list audiences; /* an issuer's clientId */
+    const char *discovery_url, *jwks_url, *jwks_file, *ca_file, *proxy;
+    struct list algorithms;
+    struct list required_claims; /* of struct rule */
+    int64_t max_lifetime;        /* seconds; 0 is no limit */
+    const struct own_account *own_account;
+    bool single_use;
+
+    /* Issuers only. */
+    struct list authorized_parties;
+    const char *username_claim, *username_prefix; /* the prefix is final: "" for none */
+    bool assume_email_verified;
+    const char *groups_claim, *groups_prefix;
+    const struct device_flow *device_flow;
+
+    /* Clusters only. */
+    int verify;     /* enum verify */
+    int in_cluster; /* enum in_cluster */
+    const char *server, *kubeconfig, *context;
+    struct list service_account_roles; /* of struct account_roles */
+    struct list default_roles;
+    bool answers_rbac; /* some binding asks it */
+};
+
+struct rbac {
+    const struct node *node;
+    const char *cluster, *namespace;
+};
+
+struct binding {
+    const struct node *node;
+    const char *from;
+    struct list roles;
+    bool names_members; /* has `users` or `groups`, even empty */
+    struct list users, groups;
+    struct list claims; /* of struct rule */
+    bool everyone;
+    const struct rbac *rbac;
+};
+
+struct role {
+    const struct node *node;
+    const char *name;
+    struct list services, accounts, unix_groups;
+    bool own_account;
+};
+
+struct cache_settings {
+    const struct node *node;
+    const char *directory;
+    int64_t ttl, max_stale; /* seconds */
+};
+
+struct config {
+    const struct node *node;
+    int version;
+    int64_t timeout; /* seconds */
+    const struct cache_settings *cache;
+    const char *state_directory;
+    struct list sources;  /* of struct source: issuers, then clusters */
+    struct list bindings; /* of struct binding */
+    struct list roles;    /* of struct role */
+    struct map *sources_by_name, *roles_by_name;
+};
+
+/* Reads the file, and opens none that it names. Returns NULL with a `config` failure. Starts the job's
+ * timeout. */
+const struct config *config_load(struct job *job, const char *path);
+
+/* The same for a tree that is already read. */
+const struct config *config_from_tree(struct job *job, const struct node *root);
+
+const struct source *config_source(const struct config *config, const char *name);
+const struct role *config_role(const struct config *config, const char *name);
+
+bool config_has_single_use(const struct config *config);
+
+/* Whether the source's tokens go to TokenReview, and if not, whether its keys come from its API server. */
+bool source_uses_review(const struct source *source);
+bool source_keys_from_api(const struct source *source);
+
+/* Whether anything makes it call an API server. */
+bool source_uses_api(const struct source *source);
+
+/* Whether that call uses this pod's own credential. Under `inCluster: auto` this looks at the file system. */
+bool source_is_in_cluster(const struct source *source);
+
+/* Whether its usernames are e-mail addresses, which must be verified. */
+bool source_uses_email(const struct source *source);
+
+#endif

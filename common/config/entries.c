@@ -1,0 +1,126 @@
+/* Checks within one source or binding. A key that could have no effect is an error, not a silence. */
+#include <string.h>
+
+#include "common/base/text.h"
+#include "common/config/rule.h"
+#include "common/config/shapes.h"
+#include "common/token/algorithm.h"
+
+enum {
+    DEFAULT_MAX_LIFETIME = 24 * 60 * 60
+};
+
+static const char *const key_locations[] = {"discoveryUrl", "jwksUrl", "jwksFile"};
+
+static bool finish_algorithms(struct job *job, struct source *source)
+{
+    struct list known = {0};
+
+    if (!algorithm_names(job, &known))
+        return false;
+    for (size_t i = 0; i < source->algorithms.count; i++)
+        if (!list_has(&known, source->algorithms.at[i]))
+            return TREE_FAIL(job, tree_place(source->node, "signingAlgorithms"),
+                             "signingAlgorithms cannot hold \"%s\"; choose from %s",
+                             (const char *)source->algorithms.at[i], list_join(job, &known, ", "));
+    if (source->algorithms.count == 0)
+        source->algorithms = known;
+    return true;
+}
+
+static bool finish_source(struct job *job, struct source *source)
+{
+    const char *location = NULL;
+
+    for (size_t i = 0; i < COUNT(key_locations); i++) {
+        const char *key = key_locations[i];
+
+        if (!tree_get(source->node, key))
+            continue;
+        if (location)
+            return TREE_FAIL(job, tree_place(source->node, key),
+                             "both %s and %s say where keys come from; keep one", location, key);
+        if (source_uses_review(source))
+            return TREE_FAIL(job, tree_place(source->node, key),
+                             "%s has no use with TokenReview; remove it, or set verify: JWKS", key);
+        location = key;
+    }
+
+    if (!tree_get(source->node, "maxLifetime"))
+        source->max_lifetime = source_uses_review(source) ? 0 : DEFAULT_MAX_LIFETIME;
+    else if (source->max_lifetime == 0)
+        return TREE_FAIL(job, tree_place(source->node, "maxLifetime"),
+                         "maxLifetime is zero; give a longer one");
+    return list_add(job, &source->issuers, source->issuer_url) && finish_algorithms(job, source);
+}
+
+static bool finish_prefixes(struct job *job, struct source *source)
+{
+    const char *prefix = source->username_prefix;
+
+    if (text_is(prefix, ""))
+        return TREE_FAIL(
+            job, tree_place(source->node, "usernamePrefix"),
+            "usernamePrefix is empty, which Kubernetes reads in two ways; write \"-\" for no prefix, or "
+            "remove the key for the default");
+    if (prefix && text_has_control(prefix))
+        return TREE_FAIL(job, tree_place(source->node, "usernamePrefix"),
+                         "usernamePrefix holds a line break or another control character; remove it");
+    if (text_is(prefix, "-") || (!prefix && source_uses_email(source)))
+        source->username_prefix = "";
+    else if (!prefix)
+        source->username_prefix = job_format(job, "%s#", source->issuer_url);
+    return true;
+}
+
+bool finish_issuer(struct job *job, void *object)
+{
+    struct source *source = object;
+
+    if (!tree_get(source->node, "authorizedParties"))
+        source->authorized_parties = source->audiences;
+    return rule_check_name(job, tree_place(source->node, "usernameClaim"), source->username_claim) &&
+           (!source->groups_claim ||
+            rule_check_name(job, tree_place(source->node, "groupsClaim"), source->groups_claim)) &&
+           finish_prefixes(job, source) && finish_source(job, source);
+}
+
+bool finish_cluster(struct job *job, void *object)
+{
+    struct source *source = object;
+    const char *clash = source->kubeconfig ? "kubeconfig" : source->context ? "context" : NULL;
+
+    source->is_cluster = true;
+    if (source->in_cluster == IN_CLUSTER_TRUE && clash)
+        return TREE_FAIL(job, tree_place(source->node, clash),
+                         "%s has no use with inCluster: true; remove one", clash);
+    return finish_source(job, source);
+}
+
+bool finish_own_account(struct job *job, void *object)
+{
+    const struct own_account *own = object;
+    const char *star = strchr(own->match, '*');
+
+    return (star && !strchr(star + 1, '*')) || TREE_FAIL(job, tree_place(own->node, "match"),
+                                                         "match needs exactly one \"*\"; put it where the "
+                                                         "account's name stands, as in \"*@example.com\"");
+}
+
+bool finish_binding(struct job *job, void *object)
+{
+    struct binding *binding = object;
+    const struct node *node = binding->node;
+
+    binding->names_members = tree_get(node, "users") || tree_get(node, "groups");
+    if (tree_get(node, "claims") && binding->claims.count == 0)
+        return TREE_FAIL(job, tree_place(node, "claims"),
+                         "claims is empty; add a rule, or write everyone: true to mean no condition");
+    if (binding->everyone && binding->names_members)
+        return TREE_FAIL(job, tree_place(node, "everyone"),
+                         "everyone: true contradicts users and groups; keep one");
+    if (!binding->everyone && !binding->names_members && binding->claims.count == 0 && !binding->rbac)
+        return TREE_FAIL(job, node,
+                         "a binding needs a condition; add users, groups, claims, rbac or everyone: true");
+    return true;
+}

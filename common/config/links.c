@@ -1,0 +1,147 @@
+/* Checks across the entries of the config: names are unique and defined, and each token has one source. */
+#include "common/base/bounds.h"
+#include "common/config/shapes.h"
+
+static bool index_names(struct job *job, struct config *config)
+{
+    if (!(config->sources_by_name = map_new(job)) || !(config->roles_by_name = map_new(job)))
+        return false;
+    for (size_t i = 0; i < config->roles.count; i++) {
+        const struct role *role = config->roles.at[i];
+
+        map_put(job, config->roles_by_name, role->name, role);
+    }
+    for (size_t i = 0; i < config->sources.count; i++) {
+        const struct source *source = config->sources.at[i], *other = config_source(config, source->name);
+
+        if (other)
+            return TREE_FAIL(job, tree_place(source->node, "name"),
+                             "the name \"%s\" is repeated, also on line %u; rename one", source->name,
+                             tree_place(other->node, "name")->line);
+        map_put(job, config->sources_by_name, source->name, source);
+    }
+    return !job->starved;
+}
+
+static bool check_roles(struct job *job, const struct config *config, const struct node *place,
+                        const struct list *names)
+{
+    for (size_t i = 0; i < names->count; i++) {
+        struct list defined = {0};
+
+        if (config_role(config, names->at[i]))
+            continue;
+        for (size_t j = 0; j < config->roles.count; j++)
+            list_add(job, &defined, ((const struct role *)config->roles.at[j])->name);
+        return TREE_FAIL(job, place, "the role \"%s\" is not defined under roles; %s",
+                         (const char *)names->at[i],
+                         schema_suggest(job, names->at[i], &defined, "add it, or use one of:"));
+    }
+    return true;
+}
+
+/* The sources are this config's own, and not yet handed out as constant. */
+static struct source *find_source(struct job *job, const struct config *config, const struct node *place,
+                                  const char *name)
+{
+    struct source *source = (struct source *)config_source(config, name);
+    struct list defined = {0};
+
+    if (source)
+        return source;
+    for (size_t i = 0; i < config->sources.count; i++)
+        list_add(job, &defined, ((const struct source *)config->sources.at[i])->name);
+    tree_fail(job, place, "the source \"%s\" is not defined under issuers or clusters; %s", name,
+              schema_suggest(job, name, &defined, "add it, or use one of:"));
+    return NULL;
+}
+
+static bool link_rbac(struct job *job, const struct config *config, const struct source *from,
+                      const struct rbac *rbac)
+{
+    const struct node *place = tree_place(rbac->node, "cluster");
+    struct source *cluster = find_source(job, config, place, rbac->cluster);
+
+    if (!cluster)
+        return false;
+    if (!cluster->is_cluster)
+        return TREE_FAIL(job, place, "rbac names the issuer \"%s\"; name a cluster", cluster->name);
+    /* system:serviceaccount:NS:NAME is someone else in each cluster. */
+    if (from->is_cluster && from != cluster)
+        return TREE_FAIL(job, place,
+                         "a binding from the cluster \"%s\" may ask only that cluster; write cluster: %s",
+                         from->name, from->name);
+    cluster->answers_rbac = true;
+    return true;
+}
+
+static bool link_binding(struct job *job, const struct config *config, const struct binding *binding)
+{
+    const struct source *from = find_source(job, config, tree_place(binding->node, "from"), binding->from);
+
+    return from && check_roles(job, config, tree_place(binding->node, "roles"), &binding->roles) &&
+           (!binding->rbac || link_rbac(job, config, from, binding->rbac)) &&
+           check_pinned(job, from, binding);
+}
+
+static bool link_cluster(struct job *job, const struct config *config, const struct source *cluster)
+{
+    const char *unused = cluster->server ? "server" : cluster->context ? "context" : NULL;
+
+    if (unused && !source_uses_api(cluster))
+        return TREE_FAIL(
+            job, tree_place(cluster->node, unused),
+            "%s has no use, since this cluster's keys do not come from its API server; remove it, or take "
+            "the keys from there with kubeconfig or inCluster: true",
+            unused);
+    for (size_t i = 0; i < cluster->service_account_roles.count; i++) {
+        const struct account_roles *entry = cluster->service_account_roles.at[i];
+
+        if (!check_roles(job, config, entry->node, &entry->roles))
+            return false;
+    }
+    return check_roles(job, config, tree_place(cluster->node, "defaultRoles"), &cluster->default_roles);
+}
+
+static bool check_distinct(struct job *job, const struct source *first, const struct source *second)
+{
+    if (list_meets(&first->issuers, &second->issuers) && list_meets(&first->audiences, &second->audiences))
+        return TREE_FAIL(
+            job, second->node,
+            "the sources \"%s\" and \"%s\" share an issuer and an audience, so a token would fit both; "
+            "give each its own audience",
+            first->name, second->name);
+    if (first->is_cluster && second->is_cluster && source_is_in_cluster(first) &&
+        source_is_in_cluster(second))
+        return TREE_FAIL(
+            job, second->node,
+            "both \"%s\" and \"%s\" are the in-cluster one; name a kubeconfig for the other cluster",
+            first->name, second->name);
+    return true;
+}
+
+bool finish_config(struct job *job, void *object)
+{
+    struct config *config = object;
+
+    if (config->timeout == 0 || config->timeout > MAX_TIMEOUT_SECONDS)
+        return TREE_FAIL(job, tree_place(config->node, "timeout"), "timeout is out of range; use 1s to %ds",
+                         MAX_TIMEOUT_SECONDS);
+    if (config->sources.count > MAX_SOURCES)
+        return TREE_FAIL(job, config->node, "more than the limit of %d issuers and clusters", MAX_SOURCES);
+    if (!index_names(job, config))
+        return false;
+    for (size_t i = 0; i < config->bindings.count; i++)
+        if (!link_binding(job, config, config->bindings.at[i]))
+            return false;
+    for (size_t i = 0; i < config->sources.count; i++) {
+        const struct source *source = config->sources.at[i];
+
+        if (source->is_cluster && !link_cluster(job, config, source))
+            return false;
+        for (size_t j = 0; j < i; j++)
+            if (!check_distinct(job, config->sources.at[j], source))
+                return false;
+    }
+    return true;
+}

@@ -1,0 +1,69 @@
+#include "common/config/rule.h"
+
+#include <string.h>
+
+#include "common/base/text.h"
+
+bool rule_check_name(struct job *job, const struct node *place, const char *name)
+{
+    if (!*name)
+        return TREE_FAIL(job, place, "a claim's name is empty; give one");
+    for (const char *tilde = name; *name == '/' && (tilde = strchr(tilde, '~')); tilde++)
+        if (tilde[1] != '0' && tilde[1] != '1')
+            return TREE_FAIL(job, place, "\"%s\" is not a JSON Pointer; write \"~\" as ~0 and \"/\" as ~1",
+                             name);
+    return true;
+}
+
+static bool read_test(struct job *job, struct rule *rule, const struct node *node)
+{
+    struct rule_test *test = job_alloc(job, sizeof(*test));
+
+    if (!test)
+        return false;
+    if (node->kind == NODE_TEXT)
+        *test = (struct rule_test){RULE_VALUE, node->text};
+    else if (node->count == 1 && tree_text(node, "glob"))
+        *test = (struct rule_test){RULE_GLOB, tree_text(node, "glob")};
+    else if (node->count == 1 && tree_text(node, "contains"))
+        *test = (struct rule_test){RULE_CONTAINS, tree_text(node, "contains")};
+    else
+        return TREE_FAIL(
+            job, node,
+            "the rule for the claim \"%s\" has %s; write a value, [a, b], {glob: \"a*\"} or {contains: a}, "
+            "and name a nested claim as /outer/inner",
+            rule->claim,
+            node->kind == NODE_MAP && node->count == 1
+                ? job_format(job, "an unknown or empty key \"%s\"", node->first->key->text)
+                : "the wrong form");
+    return list_add(job, &rule->tests, test);
+}
+
+const void *rule_read(struct job *job, const struct entry *entry)
+{
+    const struct entry only = {.value = entry->value};
+    struct rule *rule = job_alloc(job, sizeof(*rule));
+
+    if (!rule || !rule_check_name(job, entry->key, entry->key->text))
+        return NULL;
+    rule->claim = entry->key->text;
+    for (const struct entry *test = entry->value->kind == NODE_LIST ? entry->value->first : &only; test;
+         test = test->next)
+        if (!read_test(job, rule, test->value))
+            return NULL;
+    return rule;
+}
+
+const char *rule_show(struct job *job, const struct rule *rule)
+{
+    static const char *const leads[] = {
+        [RULE_VALUE] = "", [RULE_GLOB] = "a match of ", [RULE_CONTAINS] = "a list with "};
+    struct list words = {0};
+
+    for (size_t i = 0; i < rule->tests.count; i++) {
+        const struct rule_test *test = rule->tests.at[i];
+
+        list_add(job, &words, job_format(job, "%s\"%s\"", leads[test->kind], test->text));
+    }
+    return words.count ? list_join(job, &words, " or ") : "a member of an empty list";
+}

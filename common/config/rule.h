@@ -1,0 +1,32 @@
+/* Claim rules as the config writes them. policy/claims.h applies them. */
+#ifndef COMMON_CONFIG_RULE_H
+#define COMMON_CONFIG_RULE_H
+
+#include "common/base/list.h"
+#include "common/yaml/tree.h"
+
+struct rule_test {
+    enum {
+        RULE_VALUE,
+        RULE_GLOB,
+        RULE_CONTAINS,
+    } kind;
+    const char *text;
+};
+
+/* Holds when one of its tests does. */
+struct rule {
+    const char *claim;
+    struct list tests; /* of struct rule_test */
+};
+
+/* Reads `claim: rule` into a struct rule, or returns NULL. */
+const void *rule_read(struct job *job, const struct entry *entry);
+
+/* Fails if a claim name is empty, or is a JSON Pointer with a bad escape. */
+bool rule_check_name(struct job *job, const struct node *place, const char *name);
+
+/* The rule's tests in words, for a message. */
+const char *rule_show(struct job *job, const struct rule *rule);
+
+#endif

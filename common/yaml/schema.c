@@ -1,0 +1,260 @@
+#include "common/yaml/schema.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/base/file.h"
+#include "common/base/text.h"
+
+/* Whether they are the same but for case and a changed run of at most two characters, as after a typing slip.
+ */
+static bool is_close(const char *a, const char *b)
+{
+    size_t a_size = strlen(a), b_size = strlen(b), same = 0;
+
+    for (; a_size && b_size && strncasecmp(a, b, 1) == 0; a++, b++, a_size--, b_size--)
+        same++;
+    for (; a_size && b_size && strncasecmp(a + a_size - 1, b + b_size - 1, 1) == 0; a_size--, b_size--)
+        same++;
+    return a_size <= 2 && b_size <= 2 && same >= 2;
+}
+
+const char *schema_suggest(struct job *job, const char *wrong, const struct list *names, const char *lead)
+{
+    struct list shown = {names->at, names->count < 30 ? names->count : 30, 0};
+
+    for (size_t i = 0; i < names->count; i++)
+        if (is_close(wrong, names->at[i]))
+            return job_format(job, "did you mean \"%s\"?", (const char *)names->at[i]);
+    return job_format(job, "%s %s", lead, names->count ? list_join(job, &shown, ", ") : "none");
+}
+
+bool schema_expect(struct job *job, const char *key, const struct node *value, enum node_kind kind)
+{
+    static const char *const kinds[] = {
+        [NODE_NULL] = "empty", [NODE_TEXT] = "a single value", [NODE_LIST] = "a list", [NODE_MAP] = "a map"};
+    static const char *const fixes[] = {
+        [NODE_TEXT] = "give one, in quotes if it has symbols",
+        [NODE_LIST] = "write it as [a, b]",
+        [NODE_MAP] = "write it as {key: value}",
+    };
+
+    if (value->kind == kind || (value->kind == NODE_NULL && kind != NODE_TEXT))
+        return true;
+    return TREE_FAIL(job, value, "%s must be %s, not %s; %s", key, kinds[kind], kinds[value->kind],
+                     fixes[kind]);
+}
+
+static bool is_proxy(const char *text)
+{
+    static const char *const schemes[] = {"http://", "https://", "socks5://", "socks5h://"};
+
+    for (size_t i = 0; i < COUNT(schemes); i++)
+        if (text_after(text, schemes[i]))
+            return text_is_word(text + strlen(schemes[i]));
+    return false;
+}
+
+/* No message here quotes the value: in a kubeconfig or a proxy URL it may be a credential. */
+static bool read_text(struct job *job, const struct field *field, const struct node *value, const char **out)
+{
+    const char *text = value->text, *key = field->key;
+    struct bytes decoded;
+
+    *out = text;
+    if (field->type == FIELD_ANY_TEXT)
+        return true;
+    if (field->type == FIELD_BASE64)
+        return (base64_decode(job, text, strlen(text), &decoded) && (*out = file_clean_text(job, decoded))) ||
+               TREE_FAIL(job, value, "%s is not base64 of PEM text; encode the file with: base64 -w0", key);
+    if (!*text)
+        return TREE_FAIL(job, value, "%s is empty; give it a value or remove it", key);
+    if (text_has_control(text))
+        return TREE_FAIL(job, value, "%s holds a line break or another control character; remove it", key);
+    if (field->type == FIELD_NAME && strpbrk(text, " ,"))
+        return TREE_FAIL(job, value, "%s holds a space or a comma; choose a name without them", key);
+    if (field->type == FIELD_URL && !text_is_https(text))
+        return TREE_FAIL(job, value, "%s is not a plain https URL; write it as https://HOST/PATH", key);
+    if (field->type == FIELD_PROXY && !is_proxy(text))
+        return TREE_FAIL(job, value, "%s is not a proxy URL; start it with http://, https:// or socks5://",
+                         key);
+    if (field->type == FIELD_PATH)
+        *out = file_beside(job, value->file, text);
+    return true;
+}
+
+/* Kubernetes reads YAML 1.1, where all of these are booleans. */
+static const char *canonical_bool(const char *text)
+{
+    static const char *const spellings[] = {"false", "true", "no", "yes", "off", "on"};
+
+    for (size_t i = 0; i < COUNT(spellings); i++)
+        if (strcasecmp(text, spellings[i]) == 0)
+            return spellings[i % 2];
+    return NULL;
+}
+
+static bool read_bool(struct job *job, const char *key, const struct node *value, bool *out)
+{
+    const char *text = canonical_bool(value->text);
+
+    *out = text_is(text, "true");
+    return text || TREE_FAIL(job, value, "%s must be true or false", key);
+}
+
+static bool read_duration(struct job *job, const char *key, const struct node *value, int64_t *out)
+{
+    size_t digits = strspn(value->text, DIGITS);
+    const char *unit = value->text + digits;
+    int64_t scale = text_is(unit, "s") ? 1 : text_is(unit, "m") ? 60 : text_is(unit, "h") ? 3600 : 0;
+
+    if (digits == 0 || digits > 9 || scale == 0)
+        return TREE_FAIL(job, value,
+                         "%s must be a duration; write up to nine digits and s, m or h, as in 30s", key);
+    *out = strtol(value->text, NULL, 10) * scale;
+    return true;
+}
+
+static bool read_choice(struct job *job, const struct field *field, const struct node *value, int *out)
+{
+    struct list choices = {0};
+
+    for (int i = 0; field->choices[i]; i++) {
+        if (text_is(field->choices[i], value->text) ||
+            text_is(field->choices[i], canonical_bool(value->text))) {
+            *out = i;
+            return true;
+        }
+        list_add(job, &choices, field->choices[i]);
+    }
+    return TREE_FAIL(job, value, "%s cannot be \"%s\"; use %s", field->key, value->text,
+                     list_join(job, &choices, " or "));
+}
+
+static bool read_member(struct job *job, const struct field *field, const struct node *value,
+                        struct list *out)
+{
+    const struct field text_field = {.key = field->key,
+                                     .type = field->type == FIELD_TEXTS ? FIELD_TEXT : FIELD_ANY_TEXT};
+    const char *text = NULL;
+
+    if (field->type == FIELD_OBJECTS) {
+        const void *object = schema_read(job, field->shape, value);
+
+        return object && list_add(job, out, object);
+    }
+    if (value->kind != NODE_TEXT)
+        return TREE_FAIL(job, value, "each member of %s must be a single value, in quotes if it has symbols",
+                         field->key);
+    return read_text(job, &text_field, value, &text) && list_add(job, out, text);
+}
+
+static bool read_list(struct job *job, const struct field *field, const struct node *value, struct list *out)
+{
+    if ((field->flags & OR_ONE) && value->kind == NODE_TEXT)
+        return read_member(job, field, value, out);
+    if (!schema_expect(job, field->key, value, NODE_LIST))
+        return false;
+    if ((field->flags & NOT_EMPTY) && !value->first)
+        return TREE_FAIL(job, value, "%s is empty; list at least one", field->key);
+    for (const struct entry *entry = value->first; entry; entry = entry->next)
+        if (!read_member(job, field, entry->value, out))
+            return false;
+    return true;
+}
+
+bool schema_read_value(struct job *job, const struct field *field, const struct node *value, void *out)
+{
+    const char *key = field->key;
+
+    switch (field->type) {
+    case FIELD_CUSTOM:
+        return field->read(job, key, value, out);
+    case FIELD_OBJECT:
+        return (*(const void **)out = schema_read(job, field->shape, value)) != NULL;
+    case FIELD_TEXTS:
+    case FIELD_ANY_TEXTS:
+    case FIELD_OBJECTS:
+        return read_list(job, field, value, out);
+    case FIELD_BOOL:
+        return schema_expect(job, key, value, NODE_TEXT) && read_bool(job, key, value, out);
+    case FIELD_DURATION:
+        return schema_expect(job, key, value, NODE_TEXT) && read_duration(job, key, value, out);
+    case FIELD_CHOICE:
+        return schema_expect(job, key, value, NODE_TEXT) && read_choice(job, field, value, out);
+    default:
+        return schema_expect(job, key, value, NODE_TEXT) && read_text(job, field, value, out);
+    }
+}
+
+/* Walks both tables of a shape: pass NULL for the first field. */
+static const struct field *next_field(const struct shape *shape, const struct field *field, bool *in_more)
+{
+    field = field ? field + 1 : shape->fields;
+    if (!field->key && !*in_more && shape->more_fields) {
+        *in_more = true;
+        field = shape->more_fields;
+    }
+    return field->key ? field : NULL;
+}
+
+static bool check_key(struct job *job, const struct shape *shape, const struct node *key)
+{
+    struct list known = {0};
+    bool in_more = false;
+
+    for (const struct field *field = NULL; (field = next_field(shape, field, &in_more));)
+        if (text_is(field->key, key->text))
+            return true;
+    in_more = false;
+    for (const struct field *field = NULL; (field = next_field(shape, field, &in_more));)
+        list_add(job, &known, field->key);
+    return TREE_FAIL(job, key, "unknown key \"%s\" in %s; %s", key->text, shape->what,
+                     schema_suggest(job, key->text, &known, "its keys are"));
+}
+
+static bool read_field(struct job *job, const struct shape *shape, const struct field *field,
+                       const struct node *map, char *object)
+{
+    const struct node *value = tree_get(map, field->key);
+
+    if (value && shape->foreign && (value->kind == NODE_NULL || text_is(value->text, "")))
+        value = NULL;
+    if (!value && (field->flags & REQUIRED))
+        return TREE_FAIL(job, map, "%s needs the key \"%s\"; add it", shape->what, field->key);
+    if (!value && field->fallback) {
+        struct node *made = job_alloc(job, sizeof(*made));
+
+        if (!made)
+            return false;
+        *made = (struct node){.kind = field->type == FIELD_OBJECT ? NODE_MAP : NODE_TEXT,
+                              .file = map->file,
+                              .line = map->line,
+                              .text = field->fallback};
+        value = made;
+    }
+    return !value || schema_read_value(job, field, value, object + field->offset);
+}
+
+void *schema_read(struct job *job, const struct shape *shape, const struct node *node)
+{
+    bool in_more = false;
+
+    if (node->kind != NODE_MAP) {
+        tree_fail(job, node, "%s must be a map; write it as {key: value}, or {} for none", shape->what);
+        return NULL;
+    }
+    for (const struct entry *entry = node->first; entry && !shape->foreign; entry = entry->next)
+        if (!check_key(job, shape, entry->key))
+            return NULL;
+
+    void *object = job_alloc(job, shape->size);
+    if (!object)
+        return NULL;
+    *(const struct node **)object = node;
+    for (const struct field *field = NULL; (field = next_field(shape, field, &in_more));)
+        if (!read_field(job, shape, field, node, object))
+            return NULL;
+    return (!shape->finish || shape->finish(job, object)) && !job->starved ? object : NULL;
+}

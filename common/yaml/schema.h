@@ -1,0 +1,68 @@
+/*
+ * The one walker that turns a tree into C structures. A file format is a set of tables: a shape for each kind
+ * of map, with a field for each key. Every structure starts with the `const struct node *` that it was read
+ * from.
+ */
+#ifndef COMMON_YAML_SCHEMA_H
+#define COMMON_YAML_SCHEMA_H
+
+#include "common/base/list.h"
+#include "common/yaml/tree.h"
+
+enum field_type {
+    FIELD_TEXT,      /* const char *: not empty, no control characters */
+    FIELD_ANY_TEXT,  /* const char * */
+    FIELD_NAME,      /* const char *: also without spaces or commas */
+    FIELD_URL,       /* const char *: https */
+    FIELD_PROXY,     /* const char *: an http, https or socks5 URL */
+    FIELD_PATH,      /* const char *: relative to the file's directory */
+    FIELD_BASE64,    /* const char *: the text that it encodes */
+    FIELD_BOOL,      /* bool */
+    FIELD_DURATION,  /* int64_t: seconds */
+    FIELD_CHOICE,    /* int: an index into `choices` */
+    FIELD_TEXTS,     /* struct list of FIELD_TEXT */
+    FIELD_ANY_TEXTS, /* struct list of FIELD_ANY_TEXT */
+    FIELD_OBJECT,    /* a pointer to a `shape` */
+    FIELD_OBJECTS,   /* struct list of `shape` */
+    FIELD_CUSTOM,    /* whatever `read` writes */
+};
+
+enum field_flag {
+    REQUIRED = 1,
+    NOT_EMPTY = 2, /* a list needs a member */
+    OR_ONE = 4,    /* a list of one may be written without brackets */
+};
+
+struct field {
+    const char *key; /* NULL ends a table */
+    enum field_type type;
+    size_t offset;
+    unsigned flags;
+    const char *fallback;       /* read as if the file said this; for FIELD_OBJECT, any text means {} */
+    const char *const *choices; /* ended by NULL */
+    const struct shape *shape;
+    bool (*read)(struct job *job, const char *key, const struct node *value, void *out);
+};
+
+struct shape {
+    const char *what; /* for messages: "an issuer" */
+    size_t size;
+    const struct field *fields, *more_fields;
+    bool foreign; /* another program's format: unknown keys are skipped, and null or "" is the same as no key
+                   */
+    bool (*finish)(struct job *job, void *object); /* checks across keys; may be NULL */
+};
+
+/* A new structure, or NULL with a failure that names the file, the line and the fix. */
+void *schema_read(struct job *job, const struct shape *shape, const struct node *node);
+
+/* Reads one value as a field would, for a FIELD_CUSTOM that holds others. */
+bool schema_read_value(struct job *job, const struct field *field, const struct node *value, void *out);
+
+/* Fails unless the value of `key` is of this kind. An empty value passes for an empty list or map. */
+bool schema_expect(struct job *job, const char *key, const struct node *value, enum node_kind kind);
+
+/* `did you mean "x"?` if one of the names is close to `wrong`; otherwise all of them, after `lead`. */
+const char *schema_suggest(struct job *job, const char *wrong, const struct list *names, const char *lead);
+
+#endif

@@ -1,0 +1,348 @@
+#include "common/yaml/tree.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <yaml.h>
+
+#include "common/base/bounds.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
+
+enum {
+    BYTES_PER_VALUE = 64, /* a long scalar weighs more, so that aliases to it are bounded too */
+    SMALL_MAP = 16,
+};
+
+struct reader {
+    struct job *job;
+    const char *file;
+    struct bytes content;
+    yaml_parser_t parser;
+    yaml_event_t event; /* the current one */
+    struct map *anchors;
+    size_t weight; /* of all that was read */
+};
+
+void tree_fail(struct job *job, const struct node *node, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    const char *text = job_vformat(job, format, args);
+    va_end(args);
+    job_fail(job, REASON_CONFIG, "%s:%u: %s", node->file, node->line, text);
+}
+
+static bool fail_at(struct reader *reader, size_t line, const char *text)
+{
+    return FAIL(reader->job, REASON_CONFIG, "%s:%zu: %s", reader->file, line + 1, text);
+}
+
+static bool fail_here(struct reader *reader, const char *text)
+{
+    return fail_at(reader, reader->event.start_mark.line, text);
+}
+
+static bool syntax_error(struct reader *reader)
+{
+    const yaml_parser_t *parser = &reader->parser;
+    struct job *job = reader->job;
+    size_t line = parser->problem_mark.line;
+
+    if (!parser->problem)
+        return STARVE(job);
+    if (parser->error == YAML_READER_ERROR) { /* which has an offset but no line */
+        for (size_t i = 0; i < parser->problem_offset && i < reader->content.size; i++)
+            line += reader->content.data[i] == '\n';
+        return fail_at(reader, line, job_format(job, "%s; save the file as UTF-8 text", parser->problem));
+    }
+
+    const char *context =
+        parser->context ? job_format(job, " %s from line %zu", parser->context, parser->context_mark.line + 1)
+                        : "";
+    return fail_at(
+        reader, line,
+        job_format(job,
+                   "not valid YAML: %s%s; indent with spaces, not tabs, and quote values that start "
+                   "with a symbol or hold \": \"",
+                   parser->problem, context));
+}
+
+static bool advance(struct reader *reader)
+{
+    yaml_event_delete(&reader->event);
+    if (!yaml_parser_parse(&reader->parser, &reader->event) || reader->event.type == YAML_NO_EVENT)
+        return syntax_error(reader);
+    return true;
+}
+
+static bool add_weight(struct reader *reader, size_t weight)
+{
+    reader->weight += weight;
+    return reader->weight <= MAX_YAML_VALUES ||
+           fail_here(reader,
+                     job_format(reader->job, "more than the limit of %d values, with aliases expanded",
+                                MAX_YAML_VALUES));
+}
+
+/* `!admin` unquoted is a tag on an empty value. Reading it as that value would be a silent mistake. */
+static bool check_tag(struct reader *reader, const yaml_char_t *tag)
+{
+    static const void *known[] = {YAML_STR_TAG, YAML_INT_TAG, YAML_BOOL_TAG, YAML_SEQ_TAG, YAML_MAP_TAG};
+
+    return !tag || list_has(&(struct list){known, COUNT(known), 0}, (const char *)tag) ||
+           fail_here(reader, "YAML tags are not supported; put quotes around a value that starts with \"!\"");
+}
+
+static bool read_scalar(struct reader *reader, struct node *node)
+{
+    static const void *nulls[] = {"", "~", "null", "Null", "NULL"};
+    const char *text = (const char *)reader->event.data.scalar.value;
+    size_t size = reader->event.data.scalar.length;
+
+    if (strlen(text) != size)
+        return fail_here(reader, "a value holds a NUL character; remove it");
+
+    node->plain = reader->event.data.scalar.plain_implicit;
+
+    bool null = node->plain && list_has(&(struct list){nulls, COUNT(nulls), 0}, text);
+    node->kind = null ? NODE_NULL : NODE_TEXT;
+    node->text = text_slice(reader->job, text, size);
+    return add_weight(reader, size / BYTES_PER_VALUE);
+}
+
+static bool append(struct job *job, struct node *node, struct entry ***end, const struct node *key,
+                   const struct node *value)
+{
+    struct entry *entry = job_alloc(job, sizeof(*entry));
+
+    if (!entry)
+        return false;
+    *entry = (struct entry){key, value, NULL};
+    **end = entry;
+    *end = &entry->next;
+    node->count++;
+    if (node->height <= value->height)
+        node->height = value->height + 1;
+    return true;
+}
+
+/* A map that is being read. Its keys are indexed once there are too many to scan. */
+struct open_map {
+    struct node *node;
+    struct entry **end;
+    struct map *index;
+};
+
+static const struct node *find_key(const struct open_map *map, const char *key)
+{
+    const struct node *found = map->index ? map_get(map->index, key) : tree_place(map->node, key);
+
+    return found == map->node ? NULL : found;
+}
+
+static bool put(struct job *job, struct open_map *map, const struct node *key, const struct node *value)
+{
+    if (!append(job, map->node, &map->end, key, value))
+        return false;
+    if (map->index)
+        return map_put(job, map->index, key->text, key);
+    if (map->node->count == SMALL_MAP && (map->index = map_new(job)))
+        for (const struct entry *entry = map->node->first; entry; entry = entry->next)
+            map_put(job, map->index, entry->key->text, entry->key);
+    return !job->starved;
+}
+
+/* `<<: *a` or `<<: [*a, *b]`. The map's own keys win, then the earlier source's. */
+static bool merge(struct job *job, struct open_map *map, const struct node *from)
+{
+    const struct entry only = {.value = from};
+
+    for (const struct entry *source = from->kind == NODE_LIST ? from->first : &only; source;
+         source = source->next) {
+        if (source->value->kind != NODE_MAP)
+            return TREE_FAIL(job, from, "only a map can be merged with \"<<\"");
+        for (const struct entry *entry = source->value->first; entry; entry = entry->next)
+            if (!find_key(map, entry->key->text) && !put(job, map, entry->key, entry->value))
+                return false;
+    }
+    return true;
+}
+
+static const struct node *read_node(struct reader *reader, unsigned depth);
+
+static bool read_map(struct reader *reader, struct node *node, unsigned depth)
+{
+    struct open_map map = {node, &node->first, NULL};
+    struct job *job = reader->job;
+    const struct node *merged = NULL;
+
+    node->kind = NODE_MAP;
+    while (advance(reader)) {
+        if (reader->event.type == YAML_MAPPING_END_EVENT)
+            return !merged || merge(job, &map, merged);
+
+        const struct node *key = read_node(reader, depth), *value, *earlier;
+        if (!key || !advance(reader) || !(value = read_node(reader, depth)))
+            return false;
+        if (!key->text)
+            return TREE_FAIL(job, key,
+                             "a key must be text; put quotes around one that starts with \"{\" or \"[\"");
+
+        bool merging = text_is(key->text, "<<");
+        if ((earlier = merging ? merged : find_key(&map, key->text)))
+            return TREE_FAIL(job, key, "repeated key \"%s\", first on line %u; keep one", key->text,
+                             earlier->line);
+        if (merging)
+            merged = value;
+        else if (!put(job, &map, key, value))
+            return false;
+    }
+    return false;
+}
+
+static bool read_list(struct reader *reader, struct node *node, unsigned depth)
+{
+    struct entry **end = &node->first;
+
+    node->kind = NODE_LIST;
+    while (advance(reader)) {
+        if (reader->event.type == YAML_SEQUENCE_END_EVENT)
+            return true;
+
+        const struct node *value = read_node(reader, depth);
+        if (!value || !append(reader->job, node, &end, NULL, value))
+            return false;
+    }
+    return false;
+}
+
+static bool check_depth(struct reader *reader, unsigned depth)
+{
+    return depth <= MAX_NESTING ||
+           fail_here(reader,
+                     job_format(reader->job, "nests deeper than the limit of %d levels", MAX_NESTING));
+}
+
+static const struct node *read_alias(struct reader *reader, unsigned depth)
+{
+    const struct node *node = map_get(reader->anchors, (const char *)reader->event.data.alias.anchor);
+
+    if (!node)
+        fail_here(reader,
+                  "an alias has no anchor before it; put quotes around a value that starts with \"*\"");
+    return node && add_weight(reader, node->weight) && check_depth(reader, depth + node->height) ? node
+                                                                                                 : NULL;
+}
+
+/* Reads the node that starts at the current event, and stops at its last event. */
+static const struct node *read_node(struct reader *reader, unsigned depth)
+{
+    const yaml_event_t *event = &reader->event;
+    struct job *job = reader->job;
+    size_t weight_before = reader->weight;
+
+    if (event->type == YAML_ALIAS_EVENT)
+        return read_alias(reader, depth);
+
+    bool scalar = event->type == YAML_SCALAR_EVENT, map = event->type == YAML_MAPPING_START_EVENT;
+    const yaml_char_t *tag = scalar ? event->data.scalar.tag
+                             : map  ? event->data.mapping_start.tag
+                                    : event->data.sequence_start.tag;
+    const yaml_char_t *anchor = scalar ? event->data.scalar.anchor
+                                : map  ? event->data.mapping_start.anchor
+                                       : event->data.sequence_start.anchor;
+    const char *name = anchor ? job_format(job, "%s", (const char *)anchor) : NULL; /* outlives the event */
+    struct node *node = job_alloc(job, sizeof(*node));
+
+    if (!node || !check_tag(reader, tag) || !add_weight(reader, 1) || !check_depth(reader, depth + !scalar))
+        return NULL;
+    node->file = reader->file;
+    node->line = (unsigned)event->start_mark.line + 1;
+    if (!(scalar ? read_scalar(reader, node) : (map ? read_map : read_list)(reader, node, depth + 1)))
+        return NULL;
+    node->weight = (unsigned)(reader->weight - weight_before);
+
+    /* Only a finished node gets its name, so that no alias can make a cycle. */
+    return !name || map_put(job, reader->anchors, name, node) ? node : NULL;
+}
+
+/* Empty documents, as a stray `---` makes, do not count. */
+static const struct node *read_stream(struct reader *reader)
+{
+    const struct node *root = NULL;
+
+    while (advance(reader)) {
+        if (reader->event.type == YAML_STREAM_END_EVENT) {
+            if (!root)
+                fail_at(reader, 0, "the file is empty");
+            return root;
+        }
+        if (reader->event.type != YAML_DOCUMENT_START_EVENT)
+            continue;
+
+        const struct node *node = advance(reader) ? read_node(reader, 0) : NULL;
+        if (!node)
+            return NULL;
+        if (node->kind != NODE_NULL && root) {
+            tree_fail(reader->job, node, "a second YAML document starts here; keep one");
+            return NULL;
+        }
+        if (node->kind != NODE_NULL)
+            root = node;
+    }
+    return NULL;
+}
+
+const struct node *tree_parse(struct job *job, const char *file, struct bytes content)
+{
+    struct reader reader = {.job = job, .file = file, .content = content, .anchors = map_new(job)};
+
+    if (!reader.anchors || !yaml_parser_initialize(&reader.parser)) {
+        job_starve(job);
+        return NULL;
+    }
+    yaml_parser_set_input_string(&reader.parser, (const unsigned char *)content.data, content.size);
+
+    const struct node *root = read_stream(&reader);
+    yaml_event_delete(&reader.event);
+    yaml_parser_delete(&reader.parser);
+    return job->starved ? NULL : root;
+}
+
+const struct node *tree_read(struct job *job, const char *path)
+{
+    struct bytes content;
+
+    return file_read(job, path, MAX_YAML_BYTES, &content) ? tree_parse(job, path, content) : NULL;
+}
+
+static const struct entry *find_entry(const struct node *map, const char *key)
+{
+    if (map && map->kind == NODE_MAP)
+        for (const struct entry *entry = map->first; entry; entry = entry->next)
+            if (strcmp(entry->key->text, key) == 0)
+                return entry;
+    return NULL;
+}
+
+const struct node *tree_get(const struct node *map, const char *key)
+{
+    const struct entry *entry = find_entry(map, key);
+
+    return entry ? entry->value : NULL;
+}
+
+const char *tree_text(const struct node *map, const char *key)
+{
+    const struct node *value = tree_get(map, key);
+
+    return value && value->kind == NODE_TEXT ? value->text : NULL;
+}
+
+const struct node *tree_place(const struct node *map, const char *key)
+{
+    const struct entry *entry = find_entry(map, key);
+
+    return entry ? entry->key : map;
+}
