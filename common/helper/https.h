@@ -1,0 +1,45 @@
+/* HTTPS through the helper. A request that fails is `unavailable`, and starts with the URL. */
+#ifndef COMMON_HELPER_HTTPS_H
+#define COMMON_HELPER_HTTPS_H
+
+#include "common/base/json.h"
+
+#define CONTENT_JSON "application/json"
+#define CONTENT_FORM "application/x-www-form-urlencoded"
+
+/* How to reach a server and who to be there. All optional; certificates and keys are PEM text, not paths. */
+struct connection {
+    const char *ca; /* replaces the system store */
+    const char *proxy;
+    const char *server_name; /* to expect in the certificate, in place of the URL's host */
+    const char *certificate, *key;
+    const char *authorization; /* "SCHEME CREDENTIAL" */
+};
+
+/* Reads a file for `ca`, and fails as `config` if it holds no PEM certificate. */
+const char *https_read_ca(struct job *job, const char *path);
+
+struct request {
+    const char *url;
+    const char *content_type, *body; /* neither for GET, both for POST */
+    const char *secret;              /* something in the body that the reply must not bring into a log */
+};
+
+struct reply {
+    int status;
+    struct bytes body; /* with our credential and the request's secret blotted out */
+    int64_t date;      /* the server's clock in seconds, or 0 */
+};
+
+/* Succeeds on any HTTP status. The helper follows no redirect, and tries once more after a 429 or a reset. */
+bool https_send(struct job *job, const struct connection *connection, const struct request *request,
+                struct reply *out);
+
+/* The reply's JSON object if its status is 200 or 201. Otherwise NULL, with what the server said if it is
+ * JSON. */
+const json_t *https_json(struct job *job, const char *url, const struct reply *reply);
+
+/* A GET, then https_json(). */
+const json_t *https_get_json(struct job *job, const struct connection *connection, const char *url);
+
+#endif

@@ -1,0 +1,27 @@
+/* One public key, as JSON (RFC 7517) and as OpenSSL's. Callers keep OpenSSL's error queue clean: see jwks.c.
+ */
+#ifndef COMMON_KEYS_JWK_H
+#define COMMON_KEYS_JWK_H
+
+#include <openssl/types.h>
+
+#include "common/base/json.h"
+#include "common/token/algorithm.h"
+
+struct key {
+    EVP_PKEY *public_key;          /* the job frees it */
+    const struct algorithm *curve; /* the algorithm of its curve; NULL for RSA */
+    const char *algorithm;         /* its `alg`, or NULL */
+};
+
+/* Returns why the key cannot verify signatures here, or NULL if it can. */
+const char *jwk_import(struct job *job, const json_t *jwk, struct key *out);
+
+/* Whether the algorithm fits the key's type, curve and `alg`. */
+bool jwk_fits(const struct key *key, const struct algorithm *algorithm);
+
+/* Whether the signature is this key's, by an algorithm that fits it. */
+bool jwk_verifies(const struct key *key, const struct algorithm *algorithm, struct bytes message,
+                  struct bytes signature);
+
+#endif

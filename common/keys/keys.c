@@ -1,0 +1,179 @@
+#include "common/keys/keys.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "common/base/file.h"
+#include "common/base/slot.h"
+#include "common/base/text.h"
+#include "common/keys/jwks.h"
+#include "common/keys/origin.h"
+
+enum {
+    PAUSE_MS = 10 * 1000
+};
+
+static const json_t *read_set(struct job *job, const char *path)
+{
+    const char *text = file_read_text(job, path);
+
+    return text ? json_read_object(job, bytes_of(text), REASON_CONFIG, path) : NULL;
+}
+
+const json_t *keys_read_file(struct job *job, const struct source *source)
+{
+    const json_t *set = read_set(job, source->jwks_file);
+
+    return set ? jwks_usable(job, set, REASON_CONFIG, source->jwks_file) : NULL;
+}
+
+/* Imports the other keys only after a failure, to tell a bad token from a useless file. */
+static bool verify_with_file(struct job *job, const char *path, const struct jws *jws)
+{
+    const json_t *set = read_set(job, path);
+
+    if (!set)
+        return false;
+    if (jwks_verify(job, set, jws))
+        return true;
+    jwks_usable(job, set, REASON_CONFIG, path);
+    return false;
+}
+
+struct cache {
+    const struct cache_settings *settings;
+    struct origin origin;
+    struct slot slot;
+};
+
+/* Keys that were fetched under one CA, or from one place, are never trusted for another. */
+static bool cache_open(struct job *job, const struct config *config, const struct source *source,
+                       struct cache *cache)
+{
+    *cache = (struct cache){.settings = config->cache, .slot.directory = -1};
+    if (!origin_open(job, config, source, &cache->origin))
+        return false;
+
+    const struct connection *connection = &cache->origin.connection;
+    const void *identity[] = {source->issuer_url, cache->origin.url, connection->ca ? connection->ca : "",
+                              connection->server_name ? connection->server_name : ""};
+    return slot_open(job, config->cache->directory, "keys", &(struct list){identity, COUNT(identity), 0},
+                     0644, &cache->slot);
+}
+
+/* What the cache says about one token. */
+struct lookup {
+    bool has_keys; /* young enough to serve */
+    bool verified;
+    bool fresh;
+    const char *pause; /* NULL if there is none; else the failed fetch's error, or "" after a refetch */
+};
+
+static struct lookup look_up(struct job *job, const struct cache *cache, const struct jws *jws)
+{
+    struct lookup found = {0};
+    struct bytes content;
+    int64_t age_ms;
+
+    if (slot_read(job, &cache->slot, SLOT_ENTRY, &content, &age_ms)) {
+        const json_t *set = json_read_object(job, content, REASON_UNAVAILABLE, "the cache entry");
+
+        found.fresh = age_ms < cache->settings->ttl * 1000;
+        found.has_keys = jwks_count(set) > 0 && (found.fresh || age_ms < cache->settings->max_stale * 1000);
+        found.verified = found.has_keys && jwks_verify(job, set, jws);
+        if (found.verified)
+            TRACE(job, "keys", "from the cache, %" PRId64 " s old", age_ms / 1000);
+    }
+    if (!(found.verified && found.fresh) && slot_read(job, &cache->slot, SLOT_PAUSE, &content, &age_ms) &&
+        age_ms < PAUSE_MS && (found.has_keys || *content.data))
+        found.pause = content.data;
+    return found;
+}
+
+/* Fetches, and leaves the keys or the error for the other logins. `*stored` is 0 or an errno value. */
+static const json_t *fetch(struct job *job, const struct cache *cache, int *stored)
+{
+    const json_t *set = origin_fetch_keys(job, &cache->origin);
+
+    if (set)
+        *stored = slot_write(job, &cache->slot, SLOT_ENTRY, bytes_of(json_show(job, set))) ? 0 : errno;
+    else if (job->reason == REASON_UNAVAILABLE && !job->local_fault)
+        slot_write(job, &cache->slot, SLOT_PAUSE, bytes_of(job_message(job)));
+    return set;
+}
+
+static bool fetch_and_verify(struct job *job, const struct cache *cache, const struct jws *jws,
+                             struct lookup found, const char **outage)
+{
+    int stored;
+    const json_t *set = fetch(job, cache, &stored);
+
+    if (!set) {
+        if (!found.verified || job->reason != REASON_UNAVAILABLE)
+            return false;
+        *outage = job_message(job);
+        return true;
+    }
+    /* Strangers can send unknown keys without end, so a fetch that one caused is not repeated at once. */
+    if (found.has_keys && !found.verified)
+        slot_write(job, &cache->slot, SLOT_PAUSE, bytes_of(""));
+    TRACE(job, "keys", "%zu fetched by way of %s", jwks_count(set), cache->origin.url);
+    return jwks_verify(job, set, jws);
+}
+
+static bool verify_with_cache(struct job *job, struct cache *cache, const struct jws *jws,
+                              const char **outage)
+{
+    /* Having got the lock, look once more: another login may just have finished the same fetch. */
+    for (bool my_turn = false; !job->starved;) {
+        struct lookup found = look_up(job, cache, jws);
+
+        if (found.verified && found.fresh)
+            return true;
+        if (found.pause && !*found.pause)
+            return found.verified; /* otherwise jwks_verify() has said why */
+        if (found.pause) {
+            *outage = found.pause;
+            return found.verified ||
+                   FAIL(job, REASON_UNAVAILABLE, "a fetch failed in the last 10 s: %s", found.pause);
+        }
+        if (my_turn)
+            return fetch_and_verify(job, cache, jws, found, outage);
+        if ((my_turn = slot_lock(job, &cache->slot)))
+            continue;
+        if (found.verified)
+            return true; /* only the login that fetches waits for the network */
+        if (!slot_wait(job, &cache->slot))
+            return false;
+    }
+    return false;
+}
+
+bool keys_verify(struct job *job, const struct config *config, const struct source *source,
+                 const struct jws *jws, const char **outage)
+{
+    struct cache cache;
+
+    if (source->jwks_file)
+        return verify_with_file(job, source->jwks_file, jws);
+
+    bool ok = cache_open(job, config, source, &cache) && verify_with_cache(job, &cache, jws, outage);
+    slot_close(job, &cache.slot);
+    return ok;
+}
+
+const json_t *keys_refresh(struct job *job, const struct config *config, const struct source *source)
+{
+    struct cache cache;
+    int stored = 0;
+    const json_t *set = cache_open(job, config, source, &cache) ? fetch(job, &cache, &stored) : NULL;
+
+    if (set && !stored)
+        slot_remove(&cache.slot, SLOT_PAUSE);
+    slot_close(job, &cache.slot);
+    if (!stored)
+        return set;
+    job_fail(job, REASON_UNAVAILABLE, "cannot write the cache in %s: %s", config->cache->directory,
+             text_errno(job, stored));
+    return NULL;
+}

@@ -1,0 +1,30 @@
+/* Where a source's keys are published, and fetching them from there. */
+#ifndef COMMON_KEYS_ORIGIN_H
+#define COMMON_KEYS_ORIGIN_H
+
+#include "common/config/config.h"
+#include "common/kube/api.h"
+
+#define DISCOVERY_PATH "/.well-known/openid-configuration"
+
+struct origin {
+    const struct source *source;
+    const char *url;              /* of the key set, or of the discovery document that names it */
+    struct connection connection; /* with a credential only if `api` is set */
+    struct api *api;              /* set if the keys come from the cluster's API server */
+};
+
+/* Reads the source's CA file or kubeconfig, and makes no request. */
+bool origin_open(struct job *job, const struct config *config, const struct source *source,
+                 struct origin *out);
+
+/* The source's discovery document, which must name its issuer. */
+const json_t *origin_discover(struct job *job, const struct origin *origin);
+
+/* A member of a discovery document that must be an https URL. */
+const char *origin_endpoint(struct job *job, const json_t *discovery, const char *name);
+
+/* A set of at least one key, all usable. */
+const json_t *origin_fetch_keys(struct job *job, const struct origin *origin);
+
+#endif
