@@ -1,0 +1,91 @@
+#include "common/kube/exec.h"
+
+#include <string.h>
+
+#include "common/base/clock.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/yaml/convert.h"
+
+/* The cluster's extension that is meant for the plugin, as a new reference; or NULL. */
+static json_t *plugin_settings(struct job *job, const struct kube_cluster *cluster)
+{
+    const struct node *extensions = tree_get(cluster->node, "extensions");
+
+    for (const struct entry *entry = extensions ? extensions->first : NULL; entry; entry = entry->next) {
+        const struct node *extension = tree_get(entry->value, "extension");
+
+        if (extension && text_is(tree_text(entry->value, "name"), "client.authentication.k8s.io/exec"))
+            return json_incref(tree_to_json(job, extension));
+    }
+    return NULL;
+}
+
+static json_t *describe_cluster(struct job *job, const struct kube_cluster *cluster, const char *ca)
+{
+    const char *ca_data = ca ? base64_encode(job, bytes_of(job_format(job, "%s\n", ca))) : NULL;
+
+    return json_keep(job,
+                     json_pack("{s:s*, s:s*, s:s*, s:s*, s:o*}", "server", cluster->server, "tls-server-name",
+                               cluster->server_name, "certificate-authority-data", ca_data, "proxy-url",
+                               cluster->proxy, "config", plugin_settings(job, cluster)));
+}
+
+static bool set_variable(struct job *job, struct list *environment, const char *name, const char *value)
+{
+    const char *assignment = job_format(job, "%s=%s", name, value);
+
+    for (size_t i = 0; i < environment->count; i++) {
+        if (strncmp(environment->at[i], assignment, strlen(name) + 1) == 0) {
+            environment->at[i] = assignment;
+            return true;
+        }
+    }
+    return list_add(job, environment, assignment);
+}
+
+bool exec_environment(struct job *job, const struct kube_exec *exec, const struct kube_cluster *cluster,
+                      const char *ca, bool interactive, struct list *environment)
+{
+    const json_t *info = json_keep(
+        job, json_pack("{s:s, s:s, s:{s:O*, s:b}}", "kind", "ExecCredential", "apiVersion", exec->api_version,
+                       "spec", "cluster", exec->wants_cluster ? describe_cluster(job, cluster, ca) : NULL,
+                       "interactive", interactive));
+
+    for (size_t i = 0; i < exec->variables.count; i++) {
+        const struct kube_variable *variable = exec->variables.at[i];
+
+        set_variable(job, environment, variable->name, variable->value);
+    }
+    return set_variable(job, environment, "KUBERNETES_EXEC_INFO", json_show(job, info)) && !job->starved;
+}
+
+bool exec_read_output(struct job *job, const struct kube_exec *exec, struct bytes output,
+                      struct credential *out)
+{
+    const char *what = job_format(job, "the output of the exec plugin %s", exec->command);
+    const json_t *root = json_read_object(job, output, REASON_UNAVAILABLE, what);
+    const json_t *status = json_object_get(root, "status"),
+                 *expiry = json_object_get(status, "expirationTimestamp");
+
+    if (!root)
+        return false;
+    *out = (struct credential){json_take_secret(job, status, "token"),
+                               json_take_secret(job, status, "clientCertificateData"),
+                               json_take_secret(job, status, "clientKeyData"), INT64_MAX};
+    if (!text_is(json_text(root, "kind"), "ExecCredential") ||
+        !text_is(json_text(root, "apiVersion"), exec->api_version))
+        return FAIL(job, REASON_UNAVAILABLE, "%s is not an ExecCredential of apiVersion %s", what,
+                    exec->api_version);
+    if (!out->certificate != !out->key)
+        return FAIL(job, REASON_UNAVAILABLE, "%s has only one of a certificate and its key", what);
+    if (!out->token && !out->key)
+        return FAIL(job, REASON_UNAVAILABLE, "%s has no token and no certificate in \"status\"", what);
+    if (out->token && !text_is_word(out->token))
+        return FAIL(job, REASON_UNAVAILABLE, "%s has a token with a space or another odd character", what);
+    if (!json_is_absent(expiry) &&
+        !(json_is_string(expiry) && clock_parse(json_string_value(expiry), &out->expires)))
+        return FAIL(job, REASON_UNAVAILABLE, "%s has an expirationTimestamp that is not an RFC 3339 date",
+                    what);
+    return !job->starved;
+}

@@ -1,0 +1,174 @@
+#include "common/kube/kubeconfig.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "common/base/file.h"
+#include "common/base/text.h"
+#include "common/yaml/schema.h"
+
+#define CLUSTER(member) .offset = offsetof(struct kube_cluster, member)
+
+static const struct field cluster_fields[] = {
+    {"server", FIELD_TEXT, CLUSTER(server)},
+    {"tls-server-name", FIELD_NAME, CLUSTER(server_name)},
+    {"proxy-url", FIELD_PROXY, CLUSTER(proxy)},
+    {"certificate-authority", FIELD_PATH, CLUSTER(ca_file)},
+    {"certificate-authority-data", FIELD_BASE64, CLUSTER(ca_data)},
+    {"insecure-skip-tls-verify", FIELD_BOOL, CLUSTER(insecure)},
+    {0},
+};
+
+static const struct shape cluster_shape = {"a cluster", sizeof(struct kube_cluster), cluster_fields,
+                                           .foreign = true};
+
+static const struct field variable_fields[] = {
+    {"name", FIELD_TEXT, offsetof(struct kube_variable, name), .flags = REQUIRED},
+    {"value", FIELD_ANY_TEXT, offsetof(struct kube_variable, value), .fallback = ""},
+    {0},
+};
+
+static const struct shape variable_shape = {"a variable", sizeof(struct kube_variable), variable_fields,
+                                            .foreign = true};
+
+static bool finish_exec(struct job *job, void *object)
+{
+    struct kube_exec *exec = object;
+
+    if (strchr(exec->command, '/'))
+        exec->command = file_beside(job, exec->node->file, exec->command);
+    return text_is(exec->api_version, "client.authentication.k8s.io/v1") ||
+           text_is(exec->api_version, "client.authentication.k8s.io/v1beta1") ||
+           TREE_FAIL(
+               job, tree_place(exec->node, "apiVersion"),
+               "exec's apiVersion \"%s\" is not supported; use client.authentication.k8s.io/v1 or v1beta1",
+               exec->api_version);
+}
+
+#define EXEC(member) .offset = offsetof(struct kube_exec, member)
+
+static const char *const interactive_modes[] = {[INTERACTIVE_IF_AVAILABLE] = "IfAvailable",
+                                                [INTERACTIVE_NEVER] = "Never",
+                                                [INTERACTIVE_ALWAYS] = "Always",
+                                                NULL};
+
+static const struct field exec_fields[] = {
+    {"apiVersion", FIELD_TEXT, EXEC(api_version), .flags = REQUIRED},
+    {"command", FIELD_TEXT, EXEC(command), .flags = REQUIRED},
+    {"args", FIELD_ANY_TEXTS, EXEC(arguments)},
+    {"env", FIELD_OBJECTS, EXEC(variables), .shape = &variable_shape},
+    {"installHint", FIELD_ANY_TEXT, EXEC(install_hint)},
+    {"provideClusterInfo", FIELD_BOOL, EXEC(wants_cluster)},
+    {"interactiveMode", FIELD_CHOICE, EXEC(interactive), .choices = interactive_modes},
+    {0},
+};
+
+static const struct shape exec_shape = {"exec", sizeof(struct kube_exec), exec_fields, .foreign = true,
+                                        .finish = finish_exec};
+
+#define USER(member) .offset = offsetof(struct kube_user, member)
+
+static const struct field user_fields[] = {
+    {"token", FIELD_ANY_TEXT, USER(token)},
+    {"tokenFile", FIELD_PATH, USER(token_file)},
+    {"client-certificate", FIELD_PATH, USER(certificate_file)},
+    {"client-certificate-data", FIELD_BASE64, USER(certificate_data)},
+    {"client-key", FIELD_PATH, USER(key_file)},
+    {"client-key-data", FIELD_BASE64, USER(key_data)},
+    {"exec", FIELD_OBJECT, USER(exec), .shape = &exec_shape},
+    {0},
+};
+
+static const struct shape user_shape = {"a user", sizeof(struct kube_user), user_fields, .foreign = true};
+
+/* In one file, finds `KINDs: [{name: NAME, KIND: ...}]`, and adds the other names to `others`. */
+static bool find_in(struct job *job, const struct node *root, const char *kind, const char *name,
+                    struct list *others, const struct node **found)
+{
+    const char *key = job_format(job, "%ss", kind);
+    const struct node *list = tree_get(root, key);
+
+    if (list && !schema_expect(job, key, list, NODE_LIST))
+        return false;
+    for (const struct entry *entry = list ? list->first : NULL; entry; entry = entry->next) {
+        const char *entry_name = tree_text(entry->value, "name");
+
+        if (!text_is(entry_name, name))
+            list_add(job, others, entry_name ? entry_name : "");
+        else if (*found)
+            return TREE_FAIL(job, entry->value, "the %s \"%s\" is defined twice; keep one", kind, name);
+        else if (!(*found = tree_get(entry->value, kind)))
+            return TREE_FAIL(job, entry->value, "the %s \"%s\" needs the key \"%s\"; add it", kind, name,
+                             kind);
+    }
+    return true;
+}
+
+/* `place` is what asked for the name. */
+static const struct node *find(struct job *job, const struct list *roots, const char *kind, const char *name,
+                               const struct node *place)
+{
+    const struct node *found = NULL;
+    struct list others = {0};
+
+    if (!name) {
+        tree_fail(job, place, "this context names no %s; add one", kind);
+        return NULL;
+    }
+    for (size_t i = 0; i < roots->count && !found; i++)
+        if (!find_in(job, roots->at[i], kind, name, &others, &found))
+            return NULL;
+    if (!found)
+        tree_fail(job, place, "there is no %s \"%s\"; %s", kind, name,
+                  schema_suggest(job, name, &others, "it has:"));
+    return found;
+}
+
+bool kubeconfig_select(struct job *job, const struct list *roots, const char *name, struct kube_context *out)
+{
+    const struct node *context, *cluster, *user;
+
+    for (size_t i = 0; i < roots->count; i++) {
+        const struct node *root = roots->at[i];
+
+        if (root->kind != NODE_MAP)
+            return TREE_FAIL(job, root,
+                             "this is not a kubeconfig, which is a map of clusters, users and contexts");
+        if (!name || !*name)
+            name = tree_text(root, "current-context");
+    }
+    if (!name || !*name)
+        return TREE_FAIL(job, roots->at[0], "there is no current-context; name a context");
+    if (!(context = find(job, roots, "context", name, roots->at[0])) ||
+        !(cluster =
+              find(job, roots, "cluster", tree_text(context, "cluster"), tree_place(context, "cluster"))) ||
+        !(user = find(job, roots, "user", tree_text(context, "user"), tree_place(context, "user"))))
+        return false;
+
+    *out = (struct kube_context){.node = context, .name = name};
+    return (out->cluster = schema_read(job, &cluster_shape, cluster)) &&
+           (out->user = schema_read(job, &user_shape, user));
+}
+
+bool kubeconfig_load(struct job *job, const struct list *paths, const char *name, struct kube_context *out)
+{
+    struct list roots = {0};
+
+    for (size_t i = 0; i < paths->count; i++) {
+        const char *path = file_absolute(job, paths->at[i]);
+        struct stat status;
+
+        if (!path)
+            return false;
+        if (paths->count > 1 && (stat(path, &status) != 0 ? errno == ENOENT : status.st_size == 0))
+            continue;
+
+        const struct node *root = tree_read(job, path);
+        if (!root || !list_add(job, &roots, root))
+            return false;
+    }
+    if (roots.count == 0)
+        return FAIL(job, REASON_CONFIG, "none of these kubeconfigs exists: %s", list_show(job, paths));
+    return kubeconfig_select(job, &roots, name, out);
+}
