@@ -1,0 +1,176 @@
+#include "common/device/device.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "common/base/clock.h"
+#include "common/base/digest.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
+#include "common/helper/helper.h"
+#include "common/keys/origin.h"
+
+enum {
+    PATIENCE_MS = 100 * 1000, /* within sshd's LoginGraceTime of two minutes */
+    STEP_MS = 5 * 1000,       /* the default interval, and what `slow_down` adds to it */
+    MAX_LINK_BYTES = 1000,
+    MAX_CODE_BYTES = 64,
+    VERIFIER_BYTES = 32,
+};
+
+const struct source *device_source(struct job *job, const struct config *config, const char *name)
+{
+    const struct source *source = config_source(config, name);
+
+    if (source && source->device_flow)
+        return source;
+    tree_fail(job, source ? source->node : config->node,
+              "device=%s needs an issuer of that name with deviceFlow; add %s", name,
+              source ? "deviceFlow: {}" : "one");
+    return NULL;
+}
+
+/* `openid` is what brings an id_token. Without a list, also ask for the standard scope of the username's
+ * claim. */
+static const char *scopes(struct job *job, const struct source *source)
+{
+    const struct list *listed = &source->device_flow->scopes;
+    struct list all = {0};
+
+    if (!list_has(listed, "openid"))
+        list_add(job, &all, "openid");
+    list_extend(job, &all, listed);
+    if (!listed->count && source_uses_email(source))
+        list_add(job, &all, "email");
+    else if (!listed->count && text_is(source->username_claim, "preferred_username"))
+        list_add(job, &all, "profile");
+    return text_form_encode(job, list_join(job, &all, " "));
+}
+
+/* A positive number of seconds, as milliseconds; some providers send it as a string. */
+static int64_t duration_ms(const json_t *reply, const char *name, int64_t fallback)
+{
+    const char *text = json_text(reply, name);
+    double seconds = text ? (double)strtol(text, NULL, 10) : json_number_value(json_object_get(reply, name));
+
+    return seconds < 1 ? fallback : seconds > 86400 ? 86400 * 1000 : (int64_t)(seconds * 1000);
+}
+
+bool device_read_code(struct job *job, const json_t *reply, struct device_grant *grant)
+{
+    static const char *const links[] = {"verification_uri_complete", "verification_uri",
+                                        "verification_url" /* Google */};
+    const char *code = json_text(reply, "user_code"), *link = NULL;
+
+    for (size_t i = 0; !link && i < COUNT(links); i++)
+        link = json_text(reply, links[i]);
+    if (!(grant->device_code = json_text(reply, "device_code")) || !code || !*code || !link)
+        return FAIL(job, REASON_UNAVAILABLE,
+                    "the provider's reply lacks device_code, user_code or verification_uri");
+    if (!text_after(link, "https://") || !text_is_word(link) || strlen(link) > MAX_LINK_BYTES)
+        return FAIL(job, REASON_UNAVAILABLE, "the provider's verification_uri is not a plain https URL");
+
+    grant->link = link;
+    grant->user_code = text_escape(job, code, "", MAX_CODE_BYTES);
+    grant->interval_ms = duration_ms(reply, "interval", STEP_MS);
+    grant->expires_ms = clock_steady_ms() + duration_ms(reply, "expires_in", 2L * PATIENCE_MS);
+    return true;
+}
+
+static const char *make_challenge(struct job *job, struct device_grant *grant)
+{
+    char *random = job_alloc(job, VERIFIER_BYTES);
+    struct bytes digest;
+
+    if (!random || getrandom(random, VERIFIER_BYTES, 0) != VERIFIER_BYTES) {
+        job_fail(job, REASON_UNAVAILABLE, "the kernel gave no random bytes");
+        return NULL;
+    }
+    grant->verifier = base64url_encode(job, (struct bytes){random, VERIFIER_BYTES});
+    return sha256(job, bytes_of(grant->verifier), &digest) ? base64url_encode(job, digest) : NULL;
+}
+
+bool device_begin(struct job *job, const struct config *config, const struct source *source,
+                  struct device_grant *out)
+{
+    const char *secret_file = source->device_flow->client_secret_file, *secret = NULL, *url, *challenge;
+    const json_t *discovery, *body;
+    struct origin origin;
+    struct reply reply;
+
+    *out = (struct device_grant){0};
+    if ((secret_file && !(secret = file_read_text(job, secret_file))) ||
+        !origin_open(job, config, source, &origin) || !(discovery = origin_discover(job, &origin)) ||
+        !(url = origin_endpoint(job, discovery, "device_authorization_endpoint")) ||
+        !(out->token_url = origin_endpoint(job, discovery, "token_endpoint")) ||
+        !(challenge = make_challenge(job, out)))
+        return false;
+    out->client = oauth_client(job, origin.connection, discovery, source->audiences.at[0], secret);
+
+    const char *fields = job_format(job, "scope=%s&code_challenge=%s&code_challenge_method=S256",
+                                    scopes(job, source), challenge);
+    job_set_timeout(job, job->timeout_ms);
+    return oauth_post(job, &out->client, url, fields, &reply) && (body = https_json(job, url, &reply)) &&
+           device_read_code(job, body, out);
+}
+
+const char *device_qr_code(struct job *job, const struct device_grant *grant)
+{
+    struct frame reply, request = {{[FRAME_BODY] = bytes_of(grant->link)}};
+
+    job_set_timeout(job, job->timeout_ms);
+    return helper_call(job, MODE_QR, &request, &reply) ? reply.field[FRAME_BODY].data : NULL;
+}
+
+/* Returns the id_token, or NULL with `*again` saying whether to poll once more. */
+static const char *poll_once(struct job *job, struct device_grant *grant, bool *again)
+{
+    const char *fields = job_format(job, "grant_type=%s&device_code=%s&code_verifier=%s",
+                                    text_form_encode(job, "urn:ietf:params:oauth:grant-type:device_code"),
+                                    text_form_encode(job, grant->device_code), grant->verifier);
+    struct reply reply;
+
+    *again = false;
+    job_set_timeout(job, job->timeout_ms);
+    if (!oauth_post(job, &grant->client, grant->token_url, fields, &reply))
+        return NULL;
+
+    const json_t *body = json_read_object(job, reply.body, REASON_UNAVAILABLE, "the reply");
+    const char *error = json_text(body, "error"), *token = json_take_secret(job, body, "id_token");
+    json_take_secret(job, body, "access_token");
+    json_take_secret(job, body, "refresh_token");
+
+    if (reply.status == 200 && token && !error)
+        return token;
+    if (text_is(error, "slow_down"))
+        grant->interval_ms += STEP_MS;
+    if (text_is(error, "slow_down") || text_is(error, "authorization_pending"))
+        *again = true;
+    else if (text_is(error, "access_denied") || text_is(error, "authorization_declined") /* Entra ID */)
+        job_fail(job, REASON_NO_ROLE, "the sign-in was denied in the browser (access_denied)");
+    else if (text_is(error, "expired_token"))
+        job_fail(job, REASON_EXPIRED, "the code expired before the sign-in was approved (expired_token)");
+    else if (https_json(job, grant->token_url, &reply))
+        job_fail(job, REASON_UNAVAILABLE, "%s: the reply has no id_token", grant->token_url);
+    return NULL;
+}
+
+const char *device_wait(struct job *job, struct device_grant *grant)
+{
+    int64_t end = clock_steady_ms() + PATIENCE_MS;
+
+    if (end > grant->expires_ms)
+        end = grant->expires_ms;
+    /* The first poll needs no wait: the person has pressed Enter, and may well have approved already. */
+    for (bool again;; clock_sleep_ms(grant->interval_ms)) {
+        const char *token = poll_once(job, grant, &again);
+
+        if (!again)
+            return token;
+        if (clock_steady_ms() + grant->interval_ms > end)
+            break;
+    }
+    job_fail(job, REASON_EXPIRED, "the sign-in was not approved in time");
+    return NULL;
+}

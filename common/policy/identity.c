@@ -1,0 +1,142 @@
+#include "common/policy/identity.h"
+
+#include <string.h>
+
+#include "common/base/accounts.h"
+#include "common/base/text.h"
+#include "common/token/token.h"
+
+#define RESERVED_PREFIX "system:"
+
+static bool check_email(struct job *job, const struct source *source, const json_t *claims)
+{
+    const json_t *verified = json_object_get(claims, "email_verified");
+
+    if (!source_uses_email(source) || json_is_true(verified) || (!verified && source->assume_email_verified))
+        return true;
+    job_fail(job, REASON_CLAIM,
+             "the username is an e-mail address, and \"email_verified\" does not vouch for it");
+    job_compare(job, "true", json_show(job, verified));
+    return ADVISE(job, "%s",
+                  verified ? "verify the address at the provider"
+                           : "set assumeEmailVerified: true only if the provider checks every address");
+}
+
+static bool map_username(struct job *job, struct identity *identity)
+{
+    const struct source *source = identity->source;
+    const json_t *claim = token_claim(job, identity->claims, source->username_claim);
+    const char *name = json_string_value(claim);
+
+    if (!name || !*name || text_has_control(name)) {
+        job_fail(job, REASON_USERNAME, "the claim \"%s\" cannot be a username", source->username_claim);
+        job_compare(job, "a string, not empty and without control characters", json_show(job, claim));
+        return ADVISE(job, "have the provider send this claim, or change usernameClaim");
+    }
+    if (!check_email(job, source, identity->claims))
+        return false;
+    identity->username = job_format(job, "%s%s", source->username_prefix, name);
+    return !text_after(identity->username, RESERVED_PREFIX) ||
+           FAIL(job, REASON_USERNAME,
+                "the username \"%s\" starts with \"" RESERVED_PREFIX "\", and an issuer cannot "
+                "speak for Kubernetes",
+                identity->username);
+}
+
+static bool map_groups(struct job *job, struct identity *identity)
+{
+    const struct source *source = identity->source;
+    const json_t *claim = token_claim(job, identity->claims, source->groups_claim);
+
+    /* Taking "left out" for "none" would quietly give this person other roles than were meant. */
+    if (!claim && token_claim(job, json_object_get(identity->claims, "_claim_names"), source->groups_claim)) {
+        job_fail(job, REASON_GROUPS,
+                 "the provider left \"%s\" out of the token (\"_claim_names\"), as Entra ID does above "
+                 "200 groups",
+                 source->groups_claim);
+        return ADVISE(job, "have it send only the groups assigned to this application, or use app roles");
+    }
+    if (claim && !json_to_list(job, claim, &identity->groups)) {
+        job_fail(job, REASON_GROUPS, "the claim \"%s\" cannot be groups", source->groups_claim);
+        job_compare(job, "a string or an array of strings", json_show(job, claim));
+        return ADVISE(job, "change groupsClaim, or what the provider sends");
+    }
+    for (size_t i = 0; i < identity->groups.count; i++) {
+        const char *group =
+            job_format(job, "%s%s", source->groups_prefix, (const char *)identity->groups.at[i]);
+
+        if (text_after(group, RESERVED_PREFIX)) {
+            job_fail(job, REASON_GROUPS,
+                     "the group \"%s\" starts with \"" RESERVED_PREFIX "\", and an issuer cannot speak "
+                     "for Kubernetes",
+                     group);
+            return ADVISE(job, "set groupsPrefix");
+        }
+        identity->groups.at[i] = group;
+    }
+    return true;
+}
+
+bool identity_of_person(struct job *job, const struct source *source, const json_t *claims,
+                        struct identity *out)
+{
+    struct identity identity = {.source = source, .claims = claims};
+
+    if (!map_username(job, &identity))
+        return false;
+    out->username = identity.username; /* for the audit line, should the groups be refused */
+    if (source->groups_claim && !map_groups(job, &identity))
+        return false;
+    *out = identity;
+    return true;
+}
+
+bool identity_of_service_account(struct job *job, const struct source *source, const json_t *claims,
+                                 struct identity *out)
+{
+    const json_t *kubernetes = json_object_get(claims, "kubernetes.io");
+    const char *namespace = json_text(kubernetes, "namespace");
+    const char *name = json_text(json_object_get(kubernetes, "serviceaccount"), "name");
+
+    if (!namespace || !name || !text_only(namespace, KUBE_NAME_BYTES) || !text_only(name, KUBE_NAME_BYTES)) {
+        job_fail(job, REASON_USERNAME, "the token's \"kubernetes.io\" claim names no ServiceAccount");
+        return ADVISE(job, "get one with: kubectl create token NAME --audience AUDIENCE");
+    }
+
+    const char *username = job_format(job, "system:serviceaccount:%s:%s", namespace, name);
+    if (!text_is(json_text(claims, "sub"), username)) {
+        job_fail(job, REASON_USERNAME, "the token's \"sub\" is not the ServiceAccount that it names");
+        job_compare(job, job_format(job, "\"%s\"", username), json_show(job, json_object_get(claims, "sub")));
+        return false;
+    }
+    *out = (struct identity){source, claims, username, .namespace = namespace, .name = name};
+    return list_add(job, &out->groups, "system:serviceaccounts") &&
+           list_add(job, &out->groups, job_format(job, "system:serviceaccounts:%s", namespace)) &&
+           list_add(job, &out->groups, "system:authenticated");
+}
+
+const char *identity_disowns(struct job *job, const struct identity *identity, const char *account)
+{
+    const struct own_account *own = identity->source->own_account;
+    struct passwd entry;
+    gid_t group;
+
+    if (!own)
+        return job_format(job, "the source \"%s\" has no ownAccount", identity->source->name);
+
+    int before = (int)strcspn(own->match, "*");
+    const char *owner = job_format(job, "%.*s%s%s", before, own->match, account, own->match + before + 1);
+    if (!*account || !text_is(identity->username, owner))
+        return job_format(job, "by ownAccount's match it belongs to \"%s\", not \"%s\"", owner,
+                          identity->username);
+    /* Some directories find a name whatever its case, or by an alias. */
+    if (!account_find(job, account, &entry) || !text_is(entry.pw_name, account))
+        return "it does not exist in passwd under exactly that name";
+    if (entry.pw_uid == 0)
+        return "it has uid 0";
+    if (!account_find_group(job, own->member_of, &group))
+        return job_format(job, "the memberOf group \"%s\" does not exist", own->member_of);
+    if (!account_in_group(job, &entry, group))
+        return job_format(job, "it is not a member of the memberOf group \"%s\"", own->member_of);
+    return NULL;
+}

@@ -1,0 +1,30 @@
+/* From claims to a username and groups, by kube-apiserver's rules. */
+#ifndef COMMON_POLICY_IDENTITY_H
+#define COMMON_POLICY_IDENTITY_H
+
+#include "common/base/json.h"
+#include "common/config/config.h"
+
+struct identity {
+    const struct source *source;
+    const json_t *claims;
+    const char *username;
+    struct list groups;
+    const char *namespace, *name; /* of a ServiceAccount */
+};
+
+/* For an issuer. Fails as `username`, `groups` or, for an address that is not verified, `claim`. */
+bool identity_of_person(struct job *job, const struct source *source, const json_t *claims,
+                        struct identity *out);
+
+/* For a cluster, with the groups that Kubernetes gives every ServiceAccount. Fails as `username`. */
+bool identity_of_service_account(struct job *job, const struct source *source, const json_t *claims,
+                                 struct identity *out);
+
+/*
+ * Why `account` is not the identity's own under its source's ownAccount, or NULL if it is. Looks in passwd
+ * only if the name matches.
+ */
+const char *identity_disowns(struct job *job, const struct identity *identity, const char *account);
+
+#endif
