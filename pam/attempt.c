@@ -1,0 +1,150 @@
+#include "pam/attempt.h"
+
+#include <security/pam_ext.h>
+
+#include "common/base/text.h"
+#include "pam/audit.h"
+#include "pam/browser.h"
+#include "pam/conversation.h"
+#include "pam/grant.h"
+
+/* A relative path would start at the working directory of whoever ran sudo. */
+static bool take_path(const char *argument, const char *prefix, const char **out)
+{
+    const char *value = text_after(argument, prefix);
+
+    if (!value || *value != '/')
+        return false;
+    *out = value;
+    return true;
+}
+
+static struct options read_options(int argc, const char **argv)
+{
+    struct options options = {.config = DEFAULT_CONFIG_PATH, .helper = HELPER_PATH};
+
+    for (int i = 0; i < argc; i++) {
+        const char *argument = argv[i];
+
+        if (text_after(argument, "device="))
+            options.device = text_after(argument, "device=");
+        else if (text_is(argument, "debug"))
+            options.debug = true;
+        else if (text_is(argument, "use_first_pass"))
+            options.use_first_pass = true;
+        else if (!text_is(argument, "try_first_pass") && !take_path(argument, "config=", &options.config) &&
+                 !take_path(argument, "helper=", &options.helper))
+            options.wrong = argument;
+    }
+    return options;
+}
+
+static const struct config *load_config(struct attempt *attempt)
+{
+    if (!attempt->options.wrong)
+        return config_load(&attempt->job, attempt->options.config);
+    job_fail(&attempt->job, REASON_CONFIG,
+             "the module argument \"%s\" is unknown, or its path is not absolute", attempt->options.wrong);
+    job_advise(&attempt->job,
+               "use config=/PATH, helper=/PATH, device=ISSUER, debug, use_first_pass or try_first_pass");
+    return NULL;
+}
+
+static enum reason judge(struct attempt *attempt, const char *answer)
+{
+    struct job *job = &attempt->job;
+    const struct config *config = NULL;
+
+    /* From here on no later module can see the token, whatever happens. */
+    answer = job_format(job, "%s", answer);
+    pam_set_item(attempt->pamh, PAM_AUTHTOK, NULL);
+
+    bool has_token =
+        *answer ? answer_collect(job, answer, conversation_ask, attempt->pamh, &attempt->question.answer) &&
+                      (config = load_config(attempt))
+                : (config = load_config(attempt)) && browser_sign_in(attempt, config);
+    if (!has_token)
+        return job_outcome(job, false);
+
+    enum reason reason = decide(job, config, &attempt->question, &attempt->decision);
+    return job_outcome(job, reason == REASON_OK && grant_offer(attempt->pamh, job, attempt->question.account,
+                                                               &attempt->decision));
+}
+
+static int result_code(enum reason reason)
+{
+    switch (reason) {
+    case REASON_OK:
+        return PAM_SUCCESS;
+    case REASON_UNAVAILABLE:
+        return PAM_AUTHINFO_UNAVAIL;
+    case REASON_CONFIG:
+        return PAM_SERVICE_ERR;
+    default:
+        return PAM_AUTH_ERR;
+    }
+}
+
+/* The answer stays in PAM_AUTHTOK for the next module. */
+static int pass_on(struct attempt *attempt, const char *answer)
+{
+    /* What sshd puts in place of the answer, so that its timing does not show which accounts exist. */
+    if (text_after(answer, "\b\n\r\177"))
+        audit_notice(
+            attempt,
+            "sshd withheld the answer: the account does not exist in passwd, or sshd_config denies it");
+    else if (attempt->options.debug)
+        audit_notice(attempt, "the answer is left for the next module");
+    return PAM_CRED_INSUFFICIENT;
+}
+
+static int no_answer(struct attempt *attempt)
+{
+    static const char sudo_limit[] =
+        "no answer arrived; sudo drops one of over 511 bytes, so send a token with "
+        "pam-k8s-oidc run or pam-k8s-oidc split";
+
+    if (attempt->options.use_first_pass)
+        return pass_on(attempt, "");
+    if (conversation_is_sudo(attempt)) {
+        audit_notice(attempt, sudo_limit);
+        conversation_tell(attempt, sudo_limit);
+    } else {
+        audit_notice(attempt, "no answer arrived: the conversation failed");
+    }
+    return PAM_CONV_ERR;
+}
+
+static int run(struct attempt *attempt)
+{
+    struct question *question = &attempt->question;
+    const char *answer = NULL, *prompt = attempt->options.device ? BROWSER_PROMPT : NULL;
+
+    if (pam_get_item(attempt->pamh, PAM_SERVICE, (const void **)&question->service) != PAM_SUCCESS ||
+        !question->service || pam_get_user(attempt->pamh, &question->account, NULL) != PAM_SUCCESS ||
+        !question->account)
+        return PAM_USER_UNKNOWN;
+    if (pam_get_authtok(attempt->pamh, PAM_AUTHTOK, &answer, prompt) != PAM_SUCCESS || !answer)
+        return no_answer(attempt);
+    if (!answer_is_token(answer) && (*answer || !attempt->options.device))
+        return pass_on(attempt, answer);
+
+    enum reason reason = judge(attempt, answer);
+    audit_decision(attempt, reason);
+    if (reason != REASON_OK)
+        conversation_explain(attempt, reason);
+    return result_code(reason);
+}
+
+int attempt_run(pam_handle_t *pamh, int flags, int argc, const char **argv)
+{
+    struct attempt attempt = {pamh, read_options(argc, argv), .silent = (flags & (int)PAM_SILENT) != 0};
+
+    job_start(&attempt.job);
+    attempt.job.helper = attempt.options.helper;
+    attempt.job.tracing = attempt.options.debug;
+
+    int result = run(&attempt);
+    job_finish(&attempt.job);
+    return result;
+}

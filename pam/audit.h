@@ -1,0 +1,13 @@
+/* The audit line: `key=value` pairs to syslog's authpriv. doc/decision.md lists the keys. */
+#ifndef PAM_AUDIT_H
+#define PAM_AUDIT_H
+
+#include "pam/attempt.h"
+
+/* One line for a decision on a token. With `debug`, a line for each step comes first. */
+void audit_decision(struct attempt *attempt, enum reason reason);
+
+/* A `not-a-token` line, for an answer that the administrator will want to know about. */
+void audit_notice(struct attempt *attempt, const char *detail);
+
+#endif

@@ -1,0 +1,34 @@
+/* The entry points: all that the module exports. */
+#include <security/pam_modules.h>
+
+#include "pam/attempt.h"
+#include "pam/grant.h"
+
+#define EXPORT __attribute__((visibility("default")))
+
+/*
+ * Decides everything, because some hosts never call acct_mgmt. Never returns PAM_IGNORE, which from a
+ * `required` module would let any other module admit the login.
+ */
+EXPORT int pam_sm_authenticate(pam_handle_t *pamh, int flags, int argc, const char **argv)
+{
+    grant_withdraw(pamh); /* hosts reuse the handle for further attempts */
+    return attempt_run(pamh, flags, argc, argv);
+}
+
+/* Also runs on logins that never reached this module, such as by public key. */
+EXPORT int pam_sm_setcred(pam_handle_t *pamh, int flags, int argc, const char **argv)
+{
+    (void)argc;
+    (void)argv;
+    return grant_apply(pamh, flags);
+}
+
+/* Also runs without authenticate, as under sudo's NOPASSWD. */
+EXPORT int pam_sm_acct_mgmt(pam_handle_t *pamh, int flags, int argc, const char **argv)
+{
+    (void)flags;
+    (void)argc;
+    (void)argv;
+    return grant_check_account(pamh);
+}
