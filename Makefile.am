@@ -1,0 +1,26 @@
+ACLOCAL_AMFLAGS = -I m4
+AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror --with-pamdir='$${prefix}/lib/security'
+
+AM_CPPFLAGS = -I$(top_srcdir) -D_GNU_SOURCE -DHELPER_PATH='"$(libexecdir)/pam-k8s-oidc-fetch"' \
+	$(CRYPTO_CFLAGS) $(JANSSON_CFLAGS) $(YAML_CFLAGS)
+AM_CFLAGS = -std=c11 $(WARNING_CFLAGS) $(HARDENING_CFLAGS)
+AM_LDFLAGS = $(HARDENING_LDFLAGS)
+
+EXTRA_DIST = LICENSE
+CLEANFILES =
+
+include common/local.am
+include pam/local.am
+include tools/fetch/local.am
+include tools/cli/local.am
+include tests/unit/local.am
+include tests/fuzz/local.am
+include tests/bench/local.am
+include doc/local.am
+
+# These are shipped whole, so that a new test, example or page needs no line here.
+EXTRA_DIST += tests examples doc README.md CHANGELOG.md .clang-format .clang-tidy .flake8
+
+dist-hook:
+	find $(distdir) -depth \( -name __pycache__ -o -name .pytest_cache -o -name .deps -o -name .libs \
+		-o -name .dirstamp -o -name '*.o' -o -name '*.log' -o -name '*.trs' \) -exec rm -rf {} +

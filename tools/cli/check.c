@@ -1,0 +1,114 @@
+#include "tools/cli/check.h"
+
+#include <unistd.h>
+
+#include "common/base/file.h"
+#include "common/base/trust.h"
+#include "common/keys/keys.h"
+#include "common/keys/origin.h"
+
+static bool online;
+
+static void note_readable(struct job *job, const struct source *source, const char *path,
+                          struct list *warnings)
+{
+    struct stat status;
+
+    if (stat(path, &status) == 0 && (status.st_mode & (S_IRGRP | S_IROTH)))
+        list_add(job, warnings,
+                 job_format(job, "%s: the credential in %s is readable by %s; run: chmod go-r %s",
+                            source->name, path, status.st_mode & S_IROTH ? "every user" : "its group", path));
+}
+
+static bool open_api_files(struct job *job, const struct source *source, struct list *warnings)
+{
+    struct access access;
+
+    if (!access_for_source(job, source, &access) || (access.exec && !plugin_program(job, access.exec)))
+        return false;
+    for (size_t i = 0; i < access.secret_files.count; i++)
+        note_readable(job, source, access.secret_files.at[i], warnings);
+    return true;
+}
+
+/* Everything that a login from this source would open. */
+static bool open_files(struct job *job, const struct config *config, const struct source *source,
+                       struct list *warnings)
+{
+    const char *secret_file = source->device_flow ? source->device_flow->client_secret_file : NULL;
+    struct origin origin;
+
+    if (secret_file && !file_read_text(job, secret_file))
+        return false;
+    if (secret_file)
+        note_readable(job, source, secret_file, warnings);
+    if (source_uses_api(source) && !open_api_files(job, source, warnings))
+        return false;
+    return source_uses_review(source) ||
+           ((!source->jwks_file || keys_read_file(job, source)) && origin_open(job, config, source, &origin));
+}
+
+static bool check_directory(struct job *job, const char *key, const char *path)
+{
+    if (trust_path(job, path, false) != TRUST_UNSAFE)
+        return true;
+    job_prefix(job, key);
+    return false;
+}
+
+static int check(struct job *job, char **words)
+{
+    const struct config *config = cli_config(job);
+    struct list warnings = {0}, usable = {0};
+    int status = EXIT_YES;
+
+    (void)words;
+    if (!config)
+        return cli_fail(job, job->starved ? EXIT_CANNOT_TELL : EXIT_NO);
+    if (!check_directory(job, "cache.dir", config->cache->directory))
+        status = cli_fail(job, EXIT_NO);
+    if (!check_directory(job, "stateDir", config->state_directory))
+        status = cli_fail(job, EXIT_NO);
+    for (size_t i = 0; i < config->sources.count; i++) {
+        const struct source *source = config->sources.at[i];
+
+        if (open_files(job, config, source, &warnings)) {
+            list_add(job, &usable, source);
+        } else {
+            job_prefix(job, job_format(job, "%s:%u: the source \"%s\"", source->node->file,
+                                       source->node->line, source->name));
+            status = cli_fail(job, EXIT_NO);
+        }
+    }
+
+    check_print_reach(job, config);
+    check_find_risks(job, config, &warnings);
+    if (eaccess(job->helper, X_OK) != 0)
+        list_add(job, &warnings,
+                 job_format(job, "the helper %s is missing, so no request can be made", job->helper));
+    for (size_t i = 0; i < warnings.count; i++)
+        cli_print(job, stdout, "warning: %s", (const char *)warnings.at[i]);
+    if (warnings.count)
+        putchar('\n');
+
+    for (size_t i = 0; online && i < usable.count; i++)
+        if (!check_online(job, config, usable.at[i]))
+            status = EXIT_NO;
+    cli_print(job, stdout, "%s: %s", config->node->file, status == EXIT_YES ? "ok" : "FAILED");
+    return status;
+}
+
+static const struct cli_option options[] = {
+    {"online", NULL, "also try each source's keys, credential and RBAC", .flag = &online},
+    {0},
+};
+
+const struct command check_command = {
+    .name = "check",
+    .usage = "[--online] [--config FILE]",
+    .summary = "Validate the config, and print who can reach which account.",
+    .options = options,
+    .reads_config = true,
+    .uses_helper = true,
+    .run = check,
+};

@@ -1,0 +1,163 @@
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/keys/jwks.h"
+#include "common/keys/keys.h"
+#include "common/keys/origin.h"
+#include "common/kube/review.h"
+#include "common/token/token.h"
+#include "tools/cli/check.h"
+
+#define FIX_CONNECTION "check the URL, DNS, the firewall and proxy; for a private CA, set caFile"
+#define PROBE "pam-k8s-oidc-check"
+
+/* Prints a step. On failure it shows the job's, with `fix` unless that has its own. Each step has the whole
+ * timeout. */
+static bool report(struct job *job, const char *step, bool ok, const char *passed, const char *fix)
+{
+    struct finding finding = ok ? (struct finding){.detail = passed} : job->failure;
+
+    finding.step = step;
+    if (!ok && !finding.fix)
+        finding.fix = fix;
+    cli_print_finding(job, ok ? "ok" : "FAIL", &finding);
+    job_set_timeout(job, job->timeout_ms);
+    return ok;
+}
+
+static void skip(struct job *job, const char *step, const char *why)
+{
+    cli_print_finding(job, "skip", &(struct finding){step, .detail = why});
+}
+
+static bool check_clock(struct job *job, const struct reply *reply)
+{
+    int64_t skew = clock_wall_ms() / 1000 - reply->date;
+
+    if (reply->date <= 0) {
+        skip(job, "clock", "the server sends no Date");
+        return true;
+    }
+
+    const char *finding = job_format(job, "the clock skew is %" PRId64 " s, with this host %s the server",
+                                     (int64_t)llabs(skew), skew < 0 ? "behind" : "ahead of");
+    return report(job, "clock", llabs(skew) <= CLOCK_SKEW || FAIL(job, REASON_UNAVAILABLE, "%s", finding),
+                  finding, "synchronise both clocks, as with: timedatectl set-ntp true");
+}
+
+static bool report_keys(struct job *job, const json_t *set)
+{
+    return report(job, "keys", set != NULL, job_format(job, "%zu usable", jwks_count(set)),
+                  "check the key set's URL, and that it has an RSA key of 2048 bits, or an EC or Ed25519 "
+                  "key, for signatures");
+}
+
+static bool check_discovery(struct job *job, const struct origin *origin)
+{
+    const json_t *document = origin_discover(job, origin);
+
+    if (!report(job, "discovery", document != NULL, "the document names this issuer",
+                "check issuerUrl, or give discoveryUrl or jwksUrl"))
+        return false;
+    return !origin->source->device_flow ||
+           report(job, "device",
+                  origin_endpoint(job, document, "device_authorization_endpoint") &&
+                      origin_endpoint(job, document, "token_endpoint"),
+                  "the provider offers the device grant",
+                  "turn on the device grant at the provider, or remove deviceFlow");
+}
+
+static bool check_keys(struct job *job, const struct config *config, const struct source *source)
+{
+    struct origin origin;
+    struct reply reply;
+    bool ok = true;
+
+    if (!origin_open(job, config, source, &origin))
+        return report_keys(job, NULL);
+    if (!origin.api && (!source->jwks_file || source->device_flow)) {
+        if (!report(job, "TLS",
+                    https_send(job, &origin.connection, &(struct request){.url = origin.url}, &reply),
+                    job_format(job, "%s answers with a trusted certificate", origin.url), FIX_CONNECTION))
+            return false;
+        ok = check_clock(job, &reply);
+        if ((!source->jwks_url || source->device_flow) && !check_discovery(job, &origin))
+            return false;
+    }
+    return report_keys(job,
+                       source->jwks_file ? keys_read_file(job, source) : origin_fetch_keys(job, &origin)) &&
+           ok;
+}
+
+static bool check_issuer(struct job *job, const struct source *cluster, const json_t *document)
+{
+    const char *issuer = json_text(document, "issuer");
+    bool known = issuer && list_has(&cluster->issuers, issuer);
+
+    if (!known) {
+        job_fail(job, REASON_UNAVAILABLE, "the cluster's real issuer is not issuerUrl");
+        job_compare(job, list_show(job, &cluster->issuers),
+                    json_show(job, json_object_get(document, "issuer")));
+    }
+    return report(job, "issuer", known, job_format(job, "the cluster's issuer is %s", known ? issuer : ""),
+                  "set issuerUrl to the actual value");
+}
+
+static bool check_rights(struct job *job, const struct source *cluster, struct api *api)
+{
+    const struct access_question question = {PROBE, &(struct list){0}, PROBE, NULL};
+    bool ok = true;
+
+    if (source_uses_review(cluster))
+        ok &= report(job, "review", review_token(job, api, PROBE, &cluster->audiences) != NULL,
+                     "this host may create TokenReviews", "check that server is a Kubernetes API server");
+    if (cluster->answers_rbac)
+        ok &= report(job, "rbac", review_access(job, api, &question) != NULL,
+                     "this host may create SubjectAccessReviews",
+                     "check that server is a Kubernetes API server");
+    return ok;
+}
+
+static bool check_api(struct job *job, const struct config *config, const struct source *cluster)
+{
+    struct api *api = api_open(job, config, cluster);
+
+    if (!api)
+        return report(job, "files", false, NULL, NULL);
+
+    /* One request answers three questions. */
+    const json_t *document = api_get(job, api, DISCOVERY_PATH);
+    const struct reply reply = api->reply;
+    bool has_credential = !api->access.exec || api->plugin.output.data;
+    if (has_credential &&
+        !report(job, "TLS", reply.status != 0,
+                job_format(job, "%s answers with a trusted certificate", api->access.server), FIX_CONNECTION))
+        return false;
+    if (!report(job, "user", has_credential && reply.status != 401,
+                job_format(job, "the credential of %s is not refused", api->access.origin),
+                "make the exec plugin print an ExecCredential"))
+        return false;
+
+    /* A role with only `tokenreviews: create` may not read the document, and logins do not need it. */
+    bool ok = true;
+    if (document)
+        ok = check_issuer(job, cluster, document);
+    else
+        skip(job, "issuer", job_message(job));
+    ok &= check_clock(job, &reply);
+    return check_rights(job, cluster, api) && ok;
+}
+
+bool check_online(struct job *job, const struct config *config, const struct source *source)
+{
+    cli_print(job, stdout, "%s %s:", source->is_cluster ? "Cluster" : "Issuer", source->name);
+    job_set_timeout(job, job->timeout_ms);
+
+    bool ok = !source_uses_api(source) || check_api(job, config, source);
+    if (!source_uses_review(source) && (ok || !source_keys_from_api(source)))
+        ok &= check_keys(job, config, source);
+    putchar('\n');
+    return ok;
+}

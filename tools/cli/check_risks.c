@@ -1,0 +1,175 @@
+#include "common/base/accounts.h"
+#include "common/base/text.h"
+#include "tools/cli/check.h"
+
+struct review {
+    struct job *job;
+    const struct config *config;
+    struct list *warnings;
+};
+
+PRINTF_LIKE(3, 4)
+static void warn(const struct review *review, const struct node *place, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    const char *text = job_vformat(review->job, format, args);
+    va_end(args);
+    list_add(review->job, review->warnings, job_format(review->job, "line %u: %s", place->line, text));
+}
+
+static void review_group(const struct review *review, const struct node *place, const char *name)
+{
+    if (!account_find_group(review->job, name, &(gid_t){0}))
+        warn(review, place, "the group \"%s\" does not exist on this host; create it", name);
+}
+
+/* What distributions give kube-apiserver's --api-audiences, beside its issuer. */
+static bool is_api_audience(const char *audience)
+{
+    static const void *known[] = {"https://kubernetes.default.svc",
+                                  "https://kubernetes.default.svc.cluster.local",
+                                  "kubernetes.default.svc",
+                                  "kubernetes",
+                                  "api",
+                                  "k3s",
+                                  "rke2"};
+
+    return list_has(&(struct list){known, COUNT(known), 0}, audience);
+}
+
+static void review_cluster(const struct review *review, const struct source *cluster)
+{
+    const struct node *node = cluster->node;
+
+    for (size_t i = 0; i < cluster->audiences.count; i++)
+        if (list_has(&cluster->issuers, cluster->audiences.at[i]) ||
+            is_api_audience(cluster->audiences.at[i]))
+            warn(review, tree_place(node, "audiences"),
+                 "the API server also takes the audience \"%s\", so every pod's default token is good here, "
+                 "and this host "
+                 "could use the tokens that it is sent against the cluster; choose an audience of its own",
+                 (const char *)cluster->audiences.at[i]);
+    for (size_t i = 0; i < cluster->service_account_roles.count; i++) {
+        const struct account_roles *entry = cluster->service_account_roles.at[i];
+
+        if (*entry->pattern == '*' && entry->roles.count)
+            warn(review, entry->node,
+                 "the wildcard \"%s\" gives %s to whoever can create a ServiceAccount in any namespace",
+                 entry->pattern, list_show(review->job, &entry->roles));
+    }
+    if (cluster->default_roles.count)
+        warn(review, tree_place(node, "defaultRoles"),
+             "defaultRoles gives %s to whoever can run a pod in \"%s\"",
+             list_show(review->job, &cluster->default_roles), cluster->name);
+}
+
+static void review_issuer(const struct review *review, const struct source *issuer)
+{
+    if (list_has(&issuer->authorized_parties, "*"))
+        warn(review, tree_place(issuer->node, "authorizedParties"),
+             "the wildcard in authorizedParties lets any application that is given this audience log in as "
+             "its users");
+    if (*issuer->groups_prefix && !issuer->groups_claim)
+        warn(review, tree_place(issuer->node, "groupsPrefix"),
+             "groupsPrefix does nothing without groupsClaim");
+    if (issuer->assume_email_verified && !source_uses_email(issuer))
+        warn(review, tree_place(issuer->node, "assumeEmailVerified"),
+             "assumeEmailVerified does nothing unless usernameClaim is email");
+}
+
+static void review_prefix(const struct review *review, const struct binding *binding, const char *key,
+                          const struct list *names, const char *prefix)
+{
+    for (size_t i = 0; i < names->count; i++)
+        if (!text_after(names->at[i], prefix))
+            warn(review, tree_place(binding->node, key),
+                 "\"%s\" in %s matches no one, since it lacks the prefix \"%s\"", (const char *)names->at[i],
+                 key, prefix);
+}
+
+static void review_binding(const struct review *review, const struct binding *binding)
+{
+    const struct source *from = config_source(review->config, binding->from);
+    const char *roles = list_show(review->job, &binding->roles);
+
+    review_prefix(review, binding, "users", &binding->users,
+                  from->is_cluster ? "system:serviceaccount:" : from->username_prefix);
+    review_prefix(review, binding, "groups", &binding->groups,
+                  from->is_cluster ? "system:" : from->groups_prefix);
+    if (binding->groups.count && !from->is_cluster && !from->groups_claim)
+        warn(review, binding->node, "groups matches no one, since \"%s\" has no groupsClaim", from->name);
+    if (binding->everyone && !binding->rbac && !binding->claims.count && !from->required_claims.count)
+        warn(review, binding->node, "everyone who can get a token from \"%s\" holds %s", from->name, roles);
+    if (binding->rbac)
+        warn(review, binding->node,
+             "the cluster administrators of \"%s\" hold every role in this binding, %s, and can "
+             "grant them to anyone that it covers",
+             binding->rbac->cluster, roles);
+    if (binding->rbac && !from->is_cluster &&
+        (!*from->username_prefix || (from->groups_claim && !*from->groups_prefix)))
+        warn(review, binding->node,
+             "without prefixes, names from \"%s\" get the rights of the cluster's own users and groups "
+             "of the same name",
+             from->name);
+    for (size_t i = 0; i < binding->roles.count && !from->own_account; i++)
+        if (config_role(review->config, binding->roles.at[i])->own_account)
+            warn(review, binding->node,
+                 "the role \"%s\" opens one's own account, but \"%s\" has no ownAccount",
+                 (const char *)binding->roles.at[i], from->name);
+}
+
+static bool covers(const struct list *all, const struct list *some)
+{
+    for (size_t i = 0; i < some->count; i++)
+        if (!list_has(all, some->at[i]))
+            return false;
+    return true;
+}
+
+/* `first_roles` maps each account to the first role that opens it. */
+static void review_role(const struct review *review, const struct role *role, struct map *first_roles)
+{
+    if (list_has(&role->services, "*"))
+        warn(review, role->node,
+             "the wildcard in the services of \"%s\" opens every PAM service that uses this module",
+             role->name);
+    if (!role->accounts.count && !role->own_account)
+        warn(review, role->node, "the role \"%s\" opens nothing; give it accounts or ownAccount", role->name);
+    for (size_t i = 0; i < role->unix_groups.count; i++)
+        review_group(review, tree_place(role->node, "unixGroups"), role->unix_groups.at[i]);
+    for (size_t i = 0; i < role->accounts.count; i++) {
+        const char *account = role->accounts.at[i];
+        const struct role *first = map_get(first_roles, account);
+
+        if (text_is(account, "*"))
+            warn(review, role->node, "accounts are exact names, so \"*\" is no wildcard");
+        if (!first)
+            map_put(review->job, first_roles, account, role);
+        else if (!covers(&first->unix_groups, &role->unix_groups) ||
+                 !covers(&role->unix_groups, &first->unix_groups))
+            warn(review, role->node,
+                 "the account \"%s\" is shared by the roles \"%s\" and \"%s\" with different groups, and "
+                 "those who share an account can reach each other's groups",
+                 account, first->name, role->name);
+    }
+}
+
+void check_find_risks(struct job *job, const struct config *config, struct list *warnings)
+{
+    const struct review review = {job, config, warnings};
+    struct map *first_roles = map_new(job);
+
+    for (size_t i = 0; i < config->sources.count; i++) {
+        const struct source *source = config->sources.at[i];
+
+        (source->is_cluster ? review_cluster : review_issuer)(&review, source);
+        if (source->own_account)
+            review_group(&review, source->own_account->node, source->own_account->member_of);
+    }
+    for (size_t i = 0; i < config->bindings.count; i++)
+        review_binding(&review, config->bindings.at[i]);
+    for (size_t i = 0; first_roles && i < config->roles.count; i++)
+        review_role(&review, config->roles.at[i], first_roles);
+}
