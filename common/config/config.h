@@ -47,7 +47,7 @@ struct source {
     const char *name, *issuer_url;
     struct list issuers;   /* each `iss` that it answers to: issuerAliases, then issuerUrl */
     struct list audiences; /* an issuer's clientId */
-    const char *discovery_url, *jwks_url, *jwks_file, *ca_file, *proxy;
+    const char *discovery_url, *jwks_url, *jwks_file, *ca_file, *ca_data, *proxy;
     struct list algorithms;
     struct list required_claims; /* of struct rule */
     int64_t max_lifetime;        /* seconds; 0 is no limit */

@@ -4,6 +4,7 @@
 #include "common/base/text.h"
 #include "common/config/rule.h"
 #include "common/config/shapes.h"
+#include "common/helper/https.h"
 #include "common/token/algorithm.h"
 
 enum {
@@ -26,6 +27,17 @@ static bool finish_algorithms(struct job *job, struct source *source)
     if (source->algorithms.count == 0)
         source->algorithms = known;
     return true;
+}
+
+static bool check_ca(struct job *job, const struct source *source)
+{
+    const struct node *place = tree_place(source->node, "caData");
+
+    if (source->ca_data && source->ca_file)
+        return TREE_FAIL(job, place, "both caFile and caData give the CA; keep one");
+    return !source->ca_data || https_is_ca(source->ca_data) ||
+           TREE_FAIL(job, place,
+                     "caData holds no PEM certificate; write \"caData: |\" and the PEM lines below it");
 }
 
 static bool finish_source(struct job *job, struct source *source)
@@ -51,7 +63,8 @@ static bool finish_source(struct job *job, struct source *source)
     else if (source->max_lifetime == 0)
         return TREE_FAIL(job, tree_place(source->node, "maxLifetime"),
                          "maxLifetime is zero; give a longer one");
-    return list_add(job, &source->issuers, source->issuer_url) && finish_algorithms(job, source);
+    return list_add(job, &source->issuers, source->issuer_url) && check_ca(job, source) &&
+           finish_algorithms(job, source);
 }
 
 static bool finish_prefixes(struct job *job, struct source *source)

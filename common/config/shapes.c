@@ -87,6 +87,7 @@ static const struct field source_fields[] = {
     {"jwksUrl", FIELD_URL, SOURCE(jwks_url)},
     {"jwksFile", FIELD_PATH, SOURCE(jwks_file)},
     {"caFile", FIELD_PATH, SOURCE(ca_file)},
+    {"caData", FIELD_ANY_TEXT, SOURCE(ca_data)},
     {"proxy", FIELD_PROXY, SOURCE(proxy)},
     {"signingAlgorithms", FIELD_TEXTS, SOURCE(algorithms), .flags = NOT_EMPTY},
     {"requiredClaims", FIELD_CUSTOM, SOURCE(required_claims), .read = read_rules},

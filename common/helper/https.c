@@ -10,11 +10,16 @@ enum {
     MIN_SECRET_BYTES = 8 /* blotting a shorter one would hit the reply's own words */
 };
 
+bool https_is_ca(const char *text)
+{
+    return strstr(text, "CERTIFICATE-----\n") || strstr(text, "CERTIFICATE-----\r");
+}
+
 const char *https_read_ca(struct job *job, const char *path)
 {
     const char *text = file_read_text(job, path);
 
-    if (!text || strstr(text, "CERTIFICATE-----"))
+    if (!text || https_is_ca(text))
         return text;
     job_fail(job, REASON_CONFIG, "%s holds no PEM certificate", path);
     return NULL;

@@ -16,6 +16,9 @@ struct connection {
     const char *authorization; /* "SCHEME CREDENTIAL" */
 };
 
+/* Whether the text could be a `ca`. Only the helper parses it. */
+bool https_is_ca(const char *text);
+
 /* Reads a file for `ca`, and fails as `config` if it holds no PEM certificate. */
 const char *https_read_ca(struct job *job, const char *path);
 

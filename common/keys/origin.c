@@ -23,6 +23,7 @@ bool origin_open(struct job *job, const struct config *config, const struct sour
         out->connection = out->api->access.connection;
         return true;
     }
+    out->connection.ca = source->ca_data;
     out->url = source->jwks_url ? source->jwks_url : discovery_url(job, source);
     return !source->ca_file || (out->connection.ca = https_read_ca(job, source->ca_file));
 }

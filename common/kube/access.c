@@ -171,5 +171,7 @@ bool access_for_source(struct job *job, const struct source *source, struct acce
 
     /* Where keys come from elsewhere, caFile is for that place, and the API server keeps its own CA. */
     bool ca_is_ours = source_uses_review(source) || source_keys_from_api(source) || !out->connection.ca;
+    if (ca_is_ours && source->ca_data)
+        out->connection.ca = source->ca_data;
     return !source->ca_file || !ca_is_ours || (out->connection.ca = https_read_ca(job, source->ca_file));
 }
