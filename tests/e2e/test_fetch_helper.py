@@ -1,0 +1,128 @@
+"""Every request goes through the helper, which is given little and trusts only what the config says."""
+
+import os
+import select
+import socket
+from pathlib import Path
+
+import pytest
+
+from support import product
+from support.cluster import TOKEN_REVIEWS, FakeCluster
+from support.https import Reply
+from support.issuer import DISCOVERY, JWKS, Issuer
+from support.system import NOBODY, need_root
+from support.tokens import ABSENT
+
+
+def watch_helper(host, fake_cluster, **options):
+    """Logs in, and returns what /proc showed of the helper while it waited for the cluster, and the token."""
+    seen, review, token = {}, fake_cluster.server.routes[TOKEN_REVIEWS], fake_cluster.token()
+
+    def look(request):
+        pid = pam.process.pid
+        proc = Path("/proc", Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
+        seen.update({name: (proc / name).read_text() for name in ("cmdline", "environ", "status")},
+                    files=[os.readlink(link) for link in (proc / "fd").iterdir()])
+        return review(request)
+
+    need_root()
+    fake_cluster.server.routes[TOKEN_REVIEWS] = look
+    host.trust(fake_cluster.source(host, kubeconfig=host.write("readable", fake_cluster.kubeconfig())))
+    with host.pam(**options) as pam:
+        pam.authenticate(token).expect("ok")
+    return seen, token
+
+
+def test_the_helper_inherits_nothing(host, fake_cluster):
+    private = host.write("private", "")
+    seen, token = watch_helper(host, fake_cluster, env={"SECRET": "x"},
+                               under=["sh", "-c", f'exec "$@" 7<{private}', "sh"])
+    assert seen["environ"] == "" and str(private) not in seen["files"]
+    assert not any(secret in seen["cmdline"] for secret in (token[-40:], fake_cluster.CREDENTIAL))
+
+
+@pytest.mark.parametrize("under, uid", [
+    (["setpriv", "--groups=0,4"], NOBODY), (["setpriv", "--ruid=4321"], NOBODY),
+    (["setpriv", "--reuid=4321", "--regid=4321", "--clear-groups"], 4321)], ids=["root", "sudo", "unprivileged"])
+def test_the_helper_is_not_root_when_it_connects(host, fake_cluster, under, uid):
+    seen, _ = watch_helper(host, fake_cluster, under=under)
+    status = {name: values for name, *values in map(str.split, seen["status"].splitlines())}
+    assert status["Uid:"] == status["Gid:"] == [str(uid)] * 4
+    assert status["Groups:"] == [] and int(status["CapPrm:"][0], 16) == 0
+
+
+def test_helper_names_the_program(host, issuer):
+    script = host.write("helper", f'#!/bin/sh\n: >{host.dir}/ran\nexec {product.HELPER} "$@"\n', 0o755)
+    host.trust(issuer.source())
+    host.stack(f"auth required {host.module(f'helper={script}')}")
+    host.login(issuer.token()).expect("ok")
+    assert (host.dir / "ran").exists()
+
+
+@pytest.mark.parametrize("path", [DISCOVERY, JWKS])
+def test_no_redirect_is_followed_for_keys(host, issuer, serve, ca, path):
+    elsewhere = Issuer(serve(), ca)
+    issuer.server.routes[path] = Reply("", 302, {"Location": elsewhere.url + path})
+    host.trust(issuer.source())
+    host.login(issuer.token()).expect("unavailable", "302")
+    assert elsewhere.server.connections == 0
+
+
+def test_no_redirect_takes_a_token_elsewhere(host, fake_cluster, serve, ca):
+    elsewhere = FakeCluster(serve(), ca)
+    fake_cluster.server.routes[TOKEN_REVIEWS] = Reply("", 307, {"Location": elsewhere.server.url + TOKEN_REVIEWS})
+    host.trust(fake_cluster.source(host))
+    host.login(fake_cluster.token()).expect("unavailable", "307")
+    assert elsewhere.server.connections == 0
+
+
+def test_the_environment_changes_no_request(host, issuer, serve):
+    proxy, ca_file = serve(None), issuer.ca.file
+    env = {"https_proxy": proxy.url, "HTTPS_PROXY": proxy.url, "ALL_PROXY": proxy.url, "SSL_CERT_FILE": ca_file,
+           "CURL_CA_BUNDLE": ca_file, "SSLKEYLOGFILE": host.write("keylog", "", 0o666)}
+    host.trust(issuer.source(caFile=ABSENT))
+    host.login(issuer.token(), env=env).expect("unavailable", "certificate")
+    host.trust(issuer.source())
+    host.login(issuer.token(), env=env).expect("ok")
+    assert proxy.connections == 0 and (host.dir / "keylog").read_text() == ""
+
+
+def test_ca_file_replaces_the_system_store(host, issuer, other_ca, sandbox):
+    sandbox.shell(f"cd /etc/ssl/certs; rm -rf ./*; cp {issuer.ca.file} ca-certificates.crt; openssl rehash .")
+    host.trust(issuer.source(caFile=ABSENT))
+    host.login(issuer.token(), sandbox=sandbox).expect("ok")
+    host.trust(issuer.source(caFile=other_ca.file))
+    host.login(issuer.token(), sandbox=sandbox).expect("unavailable", "certificate")
+
+
+def proxy_to(server, serve):
+    """An HTTP proxy that reaches this server and no other."""
+    def tunnel(request):
+        with socket.create_connection(("127.0.0.1", server.port)) as onward:
+            request.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            peers = {onward: request.connection, request.connection: onward}
+            while data := (ready := select.select(peers, [], [])[0][0]).recv(65536):
+                peers[ready].sendall(data)
+
+    proxy = serve(None)
+    proxy.routes[f"127.0.0.1:{server.port}"] = tunnel
+    return proxy
+
+
+def test_an_issuers_proxy(host, issuer, serve):
+    proxy = proxy_to(issuer.server, serve)
+    host.trust(issuer.source(proxy=proxy.url))
+    host.login(issuer.token()).expect("ok")
+    assert len(proxy.requests) == issuer.server.connections
+
+
+@pytest.mark.parametrize("where", ["config", "kubeconfig"])
+def test_a_clusters_proxy_sees_no_credential(host, fake_cluster, serve, where):
+    proxy = proxy_to(fake_cluster.server, serve)
+    settings = {"proxy": proxy.url} if where == "config" else {
+        "kubeconfig": host.write("proxied", fake_cluster.kubeconfig(**{"proxy-url": proxy.url}))}
+    host.trust(fake_cluster.source(host, **settings))
+    host.login(fake_cluster.token()).expect("ok")
+    (request,) = proxy.requests
+    assert request.command == "CONNECT" and "Authorization" not in request.headers
