@@ -8,7 +8,7 @@
 
 enum {
     MAX_VALUE_BYTES = 256,
-    MAX_DETAIL_BYTES = 1024,
+    MAX_LONG_VALUE_BYTES = 1024, /* a subject alone may have 255, and two people must not share a line */
 };
 
 struct line {
@@ -22,8 +22,9 @@ static void add(struct line *line, const char *prefix, const char *key, const ch
     if (!value)
         return;
 
+    bool is_long = text_is(key, "username") || text_is(key, "roles") || text_is(key, "detail");
     const char *escaped =
-        text_escape(line->job, value, "\"\\=", text_is(key, "detail") ? MAX_DETAIL_BYTES : MAX_VALUE_BYTES);
+        text_escape(line->job, value, "\"\\=", is_long ? MAX_LONG_VALUE_BYTES : MAX_VALUE_BYTES);
     const char *quote = text_only(escaped, LOWER UPPER DIGITS "-_.,:/@#+") ? "" : "\"";
     list_add(line->job, &line->pairs,
              job_format(line->job, "%s%s=%s%s%s", prefix, key, quote, escaped, quote));

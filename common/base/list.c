@@ -41,12 +41,12 @@ bool list_has(const struct list *list, const char *text)
     return false;
 }
 
-bool list_meets(const struct list *a, const struct list *b)
+const char *list_shared(const struct list *a, const struct list *b)
 {
     for (size_t i = 0; i < a->count; i++)
         if (list_has(b, a->at[i]))
-            return true;
-    return false;
+            return a->at[i];
+    return NULL;
 }
 
 /* Both point to a string pointer: an item of a list, or the first member of a pair. */

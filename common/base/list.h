@@ -15,7 +15,7 @@ bool list_extend(struct job *job, struct list *list, const struct list *more);
 
 /* For lists of strings. */
 bool list_has(const struct list *list, const char *text);
-bool list_meets(const struct list *a, const struct list *b);
+const char *list_shared(const struct list *a, const struct list *b); /* a member of both, or NULL */
 void list_sort(struct list *list);
 const char *list_join(struct job *job, const struct list *list, const char *separator);
 

@@ -105,12 +105,16 @@ static bool link_cluster(struct job *job, const struct config *config, const str
 
 static bool check_distinct(struct job *job, const struct source *first, const struct source *second)
 {
-    if (list_meets(&first->issuers, &second->issuers) && list_meets(&first->audiences, &second->audiences))
-        return TREE_FAIL(
-            job, second->node,
-            "the sources \"%s\" and \"%s\" share an issuer and an audience, so a token would fit both; "
-            "give each its own audience",
-            first->name, second->name);
+    const char *audience = list_shared(&first->issuers, &second->issuers)
+                               ? list_shared(&first->audiences, &second->audiences)
+                               : NULL;
+
+    if (audience)
+        return TREE_FAIL(job, second->node,
+                         "the sources \"%s\" and \"%s\" share an issuer and the audience \"%s\", so a token "
+                         "would fit both; "
+                         "give each its own audience",
+                         first->name, second->name, audience);
     if (first->is_cluster && second->is_cluster && source_is_in_cluster(first) &&
         source_is_in_cluster(second))
         return TREE_FAIL(

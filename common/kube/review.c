@@ -43,7 +43,7 @@ bool review_vouches(struct job *job, const json_t *reply, const char *username, 
     /* `authenticated` is not enough: the server says it of anonymous users, and of its other kinds of token.
      */
     if (!json_to_list(job, json_object_get(status, "audiences"), &confirmed) ||
-        !list_meets(&confirmed, audiences)) {
+        !list_shared(&confirmed, audiences)) {
         job_fail(job, REASON_REJECTED_BY_CLUSTER, "the cluster does not confirm the token's audience");
         job_compare(job, list_show(job, audiences), json_show(job, json_object_get(status, "audiences")));
         return false;

@@ -43,6 +43,23 @@ static bool map_username(struct job *job, struct identity *identity)
                 identity->username);
 }
 
+/* Nothing here is ever fetched, but kube-apiserver refuses a token whose distributed claims make no sense. */
+static bool distributed_claims_are_sound(const json_t *claims)
+{
+    json_t *names = json_object_get(claims, "_claim_names"),
+           *sources = json_object_get(claims, "_claim_sources");
+    const json_t *source;
+    const char *name;
+
+    json_object_foreach(names, name, source)
+    {
+        if (!json_is_string(source) || !json_is_object(json_object_get(sources, json_string_value(source))))
+            return false;
+    }
+    return (json_is_absent(names) || json_is_object(names)) &&
+           (json_is_absent(sources) || json_is_object(sources));
+}
+
 static bool map_groups(struct job *job, struct identity *identity)
 {
     const struct source *source = identity->source;
@@ -56,6 +73,10 @@ static bool map_groups(struct job *job, struct identity *identity)
                  source->groups_claim);
         return ADVISE(job, "have it send only the groups assigned to this application, or use app roles");
     }
+    if (!distributed_claims_are_sound(identity->claims))
+        return FAIL(
+            job, REASON_GROUPS,
+            "the token's \"_claim_names\" does not fit its \"_claim_sources\", so groups may be missing");
     if (claim && !json_to_list(job, claim, &identity->groups)) {
         job_fail(job, REASON_GROUPS, "the claim \"%s\" cannot be groups", source->groups_claim);
         job_compare(job, "a string or an array of strings", json_show(job, claim));

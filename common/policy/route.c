@@ -43,7 +43,7 @@ const struct source *route_token(struct job *job, const struct config *config, c
     for (size_t i = 0; i < config->sources.count; i++) {
         const struct source *source = config->sources.at[i];
 
-        if (!list_has(&source->issuers, token->issuer) || !list_meets(&source->audiences, &token->audiences))
+        if (!list_has(&source->issuers, token->issuer) || !list_shared(&source->audiences, &token->audiences))
             continue;
         if (found) {
             job_fail(job, REASON_AUDIENCE, "the token's \"aud\" fits two sources, \"%s\" and \"%s\"",

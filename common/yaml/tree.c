@@ -226,11 +226,16 @@ static bool check_depth(struct reader *reader, unsigned depth)
 
 static const struct node *read_alias(struct reader *reader, unsigned depth)
 {
-    const struct node *node = map_get(reader->anchors, (const char *)reader->event.data.alias.anchor);
+    const char *name = (const char *)reader->event.data.alias.anchor;
+    const struct node *node = map_get(reader->anchors, name);
 
     if (!node)
-        fail_here(reader,
-                  "an alias has no anchor before it; put quotes around a value that starts with \"*\"");
+        fail_here(
+            reader,
+            job_format(
+                reader->job,
+                "the alias *%s has no anchor before it; put quotes around a value that starts with \"*\"",
+                name));
     return node && add_weight(reader, node->weight) && check_depth(reader, depth + node->height) ? node
                                                                                                  : NULL;
 }
