@@ -1,0 +1,155 @@
+"""bench.py BUILD_DIRECTORY [ROUNDS]: times whole logins in fresh processes, each interleaved with its baseline."""
+
+import contextlib
+import hashlib
+import json
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+
+from support.cluster import AUDIENCE, TOKEN_REVIEWS, Cluster, Etcd  # noqa: E402
+from support.host import Host  # noqa: E402
+from support.https import Server  # noqa: E402
+from support.issuer import Issuer  # noqa: E402
+from support.pki import Authority  # noqa: E402
+from support.system import need_program  # noqa: E402
+from support.tokens import now  # noqa: E402
+
+PAM_SUCCESS, PAM_CRED_INSUFFICIENT = 0, 8
+WARM_UP = 3
+
+
+class Bench:
+    """Each case is a function from the round's number to a command."""
+
+    def __init__(self, build, top, rounds):
+        self.build, self.top, self.rounds = build, top, rounds
+        self.ca = Authority(self.new_dir() / "ca")
+        self.issuer = Issuer(Server(self.ca.server()), self.ca)
+
+    def new_dir(self):
+        return Path(tempfile.mkdtemp(dir=self.top))
+
+    def new_host(self):
+        host = Host(self.new_dir(), None)
+        host.stack(f"auth required {self.build}/.libs/pam_k8s_oidc.so config={host.config} "
+                   f"helper={self.build}/pam-k8s-oidc-fetch")
+        return host
+
+    def login(self, host, answer, result=PAM_SUCCESS):
+        """`answer` is text, or a function that makes a new one for each round."""
+        def command(number):
+            name, text = (number, answer(number)) if callable(answer) else ("same", answer)
+            return [self.build / "bench-login", host.dir / "pam.d", "sshd", host.write(f"answer-{name}", text), result]
+        return command
+
+    def other_module(self, line, answer):
+        host = self.new_host()
+        host.stack(f"auth required {line}")
+        return self.login(host, answer)
+
+    def with_bindings(self, count, **source):
+        """Only the last binding holds."""
+        host = self.new_host()
+        bindings = [{"from": "corp", "groups": [f"team-{number}"], "roles": ["user"]} for number in range(count)]
+        host.trust(self.issuer.source(groupsClaim="groups", **source), bindings=bindings[::-1])
+        return host
+
+    def compare(self, title, case, baseline, target=None):
+        runs = [(side, command(number)) for number in range(WARM_UP + self.rounds)
+                for side, command in random.Random(number).sample(list(enumerate((case, baseline))), 2)]
+        os.sync()
+        output = subprocess.run([self.build / "bench-timer"], check=True, text=True, stdout=subprocess.PIPE,
+                                input="".join("\t".join(map(str, words)) + "\n" for _, words in runs)).stdout
+        samples = [[], []]
+        for (side, words), line in zip(runs, output.splitlines(), strict=True):
+            nanoseconds, kibibytes, status = map(int, line.split())
+            if status:
+                sys.exit(f"{title}: this gave the wrong result: {words}")
+            samples[side].append((nanoseconds / 1e6, kibibytes / 1024))
+        ours, theirs = (statistics.median(time for time, _ in side[WARM_UP:]) for side in samples)
+        peak = max(memory for _, memory in samples[0][WARM_UP:])
+        goal = f"{target:6.2f} {'met' if ours / theirs <= target else 'MISSED'}" if target else ""
+        print(f"{title:58}{ours:8.2f}{theirs:10.2f}{ours / theirs:7.2f}{peak:9.1f} {goal}", flush=True)
+
+    def cached_keys(self):
+        token, host = self.issuer.token(groups=["team-0"]), self.with_bindings(10)
+        keys = host.write("keys.json", json.dumps(self.issuer.jwks))
+        self.compare("Cached keys, RS256, 10 bindings / the bare module", self.login(host, token),
+                     self.other_module(f"{self.build}/.libs/bench_bare.so {keys}", token), 1.2)
+
+    def token_review(self):
+        with contextlib.ExitStack() as stack:
+            etcd = Etcd(self.new_dir())
+            stack.callback(etcd.stop)
+            cluster = Cluster(self.new_dir(), etcd, self.ca)
+            stack.callback(cluster.stop)
+            token, host = cluster.token(), self.new_host()
+            host.trust(cluster.source())
+            body = host.write("body", json.dumps({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview",
+                                                  "spec": {"token": token, "audiences": [AUDIENCE]}}))
+            headers = host.write("headers", f"Authorization: Bearer {cluster.reviewer_token}\n"
+                                            "Content-Type: application/json\n")
+            curl = [need_program("curl"), "-q", "--silent", "--show-error", "--fail", "--cacert", self.ca.file,
+                    "--header", f"@{headers}", "--data-binary", f"@{body}", cluster.url + TOKEN_REVIEWS]
+            self.compare("TokenReview / curl making the same request", self.login(host, token), lambda _: curl, 1.25)
+
+    def many_bindings(self):
+        token = self.issuer.token(groups=[f"other-{number}" for number in range(199)] + ["team-0"])
+        self.compare("10,000 bindings, a token with 200 groups / 1,000 bindings",
+                     self.login(self.with_bindings(10_000), token), self.login(self.with_bindings(1_000), token), 10)
+
+    def password(self):
+        self.compare("A password passing through / pam_permit",
+                     self.login(self.with_bindings(10), "a password", PAM_CRED_INSUFFICIENT),
+                     self.other_module("pam_permit.so", "a password"), 2.5)
+
+    def unused_features(self):
+        token, host = self.issuer.token(groups=["team-0"]), self.with_bindings(10, deviceFlow={})
+        host.stack((host.dir / "pam.d/other").read_text().strip() + " device=corp")
+        self.compare("A token, with browser sign-in on / off", self.login(host, token),
+                     self.login(self.with_bindings(10), token))
+
+    def used_tokens(self):
+        def token(number):
+            return self.issuer.token(groups=["team-0"], jti=str(number))
+
+        for state, first in (("live", now(600)), ("expired", now(-4200))):
+            crowded = self.with_bindings(10, singleUse=True)
+            for number in range(100_000):  # spread over an hour
+                expires = first + number % 3600
+                minute = crowded.state / "used" / str(expires // 60)
+                minute.mkdir(parents=True, exist_ok=True)
+                (minute / f"{hashlib.sha256(str(number).encode()).hexdigest()}.{expires}").touch()
+            self.compare(f"A single-use token, with 100,000 {state} records / none", self.login(crowded, token),
+                         self.login(self.with_bindings(10, singleUse=True), token))
+
+
+def main():
+    os.umask(0o022)
+    top = tempfile.mkdtemp(prefix="pam-k8s-oidc-bench-")
+    try:
+        bench = Bench(Path(sys.argv[1]), top, int(sys.argv[2]) if sys.argv[2:] else 300)
+        print(f"Medians of {bench.rounds} rounds.\n{'Login / baseline':58}{'ms':>8}{'baseline':>10}{'ratio':>7}"
+              f"{'peak MiB':>9} target")
+        for part in (bench.cached_keys, bench.token_review, bench.many_bindings, bench.password,
+                     bench.unused_features, bench.used_tokens):
+            try:
+                part()
+            except pytest.skip.Exception as why:
+                print(f"{part.__name__} is skipped: it {why}")
+    finally:
+        shutil.rmtree(top)
+
+
+if __name__ == "__main__":
+    main()
