@@ -84,7 +84,8 @@ ERRORS = [
     (second(ISSUER, "name: b, issuerUrl: 'https://b.invalid', issuerAliases: ['https://sso.invalid'], "
                     "clientId: bastion"), "corp audience"),
     (second(ISSUER + "clusters:\n", "name: corp, issuerUrl: 'https://b.invalid', audiences: [b]"), "corp"),
-    (second(ISSUER + "clusters:\n", "name: b, issuerUrl: 'https://sso.invalid', audiences: [bastion]"), "corp audience"),
+    (second(ISSUER + "clusters:\n", "name: b, issuerUrl: 'https://sso.invalid', audiences: [bastion]"),
+     "corp audience"),
     (second(CLUSTER, "name: b, issuerUrl: 'https://b.invalid'"), "audiences"),
     (second(CLUSTER, "name: b, issuerUrl: 'https://b.invalid', audiences: []"), "audiences"),
     (second(CLUSTER + "    inCluster: true\n", "name: b, issuerUrl: 'https://b.invalid', audiences: [b], "

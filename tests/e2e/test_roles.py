@@ -40,6 +40,15 @@ def test_binding(host, issuer, conditions, holds):
     assert decision["roles"] == (["user"] if holds else [])
 
 
+@pytest.mark.parametrize("conditions, reason", [({"users": None, "claims": {"sub": "alice"}}, "no-role"),
+                                                ({"groups": None, "claims": {"sub": "alice"}}, "no-role"),
+                                                ({"users": ["corp:alice"], "claims": None}, "config")], ids=str)
+def test_commenting_out_a_conditions_last_entry_does_not_remove_the_condition(host, issuer, conditions, reason):
+    host.trust(corp(host, issuer), bindings=[{"from": "corp", "roles": ["user"], **conditions}])
+    host.config.write_text(host.config.read_text().replace(" null", ""))
+    host.login(issuer.token()).expect(reason)
+
+
 def test_nothing_is_allowed_by_default(host, issuer):
     host.configure(issuers=[corp(host, issuer)])
     host.login(issuer.token()).expect("no-role", username="corp:alice", roles=None)

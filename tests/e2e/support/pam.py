@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 
-from . import audit
+from . import audit, product
 from .system import SUPPORT, run
 
 PAM_SILENT = 0x8000
@@ -23,7 +23,9 @@ CODE_OF_REASON = {"ok": "PAM_SUCCESS", "not-a-token": "PAM_CRED_INSUFFICIENT",
 
 def compile_driver(directory):
     driver = directory / "pam_driver"
-    run("cc", "-std=c11", "-O1", "-rdynamic", "-o", driver, SUPPORT / "pam_driver.c", "-lpam")
+    # A sanitizer's runtime is linked too, because a setuid host ignores LD_PRELOAD.
+    run("cc", "-std=c11", "-O1", "-rdynamic", "-o", driver, SUPPORT / "pam_driver.c", "-Wl,--no-as-needed",
+        *product.PRELOAD, "-lpam")
     return driver
 
 
