@@ -1,0 +1,242 @@
+/* kube-apiserver's AuthenticationConfiguration. An unknown key is an error: it could be a restriction. */
+#include "common/base/text.h"
+#include "common/helper/https.h"
+#include "tools/cli/init/oidc.h"
+
+enum {
+    MAX_AUTHENTICATORS = 64 /* as in kube-apiserver */
+};
+
+#define CEL_FIX                                                                                              \
+    "this module has no CEL, so take it out of a copy of the file, and say what it meant with claim rules "  \
+    "in "                                                                                                    \
+    "the new config"
+
+static bool refuse_cel(struct job *job, const char *key, const struct node *value, void *out)
+{
+    (void)out;
+    return (!value->first && (!value->text || !*value->text)) ||
+           TREE_FAIL(job, value, "cannot convert %s; " CEL_FIX, key);
+}
+
+/* Fails if `parent` has an expression, and names it by its path. */
+static bool check_expression(struct job *job, const char *path, const struct node *parent)
+{
+    const struct node *expression = tree_get(parent, "expression");
+
+    return !expression || refuse_cel(job, job_format(job, "%s.expression", path), expression, NULL);
+}
+
+static bool ignore(struct job *job, const char *key, const struct node *value, void *out)
+{
+    (void)job, (void)key, (void)value, (void)out;
+    return true;
+}
+
+/* Go reads "" as absent. */
+static bool read_optional(struct job *job, const char *key, enum field_type type, const struct node *value,
+                          void *out)
+{
+    return text_is(value->text, "") ||
+           schema_read_value(job, &(struct field){.key = key, .type = type}, value, out);
+}
+
+static bool read_optional_text(struct job *job, const char *key, const struct node *value, void *out)
+{
+    return read_optional(job, key, FIELD_TEXT, value, out);
+}
+
+static bool read_optional_url(struct job *job, const char *key, const struct node *value, void *out)
+{
+    return read_optional(job, key, FIELD_URL, value, out);
+}
+
+/* issuer */
+
+static bool finish_issuer_entry(struct job *job, void *object)
+{
+    struct oidc *oidc = object;
+    const char *policy = tree_text(oidc->node, "audienceMatchPolicy");
+
+    if (text_is(oidc->ca, ""))
+        oidc->ca = NULL;
+    if (oidc->ca && !https_is_ca(oidc->ca))
+        return TREE_FAIL(job, tree_place(oidc->node, "certificateAuthority"),
+                         "certificateAuthority holds no PEM certificate; give the PEM lines, not a path");
+    return text_is(policy, "MatchAny") || (oidc->audiences.count == 1 && (!policy || !*policy)) ||
+           TREE_FAIL(job, tree_place(oidc->node, "audienceMatchPolicy"),
+                     "audienceMatchPolicy must be MatchAny, or left out for a single audience");
+}
+
+static const struct field issuer_fields[] = {
+    {"url", FIELD_URL, OIDC(url), .flags = REQUIRED},
+    {"discoveryURL", FIELD_CUSTOM, OIDC(discovery_url), .read = read_optional_url},
+    {"certificateAuthority", FIELD_ANY_TEXT, OIDC(ca)},
+    {"audiences", FIELD_TEXTS, OIDC(audiences), .flags = REQUIRED | NOT_EMPTY},
+    {"audienceMatchPolicy", FIELD_CUSTOM, .read = ignore},
+    {"egressSelectorType", FIELD_CUSTOM, .read = ignore}, /* the API server's own way out */
+    {0},
+};
+
+static const struct shape issuer_shape = {"issuer", sizeof(struct oidc), issuer_fields,
+                                          .finish = finish_issuer_entry};
+
+/* claimMappings */
+
+struct mapping {
+    const struct node *node;
+    const char *claim, *prefix;
+};
+
+static const struct field mapping_fields[] = {
+    {"claim", FIELD_CUSTOM, offsetof(struct mapping, claim), .read = read_optional_text},
+    {"prefix", FIELD_ANY_TEXT, .offset = offsetof(struct mapping, prefix)},
+    {"expression", FIELD_CUSTOM, .read = ignore},
+    {0},
+};
+
+static bool read_mapping(struct job *job, const char *key, const struct node *value, void *out)
+{
+    const char *path = job_format(job, "claimMappings.%s", key);
+    const struct shape shape = {path, sizeof(struct mapping), .fields = mapping_fields};
+    const struct mapping *mapping = schema_read(job, &shape, value);
+
+    if (!mapping || !check_expression(job, path, value))
+        return false;
+    if (mapping->claim && !mapping->prefix && !text_is(key, "uid"))
+        return TREE_FAIL(job, value, "%s needs a prefix beside its claim; write prefix: \"\" for none", path);
+    if (mapping->prefix && text_has_control(mapping->prefix))
+        return TREE_FAIL(job, tree_place(value, "prefix"), "%s.prefix holds a control character; remove it",
+                         path);
+    *(struct mapping *)out = *mapping;
+    return true;
+}
+
+struct mappings {
+    const struct node *node;
+    struct mapping username, groups, uid;
+};
+
+static bool finish_mappings(struct job *job, void *object)
+{
+    const struct mapping *username = &((const struct mappings *)object)->username;
+
+    if (!username->claim)
+        return TREE_FAIL(job, username->node, "claimMappings.username needs the key \"claim\"; add it");
+    return !text_is(username->prefix, "-") ||
+           TREE_FAIL(
+               job, tree_place(username->node, "prefix"),
+               "cannot convert claimMappings.username.prefix: here \"-\" is put before each name, and in "
+               "this module it means no prefix; write \"\" for none");
+}
+
+static const struct field mappings_fields[] = {
+    {"username", FIELD_CUSTOM, offsetof(struct mappings, username), .flags = REQUIRED, .read = read_mapping},
+    {"groups", FIELD_CUSTOM, offsetof(struct mappings, groups), .read = read_mapping},
+    {"uid", FIELD_CUSTOM, offsetof(struct mappings, uid), .read = read_mapping},
+    {"extra", FIELD_CUSTOM, .read = refuse_cel}, /* a token for which one of these fails is refused */
+    {0},
+};
+
+static const struct shape mappings_shape = {"claimMappings", sizeof(struct mappings), mappings_fields,
+                                            .finish = finish_mappings};
+
+/* claimValidationRules */
+
+struct claim_rule {
+    const struct node *node;
+    const char *claim, *value;
+};
+
+static const struct field rule_fields[] = {
+    {"claim", FIELD_CUSTOM, offsetof(struct claim_rule, claim), .read = read_optional_text},
+    {"requiredValue", FIELD_ANY_TEXT, offsetof(struct claim_rule, value), .fallback = ""},
+    {"expression", FIELD_CUSTOM, .read = ignore},
+    {"message", FIELD_CUSTOM, .read = ignore},
+    {0},
+};
+
+static const struct shape rule_shape = {"a rule of claimValidationRules", sizeof(struct claim_rule),
+                                        .fields = rule_fields};
+
+/* jwt */
+
+struct authenticator {
+    const struct node *node;
+    struct oidc *oidc;
+    const struct mappings *mappings;
+    struct list rules;
+};
+
+static bool finish_authenticator(struct job *job, void *object)
+{
+    const struct authenticator *entry = object;
+    struct oidc *oidc = entry->oidc;
+
+    oidc->algorithms = oidc_all_algorithms;
+    oidc->username_claim = entry->mappings->username.claim;
+    oidc->username_prefix = entry->mappings->username.prefix;
+    oidc->groups_claim = entry->mappings->groups.claim;
+    oidc->groups_prefix = entry->mappings->groups.prefix;
+    oidc->uid_claim = entry->mappings->uid.claim;
+    for (size_t i = 0; i < entry->rules.count; i++) {
+        const struct claim_rule *rule = entry->rules.at[i];
+
+        if (!check_expression(job, "claimValidationRules", rule->node) ||
+            !oidc_require(job, oidc, rule->node, rule->claim, rule->value, REPEAT_FAILS))
+            return false;
+    }
+    return true;
+}
+
+#define ENTRY(member) .offset = offsetof(struct authenticator, member)
+
+static const struct field authenticator_fields[] = {
+    {"issuer", FIELD_OBJECT, ENTRY(oidc), .flags = REQUIRED, .shape = &issuer_shape},
+    {"claimMappings", FIELD_OBJECT, ENTRY(mappings), .flags = REQUIRED, .shape = &mappings_shape},
+    {"claimValidationRules", FIELD_OBJECTS, ENTRY(rules), .shape = &rule_shape},
+    {"userValidationRules", FIELD_CUSTOM, .read = refuse_cel},
+    {0},
+};
+
+static const struct shape authenticator_shape = {"an entry of jwt", sizeof(struct authenticator),
+                                                 authenticator_fields, .finish = finish_authenticator};
+
+/* A rule that has slipped out to the top level must not go unnoticed. Other keys there may hold anchors. */
+static bool check_top_level(struct job *job, const struct node *root)
+{
+    static const char *const rules[] = {"claimValidationRules", "userValidationRules"};
+
+    for (size_t i = 0; i < COUNT(rules); i++)
+        if (tree_get(root, rules[i]))
+            return TREE_FAIL(job, tree_place(root, rules[i]), "%s belongs in an entry of jwt; indent it",
+                             rules[i]);
+    return true;
+}
+
+bool authentication_read(struct job *job, const struct node *root, struct list *out)
+{
+    const struct node *jwt = tree_get(root, "jwt");
+    struct list urls = {0};
+
+    if (!check_top_level(job, root) || (jwt && !schema_expect(job, "jwt", jwt, NODE_LIST)))
+        return false;
+    if (!jwt || jwt->count == 0)
+        return TREE_FAIL(job, tree_place(root, "jwt"),
+                         "there is no entry under jwt, so the cluster trusts no issuer");
+    if (jwt->count > MAX_AUTHENTICATORS)
+        return TREE_FAIL(job, jwt, "jwt has more than the limit of %d entries", MAX_AUTHENTICATORS);
+
+    for (const struct entry *entry = jwt->first; entry; entry = entry->next) {
+        const struct node *tidy = oidc_tidy(job, entry->value, NULL);
+        const struct authenticator *found = tidy ? schema_read(job, &authenticator_shape, tidy) : NULL;
+
+        if (!found)
+            return false;
+        if (list_has(&urls, found->oidc->url))
+            return TREE_FAIL(job, tidy, "the issuer %s is repeated; keep one", found->oidc->url);
+        if (!list_add(job, &urls, found->oidc->url) || !list_add(job, out, found->oidc))
+            return false;
+    }
+    return true;
+}

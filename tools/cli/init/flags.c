@@ -1,0 +1,180 @@
+/*
+ * kube-apiserver's --oidc-* flags among other words. Whatever looks like one and cannot be read is an error,
+ * since skipping it could drop a restriction.
+ */
+#include <string.h>
+
+#include "common/base/text.h"
+#include "tools/cli/init/oidc.h"
+#include "tools/cli/init/words.h"
+
+#define LEAD "--oidc"
+
+enum {
+    MAX_DEPTH = 3 /* of command lines within words */
+};
+
+struct flags {
+    struct oidc oidc;
+    const char *client_id;
+    const struct node *config_file; /* the word --authentication-config */
+};
+
+static bool read_ca_file(struct job *job, const char *key, const struct node *value, void *oidc)
+{
+    (void)job, (void)key;
+    ((struct oidc *)oidc)->ca_file = *value->text ? value : NULL;
+    return true;
+}
+
+static bool read_algorithms(struct job *job, const char *key, const struct node *value, void *oidc)
+{
+    (void)key;
+    return oidc_allow_algorithms(job, oidc, value);
+}
+
+static bool read_claim(struct job *job, const char *key, const struct node *value, void *oidc)
+{
+    (void)key;
+    return oidc_require_pair(job, oidc, value, REPEAT_REPLACES);
+}
+
+/* When a flag is repeated the last one wins, but algorithms and claims add up. */
+static const struct field fields[] = {
+    {LEAD "-issuer-url", FIELD_URL, OIDC(url)},
+    {LEAD "-client-id", FIELD_TEXT, .offset = offsetof(struct flags, client_id)},
+    {LEAD "-username-claim", FIELD_TEXT, OIDC(username_claim)},
+    {LEAD "-username-prefix", FIELD_TEXT, OIDC(username_prefix)},
+    {LEAD "-groups-claim", FIELD_TEXT, OIDC(groups_claim)},
+    {LEAD "-groups-prefix", FIELD_TEXT, OIDC(groups_prefix)},
+    {LEAD "-ca-file", FIELD_CUSTOM, .read = read_ca_file},
+    {LEAD "-signing-algs", FIELD_CUSTOM, .read = read_algorithms},
+    {LEAD "-required-claim", FIELD_CUSTOM, .read = read_claim},
+};
+
+/* kube-apiserver reads "_" in a flag's name as "-". */
+static const struct field *find_field(struct job *job, const struct node *word)
+{
+    char *name = (char *)text_slice(job, word->text, strcspn(word->text, "="));
+    struct list known = {0};
+
+    for (char *at = name; (at = strchr(at, '_'));)
+        *at = '-';
+    for (size_t i = 0; i < COUNT(fields); i++) {
+        if (text_is(fields[i].key, name))
+            return &fields[i];
+        list_add(job, &known, fields[i].key);
+    }
+    tree_fail(job, word, "kube-apiserver has no flag \"%s\"; %s", name,
+              schema_suggest(job, name, &known, "it has"));
+    return NULL;
+}
+
+static bool check_value(struct job *job, const char *flag, const struct word *value, const struct word *next)
+{
+    const struct node *node = &value->node;
+
+    if (value->unsure)
+        return TREE_FAIL(
+            job, node,
+            "the value of %s has a \"%c\" that may not be part of it; write the value itself, in "
+            "single quotes if this is shell text",
+            flag, value->unsure);
+    /* kube-apiserver takes nothing but flags. */
+    if (strstr(node->text, LEAD) ||
+        (next && next->node.line == node->line && *next->node.text != '-' && !next->unsure))
+        return TREE_FAIL(job, node,
+                         "cannot tell where the value of %s ends; put quotes around just the value", flag);
+    return true;
+}
+
+/* Reads `--flag=value` or `--flag value` at `*index`, and leaves that at its last word. */
+static bool read_flag(struct job *job, const struct list *words, size_t *index, struct flags *flags)
+{
+    const struct word *word = words->at[*index];
+    const struct field *field = find_field(job, &word->node);
+    const char *equals = strchr(word->node.text, '=');
+    struct word *value = job_alloc(job, sizeof(*value));
+
+    if (!field || !value)
+        return false;
+    if (equals) {
+        *value = *word;
+        value->node.text = equals + 1;
+    } else if (++*index < words->count) {
+        *value = *(const struct word *)words->at[*index];
+    }
+    if (!value->node.text || (!equals && text_after(value->node.text, "--")))
+        return TREE_FAIL(job, &word->node, "%s has no value; give one", field->key);
+    if (!check_value(job, field->key, value, *index + 1 < words->count ? words->at[*index + 1] : NULL))
+        return false;
+
+    void *out = (char *)flags + field->offset;
+    if (*value->node.text || field->type == FIELD_CUSTOM)
+        return schema_read_value(job, field, &value->node, out);
+    *(const char **)out = NULL;
+    return true;
+}
+
+/* As after a word processor has turned "--" into a dash. */
+static bool has_wrong_dashes(const char *text)
+{
+    text += strcspn(text, LOWER UPPER DIGITS "/");
+    for (size_t i = 0; i < COUNT(fields); i++)
+        if (text_after(text, fields[i].key + strlen("--")))
+            return true;
+    return false;
+}
+
+static bool read_words(struct job *job, const struct list *words, unsigned depth, struct flags *flags);
+
+/* A script for `sh -c`, or NAME="FLAGS". */
+static bool read_inner(struct job *job, const struct node *word, unsigned depth, struct flags *flags)
+{
+    const char *rest = word->text + strspn(word->text, LOWER UPPER DIGITS "_=");
+    struct node inner = *word;
+    struct list words = {0};
+
+    if (depth == MAX_DEPTH)
+        return TREE_FAIL(job, word, "cannot read this as a flag; write it as " LEAD "-NAME=VALUE");
+    if (rest > word->text && rest[-1] == '=')
+        inner.text = rest;
+    return words_split(job, &inner, &words) && read_words(job, &words, depth + 1, flags);
+}
+
+static bool read_words(struct job *job, const struct list *words, unsigned depth, struct flags *flags)
+{
+    for (size_t i = 0; i < words->count; i++) {
+        const struct node *word = words->at[i];
+        bool ok = true;
+
+        if (text_after(word->text, LEAD))
+            ok = read_flag(job, words, &i, flags);
+        else if (strstr(word->text, LEAD))
+            ok = read_inner(job, word, depth, flags);
+        else if (has_wrong_dashes(word->text))
+            ok = TREE_FAIL(job, word, "this flag does not start with two hyphens; write " LEAD "-NAME=VALUE");
+        else if (strstr(word->text, "--authentication-config"))
+            flags->config_file = word;
+        if (!ok)
+            return false;
+    }
+    return true;
+}
+
+bool flags_read(struct job *job, const struct node *place, const struct list *words, struct list *out)
+{
+    struct flags *flags = job_alloc(job, sizeof(*flags));
+
+    if (!flags || !read_words(job, words, 0, flags))
+        return false;
+    if (!flags->oidc.url && flags->config_file)
+        return TREE_FAIL(
+            job, flags->config_file,
+            "the issuers are in the file that --authentication-config names; give that file as --from");
+    if (!flags->oidc.url || !flags->client_id)
+        return TREE_FAIL(job, place, "there is no %s, without which kube-apiserver trusts no issuer",
+                         fields[flags->oidc.url != NULL].key);
+    oidc_settle_flags(job, &flags->oidc);
+    return list_add(job, &flags->oidc.audiences, flags->client_id) && list_add(job, out, &flags->oidc);
+}

@@ -1,0 +1,80 @@
+#include "tools/cli/init/init.h"
+
+#include "common/base/text.h"
+#include "common/helper/https.h"
+#include "tools/cli/cli.h"
+
+extern const struct command init_command;
+
+enum {
+    TIMEOUT_MS = 20000 /* an exec plugin's first run can be slow */
+};
+
+static struct init_request request;
+static const char *ca_file;
+
+static const char *complaint(void)
+{
+    if ((request.kubeconfig != NULL) + (request.issuer != NULL) + (request.from != NULL) != 1)
+        return "give exactly one of --kubeconfig, --issuer and --from";
+    if (request.context && !request.kubeconfig)
+        return "--context goes with --kubeconfig";
+    if (ca_file && request.kubeconfig)
+        return "--ca-file goes with --issuer or --from; a kubeconfig has its own CA";
+    if (request.issuer && !text_is_https(request.issuer))
+        return "--issuer is not a plain https URL; write it as https://HOST/PATH";
+    if (request.audience && (!*request.audience || text_has_control(request.audience)))
+        return "--audience is empty or holds a control character";
+    return NULL;
+}
+
+static const char *compose(struct job *job)
+{
+    struct page page;
+
+    /* The new config will name the kubeconfig, so that is read as a login would read it. */
+    job->client = !request.kubeconfig;
+    job_set_timeout(job, TIMEOUT_MS);
+    if (!page_start(job, &page) || (ca_file && !(request.ca = https_read_ca(job, ca_file))))
+        return NULL;
+    return (request.kubeconfig ? init_cluster
+            : request.issuer   ? init_issuer
+                               : init_from)(&page, &request)
+               ? page_finish(&page)
+               : NULL;
+}
+
+static int init(struct job *job, char **words)
+{
+    (void)words;
+    if (complaint())
+        return cli_bad_usage(job, &init_command, complaint());
+
+    const char *config = compose(job);
+    enum reason reason = job_outcome(job, config != NULL);
+    if (!config || reason != REASON_OK)
+        return cli_fail(job, reason == REASON_CONFIG ? EXIT_NO : EXIT_CANNOT_TELL);
+    fputs(config, stdout);
+    return EXIT_YES;
+}
+
+static const struct cli_option options[] = {
+    {"kubeconfig", "FILE", "ask this cluster for the issuer of its ServiceAccount tokens",
+     .value = &request.kubeconfig},
+    {"context", "NAME", "the kubeconfig's context (its current one)", .value = &request.context},
+    {"issuer", "URL", "read this OIDC provider's discovery document", .value = &request.issuer},
+    {"from", "FILE", "convert an AuthenticationConfiguration, --oidc-* flags or OKE's settings",
+     .value = &request.from},
+    {"audience", "AUDIENCE", "the audience or client ID of tokens for this host", .value = &request.audience},
+    {"ca-file", "FILE", "the provider's private CA, to copy into the config", .value = &ca_file},
+    {0},
+};
+
+const struct command init_command = {
+    .name = "init",
+    .usage = "(--kubeconfig FILE [--context NAME] | --issuer URL | --from FILE) [--audience AUDIENCE]",
+    .summary = "Print a first config, which lets no one in yet.",
+    .options = options,
+    .uses_helper = true,
+    .run = init,
+};

@@ -1,0 +1,59 @@
+/* init --from: one of a cluster's JWT authenticators, whichever form described it. */
+#ifndef TOOLS_CLI_INIT_OIDC_H
+#define TOOLS_CLI_INIT_OIDC_H
+
+#include "common/yaml/schema.h"
+#include "tools/cli/init/init.h"
+
+/* The meanings are those of AuthenticationConfiguration: all is literal, and nothing has a default. */
+struct oidc {
+    const struct node *node;
+    const char *url, *discovery_url;
+    struct list audiences, algorithms;
+    const char *ca;
+    const struct node *ca_file;
+    const char *username_claim, *username_prefix, *groups_claim, *groups_prefix, *uid_claim;
+    struct list required_claims; /* their names */
+    struct map *required_values;
+};
+
+#define OIDC(member) .offset = offsetof(struct oidc, member)
+
+/* What to do when a claim is required twice with different values. */
+enum repeat {
+    REPEAT_FAILS,
+    REPEAT_REPLACES,
+};
+
+bool oidc_require(struct job *job, struct oidc *oidc, const struct node *place, const char *claim,
+                  const char *value, enum repeat repeat);
+
+/* The same for "CLAIM=VALUE". */
+bool oidc_require_pair(struct job *job, struct oidc *oidc, const struct node *pair, enum repeat repeat);
+
+/* All that kube-apiserver can verify. */
+extern const struct list oidc_all_algorithms;
+
+/* Adds to the algorithms from a comma-separated list. */
+bool oidc_allow_algorithms(struct job *job, struct oidc *oidc, const struct node *names);
+
+/* Applies the defaults and the special values of the --oidc-* flags. */
+void oidc_settle_flags(struct job *job, struct oidc *oidc);
+
+/* Adds an entry of `issuers`. */
+bool oidc_write(struct page *page, const struct oidc *oidc, const struct init_request *request);
+
+/* A copy of the tree without its null keys, which Kubernetes and OCI read as absent, and with `rename`, if
+ * given, applied to the others. */
+const struct node *oidc_tidy(struct job *job, const struct node *node,
+                             const char *(*rename)(struct job *, const char *));
+
+/* The readers of each form add a struct oidc to `out` for each authenticator. */
+bool authentication_read(struct job *job, const struct node *root, struct list *out);
+bool flags_read(struct job *job, const struct node *place, const struct list *words, struct list *out);
+bool oke_read(struct job *job, const struct node *settings, struct list *out);
+
+/* A key of the OCI CLI or of its Python SDK as the API spells it: issuerUrl for issuer-url or issuer_url. */
+const char *oke_key(struct job *job, const char *key);
+
+#endif

@@ -1,0 +1,114 @@
+#include "tools/cli/init/words.h"
+
+#include <string.h>
+
+#include "common/base/text.h"
+#include "common/yaml/schema.h"
+
+struct scanner {
+    struct job *job;
+    const char *at;
+    unsigned line;
+};
+
+static char take(struct scanner *scanner)
+{
+    scanner->line += *scanner->at == '\n';
+    return *scanner->at++;
+}
+
+/* Passes a backslash that ends its line. Editors leave blanks and carriage returns after one. */
+static bool skip_continuation(struct scanner *scanner)
+{
+    if (*scanner->at != '\\')
+        return false;
+
+    const char *end = scanner->at + 1 + strspn(scanner->at + 1, " \t\r");
+    if (*end && *end != '\n')
+        return false;
+    scanner->at = end;
+    if (*end)
+        take(scanner);
+    return true;
+}
+
+static void skip_between_words(struct scanner *scanner)
+{
+    while (*scanner->at) {
+        if (*scanner->at == '#')
+            scanner->at += strcspn(scanner->at, "\r\n");
+        else if (strchr(SPACES, *scanner->at))
+            take(scanner);
+        else if (!skip_continuation(scanner))
+            return;
+    }
+}
+
+/* Writes the word's text to `out`, which has room for it. */
+static bool scan_word(struct scanner *scanner, struct word *word, char *out)
+{
+    char quote = 0;
+
+    while (*scanner->at && (quote || !strchr(SPACES, *scanner->at))) {
+        if (quote != '\'' && skip_continuation(scanner)) {
+            /* Flags that each start a line are apart, even with no space before the backslash. */
+            if (!quote && text_after(scanner->at, "--"))
+                break;
+            continue;
+        }
+
+        char c = take(scanner);
+        if (c == quote) {
+            quote = 0;
+            if (*scanner->at == ',') /* as in lines cut from a JSON list */
+                word->unsure = ',';
+        } else if (!quote && (c == '\'' || c == '"')) {
+            quote = c;
+        } else if (c == '\\' && (!quote || (quote == '"' && strchr("\"\\$`", *scanner->at)))) {
+            *out++ = take(scanner);
+        } else {
+            if (quote != '\'' && strchr(quote ? "$`" : "$`|&;<>()", c))
+                word->unsure = c;
+            *out++ = c;
+        }
+    }
+    return !quote || TREE_FAIL(scanner->job, &word->node, "a quote (%c) is never closed; close it", quote);
+}
+
+bool words_split(struct job *job, const struct node *source, struct list *out)
+{
+    struct scanner scanner = {job, source->text, source->line};
+    char *room = job_alloc(job, strlen(source->text) + 1);
+
+    for (skip_between_words(&scanner); room && *scanner.at; skip_between_words(&scanner)) {
+        struct word *word = job_alloc(job, sizeof(*word));
+
+        if (!word)
+            return false;
+        word->node =
+            (struct node){.kind = NODE_TEXT, .file = source->file, .line = scanner.line, .text = room};
+        if (!scan_word(&scanner, word, room) || !list_add(job, out, word))
+            return false;
+        room += strlen(room) + 1;
+    }
+    return room != NULL;
+}
+
+bool words_of_list(struct job *job, const struct node *list, struct list *out)
+{
+    if (list && !schema_expect(job, "a command", list, NODE_LIST))
+        return false;
+    for (const struct entry *entry = list ? list->first : NULL; entry; entry = entry->next) {
+        struct word *word = job_alloc(job, sizeof(*word));
+
+        if (!word)
+            return false;
+        if (!entry->value->text)
+            return TREE_FAIL(job, entry->value,
+                             "an argument must be text; put quotes around one that ends in \":\"");
+        /* The kubelet expands $(NAME). */
+        *word = (struct word){*entry->value, strstr(entry->value->text, "$(") ? '$' : '\0'};
+        list_add(job, out, word);
+    }
+    return !job->starved;
+}

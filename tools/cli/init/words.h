@@ -1,0 +1,19 @@
+/* A command line as words, from shell text or from a YAML list. Nothing is expanded or run. */
+#ifndef TOOLS_CLI_INIT_WORDS_H
+#define TOOLS_CLI_INIT_WORDS_H
+
+#include "common/base/list.h"
+#include "common/yaml/tree.h"
+
+struct word {
+    struct node node;
+    char unsure; /* a symbol in it, such as "$", that may not have been meant as text; or 0 */
+};
+
+/* Splits the text of `source` as sh would, and adds each struct word to `out`. */
+bool words_split(struct job *job, const struct node *source, struct list *out);
+
+/* Adds the members of a container's `command` or `args`, which may be NULL. */
+bool words_of_list(struct job *job, const struct node *list, struct list *out);
+
+#endif
