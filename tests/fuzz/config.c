@@ -1,0 +1,153 @@
+/* The input is a config. If it loads, an identity from each source tries each role's first login. */
+#include <string.h>
+
+#include "common/base/bounds.h"
+#include "common/policy/claims.h"
+#include "common/policy/refusal.h"
+#include "common/token/algorithm.h"
+#include "tests/fuzz/fuzz.h"
+
+#define FILE_NAME "/fuzz/config.yaml"
+
+enum {
+    MAX_TRIED = 3 /* of sources, and of roles */
+};
+
+static const char claims_text[] =
+    "{\"sub\":\"system:serviceaccount:ops:admin\",\"email\":\"ann@example.com\",\"email_verified\":true,"
+    "\"groups\":[\"sre\"],\"ref\":\"refs/tags/v1\",\"run\":7,\"a/b\":{\"~\":[\"x\"]},"
+    "\"kubernetes.io\":{\"namespace\":\"ops\",\"serviceaccount\":{\"name\":\"admin\"}}}";
+
+/* Whether the tree, with its aliases expanded, is within the limits and has no repeated key. */
+static bool is_sound_tree(const struct node *node, unsigned depth, size_t *values)
+{
+    unsigned count = 0;
+
+    if (++*values > MAX_YAML_VALUES || depth > MAX_NESTING || !node->line ||
+        !node->text != (node->kind == NODE_LIST || node->kind == NODE_MAP))
+        return false;
+    for (const struct entry *entry = node->first; entry; entry = entry->next, count++)
+        if (!entry->key != (node->kind == NODE_LIST) ||
+            (entry->key && tree_get(node, entry->key->text) != entry->value) ||
+            !is_sound_tree(entry->value, depth + 1, values))
+            return false;
+    return count == node->count;
+}
+
+static bool is_https_or_absent(const char *url)
+{
+    return !url || (text_after(url, "https://") && text_is_word(url));
+}
+
+static bool is_sound_source(const struct config *config, const struct source *source)
+{
+    for (size_t i = 0; i < source->algorithms.count; i++)
+        if (!algorithm_find(source->algorithms.at[i]))
+            return false;
+    for (size_t i = 0; config->sources.at[i] != source; i++) {
+        const struct source *other = config->sources.at[i];
+
+        if (list_shared(&source->issuers, &other->issuers) &&
+            list_shared(&source->audiences, &other->audiences))
+            return false;
+    }
+    return config_source(config, source->name) == source && source->audiences.count &&
+           source->algorithms.count && list_has(&source->issuers, source->issuer_url) &&
+           is_https_or_absent(source->issuer_url) && is_https_or_absent(source->discovery_url) &&
+           is_https_or_absent(source->jwks_url) && is_https_or_absent(source->server) &&
+           (source->max_lifetime > 0 || source_uses_review(source)) &&
+           (!source->jwks_file || *source->jwks_file == '/');
+}
+
+static bool is_sound_binding(const struct config *config, const struct binding *binding)
+{
+    for (size_t i = 0; i < binding->roles.count; i++)
+        if (!config_role(config, binding->roles.at[i]))
+            return false;
+    return config_source(config, binding->from) &&
+           (binding->everyone || binding->names_members || binding->claims.count || binding->rbac) &&
+           (!binding->rbac || config_source(config, binding->rbac->cluster)->is_cluster);
+}
+
+static bool some_role_lists(const struct config *config, const struct holding *holding,
+                            const struct login *login)
+{
+    for (size_t i = 0; i < holding->names.count; i++) {
+        const struct role *role = config_role(config, holding->names.at[i]);
+
+        if (list_has(&role->accounts, login->account) &&
+            (list_has(&role->services, login->service) || list_has(&role->services, "*")))
+            return true;
+    }
+    return false;
+}
+
+static bool opens_without_last_binding(struct job *job, struct config config, const struct identity *identity,
+                                       const struct login *login)
+{
+    struct holding holding;
+
+    config.bindings.count -= config.bindings.count > 0;
+    return roles_collect(job, &config, identity, login, &holding) && holding.opens;
+}
+
+static void try_login(struct job *job, const struct config *config, const struct identity *identity,
+                      const struct role *role)
+{
+    const struct login login = {role->accounts.count ? role->accounts.at[0] : "ann",
+                                role->services.count ? role->services.at[0] : "sshd", "it is someone else's"};
+    struct holding holding;
+
+    if (!roles_collect(job, config, identity, &login, &holding))
+        return;
+    EXPECT(holding.opens == some_role_lists(config, &holding, &login));
+    EXPECT(holding.opens || !holding.unix_groups.count);
+    EXPECT(holding.opens || !opens_without_last_binding(job, *config, identity, &login));
+    note_list(&holding.names);
+    note_list(&holding.unix_groups);
+    if (!holding.opens)
+        refuse_no_role(job, config, identity, &login, &holding);
+}
+
+static void try_source(struct job *job, const struct config *config, const struct source *source,
+                       const json_t *claims)
+{
+    struct identity identity;
+
+    if (!claims_require(job, &source->required_claims, claims) ||
+        !(source->is_cluster ? identity_of_service_account : identity_of_person)(job, source, claims,
+                                                                                 &identity)) {
+        note(job_message(job));
+        return;
+    }
+    note(identity.username);
+    for (size_t i = 0; i < config->roles.count && i < MAX_TRIED; i++)
+        try_login(job, config, &identity, config->roles.at[i]);
+}
+
+bool fuzz_config(struct job *job, struct bytes input)
+{
+    const struct node *root = tree_parse(job, FILE_NAME, input);
+    const struct config *config = root ? config_from_tree(job, root) : NULL;
+
+    EXPECT(!root || is_sound_tree(root, 0, &(size_t){0}));
+    if (!config) {
+        EXPECT(failure_has_place(job, FILE_NAME));
+        return false;
+    }
+    EXPECT(config->timeout > 0 && config->timeout <= MAX_TIMEOUT_SECONDS);
+    for (size_t i = 0; i < config->sources.count; i++)
+        EXPECT(is_sound_source(config, config->sources.at[i]));
+    for (size_t i = 0; i < config->bindings.count; i++)
+        EXPECT(is_sound_binding(config, config->bindings.at[i]));
+
+    bool was_paused = faults_pause(true);
+    const json_t *claims = json_read_object(job, bytes_of(claims_text), REASON_MALFORMED, "the claims");
+    faults_pause(was_paused);
+    job->tracing = true;
+    for (size_t i = 0; claims && i < config->sources.count && i < MAX_TRIED; i++)
+        try_source(job, config, config->sources.at[i], claims);
+    for (const struct finding *finding = job->trace; finding; finding = finding->next)
+        note(finding_message(job, finding));
+    return true;
+}

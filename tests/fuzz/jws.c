@@ -1,0 +1,114 @@
+/*
+ * The input is a token, which goes through the whole decision under the fixed config. If it starts with "{",
+ * its lines are the header, the payload and the signature, and are encoded first.
+ */
+#include <string.h>
+
+#include "common/decide.h"
+#include "tests/fuzz/fuzz.h"
+
+static const char *make_token(struct job *job, struct bytes input)
+{
+    struct list pieces = {0};
+
+    if (*input.data != '{')
+        return input.data;
+    for (struct bytes line; (line = next_piece(job, &input, '\n')).data && pieces.count < 3 && !job->starved;)
+        list_add(job, &pieces, base64url_encode(job, line));
+    return list_join(job, &pieces, ".");
+}
+
+static bool is_canonical(struct job *job, const struct jws *jws)
+{
+    const char *tail =
+        job_format(job, ".%s.%s", base64url_encode(job, jws->payload), base64url_encode(job, jws->signature));
+
+    return text_only(jws->text, LOWER UPPER DIGITS "-_.") && text_is(strchr(jws->text, '.'), tail) &&
+           jws->signed_part.data + jws->signed_part.size == strrchr(jws->text, '.');
+}
+
+/* What json_read_object() does around jansson must not change what a document means. */
+static bool jansson_agrees(const struct job *job, const struct token *token)
+{
+    json_error_t error;
+    json_t *plain =
+        json_loadb(token->jws.payload.data, token->jws.payload.size, JSON_REJECT_DUPLICATES, &error);
+    bool agrees = !token->claims ? !json_is_object(plain) || strstr(job->failure.detail, "nests deeper") ||
+                                       memchr(token->jws.payload.data, '\0', token->jws.payload.size)
+                  : plain ? json_equal(plain, token->claims)
+                          : json_error_code(&error) == json_error_numeric_overflow;
+
+    json_decref(plain);
+    return agrees;
+}
+
+static bool has_member(const json_t *value, const char *text)
+{
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (text_is(json_string_value(json_array_get(value, i)), text))
+            return true;
+    return text_is(json_string_value(value), text);
+}
+
+static double date(const json_t *claims, const char *name)
+{
+    return json_number_value(json_object_get(claims, name));
+}
+
+/* Who the fixed config lets in as root, stated from the claims alone. */
+static bool may_be_root(struct job *job, const json_t *claims)
+{
+    const json_t *audience = json_object_get(claims, "aud");
+    const char *issuer = json_text(claims, "iss"), *subject = json_text(claims, "sub"),
+               *ref = json_text(claims, "ref");
+    bool ci = has_member(audience, "ci") || has_member(audience, "jobs");
+
+    if (date(claims, "exp") <= FIXED_NOW || date(claims, "exp") > FIXED_NOW + 86400 + CLOCK_SKEW + 1 ||
+        date(claims, "nbf") > FIXED_NOW + CLOCK_SKEW + 1 || json_object_get(claims, "events"))
+        return false;
+    if (text_is(issuer, "https://kube.example"))
+        return has_member(audience, "bastion") && subject && text_after(subject, "system:serviceaccount:") &&
+               (text_ends(subject, ":ops:admin") ||
+                (text_ends(subject, ":runner") && !text_ends(subject, ":sandbox:runner")));
+    if (text_is(issuer, "https://sso.example") && has_member(audience, "bastion"))
+        return !ci && json_is_true(json_object_get(claims, "email_verified")) &&
+               has_member(json_object_get(claims, "groups"), "sre") &&
+               has_member(json_object_get(claims, "amr"), "mfa");
+    return (text_is(issuer, "https://sso.example") || text_is(issuer, "https://ci.example")) && ci &&
+           text_is(json_text(claims, "repository"), "acme/infra") && ref && text_after(ref, "refs/tags/v") &&
+           token_claim(job, claims, "/run/0");
+}
+
+static bool is_sound(const struct identity *identity)
+{
+    bool reserved = text_after(identity->username, "system:");
+
+    for (size_t i = 0; i < identity->groups.count; i++)
+        reserved |= text_after(identity->groups.at[i], "system:") != NULL;
+    return *identity->username && !text_has_control(identity->username) &&
+           reserved == identity->source->is_cluster;
+}
+
+bool fuzz_jws(struct job *job, struct bytes input)
+{
+    const struct question question = {{make_token(job, input)}, "root", "sshd"};
+    struct decision decision;
+
+    job->tracing = true;
+
+    enum reason reason = decide(job, fixed_config(), &question, &decision);
+    const struct token *token = &decision.token;
+
+    EXPECT(reason != REASON_UNAVAILABLE && reason != REASON_CONFIG);
+    EXPECT(!token->jws.text || (is_canonical(job, &token->jws) && jansson_agrees(job, token)));
+    EXPECT(!decision.identity.source || is_sound(&decision.identity));
+    EXPECT(reason != REASON_OK || (decision.verified && may_be_root(job, token->claims)));
+
+    note(decision.identity.username);
+    note_list(&decision.identity.groups);
+    note_list(&decision.holding.names);
+    note_list(&decision.holding.unix_groups);
+    for (const struct finding *finding = job->trace; finding; finding = finding->next)
+        note(finding_message(job, finding));
+    return reason == REASON_OK;
+}

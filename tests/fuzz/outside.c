@@ -1,0 +1,94 @@
+/* Stands in for the clock, the files and the helper, by the options in outside.wrap. */
+#include <string.h>
+
+#include "common/base/trust.h"
+#include "common/helper/frame.h"
+#include "common/token/jws.h"
+#include "tests/fuzz/fuzz.h"
+
+void fake_sleep(int64_t duration) WRAPS(clock_sleep_ms);
+int64_t fake_steady_clock(void) WRAPS(clock_steady_ms);
+int64_t fake_wall_clock(void) WRAPS(clock_wall_ms);
+const char *fake_file(struct job *job, const char *path) WRAPS(file_read_text);
+bool fake_helper(struct job *job, const char *mode, struct frame *request, struct frame *reply)
+    WRAPS(helper_call);
+bool fake_keys(struct job *job, const struct config *config, const struct source *source,
+               const struct jws *jws, const char **outage) WRAPS(keys_verify);
+enum trust no_path(void) WRAPS(trust_path);
+enum trust no_directory(void) WRAPS(trust_open_directory);
+
+static struct bytes replies_left;
+static int64_t slept_ms;
+
+void outside_reset(struct bytes replies)
+{
+    replies_left = replies;
+    slept_ms = 0;
+}
+
+int64_t outside_slept_ms(void)
+{
+    return slept_ms;
+}
+
+void fake_sleep(int64_t duration)
+{
+    EXPECT(duration >= 1000);
+    slept_ms += duration;
+}
+
+int64_t fake_steady_clock(void)
+{
+    return slept_ms;
+}
+
+int64_t fake_wall_clock(void)
+{
+    return (int64_t)FIXED_NOW * 1000;
+}
+
+const char *fake_file(struct job *job, const char *path)
+{
+    EXPECT(*path == '/');
+    if (text_ends(path, "token"))
+        return "secret-from-a-file";
+    if (text_ends(path, ".pem"))
+        return "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----";
+    job_fail(job, REASON_CONFIG, "cannot open %s", path);
+    return NULL;
+}
+
+bool fake_helper(struct job *job, const char *mode, struct frame *request, struct frame *reply)
+{
+    struct bytes body = next_piece(job, &replies_left, '\n'), status = next_piece(job, &body, ' ');
+
+    EXPECT(text_is(mode, MODE_HTTPS) && text_is_https(request->field[FRAME_URL].data));
+    if (job->starved || !status.data)
+        return FAIL(job, REASON_UNAVAILABLE, "no reply");
+    note(request->field[FRAME_URL].data);
+    if (text_after(request->field[FRAME_BODY].data ? request->field[FRAME_BODY].data : "", "{"))
+        note(request->field[FRAME_BODY].data); /* a form has random bytes */
+    *reply = (struct frame){{[FRAME_STATUS] = status, [FRAME_BODY] = body}};
+    return true;
+}
+
+/* A fuzzer cannot sign, so any signature passes that is not empty. The target "jwks" has the real check. */
+bool fake_keys(struct job *job, const struct config *config, const struct source *source,
+               const struct jws *jws, const char **outage)
+{
+    (void)config;
+    (void)outage;
+    EXPECT(list_has(&source->algorithms, jws->algorithm));
+    return jws->signature.size || FAIL(job, REASON_SIGNATURE, "no signature");
+}
+
+/* Whatever opens a file or a directory asks one of these first. */
+enum trust no_path(void)
+{
+    violated(__FILE__, __LINE__, "a target opened a file");
+}
+
+enum trust no_directory(void)
+{
+    violated(__FILE__, __LINE__, "a target opened a directory");
+}

@@ -1,0 +1,87 @@
+/*
+ * Replays the corpus, as one cmocka test for each input, with every allocation failing in turn. An input's
+ * name starts with the reason that it must get and a dot, so the corpus cannot quietly stop reaching the
+ * code.
+ */
+#include <glob.h>
+#include <setjmp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/base/bounds.h"
+#include "common/base/file.h"
+#include "tests/fuzz/fuzz.h"
+
+#include <cmocka.h>
+
+struct sample {
+    const struct target *target;
+    const char *name;
+    struct bytes input;
+};
+
+static size_t failing;
+
+void violated(const char *file, int line, const char *what)
+{
+    faults_stop();
+    fail_msg("%s:%d: violated: %s (failing allocation: %zu)", file, line, what, failing);
+    abort();
+}
+
+static void replay(void **state)
+{
+    const struct sample *sample = *state;
+
+    failing = 0;
+
+    const struct result plain = run_plain(sample->target, sample->input);
+    const char *rest = text_after(sample->name, reason_name(plain.reason));
+    if (!rest || *rest != '.')
+        fail_msg("the reason is %s", reason_name(plain.reason));
+    for (failing = 1; failing <= plain.allocations; failing++)
+        run_faulty(sample->target, sample->input, &plain, (struct fault){failing, false});
+}
+
+static bool add_samples(struct job *job, const struct target *target, struct buffer *tests)
+{
+    const char *top = getenv("top_srcdir");
+    const char *pattern = job_format(job, "%s/tests/fuzz/corpus/%s/*", top ? top : ".", target->name);
+    glob_t found;
+
+    if (glob(pattern, 0, NULL, &found) != 0)
+        return FAIL(job, REASON_CONFIG, "nothing matches %s", pattern);
+
+    bool ok = true;
+    for (size_t i = 0; ok && i < found.gl_pathc; i++) {
+        struct sample *sample = job_alloc(job, sizeof(*sample));
+        const char *name = job_format(job, "%s", strrchr(found.gl_pathv[i], '/') + 1);
+        const struct CMUnitTest test = {job_format(job, "%s/%s", target->name, name), replay,
+                                        .initial_state = sample};
+
+        if (sample)
+            *sample = (struct sample){target, name};
+        ok = sample && file_read(job, found.gl_pathv[i], MAX_FILE_BYTES, &sample->input) &&
+             buffer_add(job, tests, &test, sizeof(test));
+    }
+    globfree(&found);
+    return ok;
+}
+
+int main(void)
+{
+    struct buffer tests = {0};
+    struct job job;
+    bool ok = true;
+
+    job_start(&job);
+    job.client = true;
+    for (const struct target *target = targets; ok && target->name; target++)
+        ok = add_samples(&job, target, &tests);
+    if (!ok)
+        print_error("%s\n", job_message(&job));
+    ok = ok && _cmocka_run_group_tests("corpus", (void *)tests.data, tests.size / sizeof(struct CMUnitTest),
+                                       NULL, NULL) == 0;
+    job_finish(&job);
+    return !ok;
+}

@@ -1,0 +1,126 @@
+/*
+ * The input's first line names an exchange. Each further line is the server's next reply, as "STATUS BODY";
+ * for "exec", the rest is the plugin's output.
+ */
+#include <string.h>
+
+#include "common/device/device.h"
+#include "common/keys/jwks.h"
+#include "common/keys/origin.h"
+#include "common/kube/review.h"
+#include "tests/fuzz/fuzz.h"
+
+#define USERNAME "system:serviceaccount:ops:admin"
+#define TOKEN "eyJhbGciOiJFUzI1NiJ9.cGF5bG9hZA.c2lnbmF0dXJl"
+#define CREDENTIAL "secret-of-the-reviewer"
+
+static const struct api cluster = {
+    .access = {"https://kube.example", {.authorization = "Bearer " CREDENTIAL}, "the reviewer"}};
+
+/* A server that spells a secret with escapes means to leak it, and is not stopped. */
+static bool leaks(struct job *job, struct bytes replies, const char *secret)
+{
+    return strstr(job_message(job), secret) && !memchr(replies.data, '\\', replies.size);
+}
+
+static bool token_review(struct job *job, struct bytes replies)
+{
+    const struct list *audiences = &config_source(fixed_config(), "prod")->audiences;
+    struct api api = cluster;
+    struct list groups = {0};
+    const json_t *reply = review_token(job, &api, TOKEN, audiences),
+                 *status = json_object_get(reply, "status");
+
+    if (!reply || !review_vouches(job, reply, USERNAME, audiences, &groups)) {
+        EXPECT(job->reason == REASON_UNAVAILABLE || job->reason == REASON_REJECTED_BY_CLUSTER);
+        EXPECT(!leaks(job, replies, CREDENTIAL) && !leaks(job, replies, "c2lnbmF0dXJl"));
+        return false;
+    }
+    EXPECT(api.reply.status / 100 == 2 && json_is_true(json_object_get(status, "authenticated")));
+    EXPECT(text_is(json_text(json_object_get(status, "user"), "username"), USERNAME));
+    EXPECT(strstr(json_show(job, json_object_get(status, "audiences")), "\"bastion\""));
+    note_list(&groups);
+    return true;
+}
+
+static bool access_review(struct job *job, struct bytes replies)
+{
+    const struct list groups = {(const void *[]){"sre", "staff"}, 2, 0};
+    struct api api = cluster;
+    const json_t *reply =
+        review_access(job, &api, &(struct access_question){USERNAME, &groups, "admin", "ops"});
+    const json_t *status = json_object_get(reply, "status");
+    bool allowed;
+
+    if (!reply || !review_allows(job, reply, &allowed)) {
+        EXPECT(job->reason == REASON_UNAVAILABLE && !leaks(job, replies, CREDENTIAL));
+        return false;
+    }
+    EXPECT(!allowed || (api.reply.status / 100 == 2 && json_is_true(json_object_get(status, "allowed")) &&
+                        !json_is_true(json_object_get(status, "denied"))));
+    return allowed || FAIL(job, REASON_NO_ROLE, "not allowed");
+}
+
+static bool discovery(struct job *job, struct bytes replies)
+{
+    struct origin origin;
+
+    if (!origin_open(job, fixed_config(), config_source(fixed_config(), "corp"), &origin))
+        return false;
+
+    const json_t *set = origin_fetch_keys(job, &origin);
+    EXPECT(set ? jwks_count(set) > 0 : job->reason == REASON_UNAVAILABLE);
+    EXPECT(!set || strstr(replies.data, "\"https://sso.example\"") || strchr(replies.data, '\\'));
+    note(json_show(job, set));
+    return set;
+}
+
+static bool device_grant(struct job *job, struct bytes replies)
+{
+    struct device_grant grant;
+    const char *token = NULL;
+
+    if (device_begin(job, fixed_config(), config_source(fixed_config(), "corp"), &grant)) {
+        EXPECT(text_after(grant.link, "https://") && text_is_word(grant.link) && strlen(grant.link) <= 1000);
+        EXPECT(*grant.user_code && text_is(text_escape(job, grant.user_code, "", 80), grant.user_code));
+        note(grant.link);
+        note(grant.user_code);
+        token = device_wait(job, &grant);
+    }
+    EXPECT(outside_slept_ms() <= 100 * 1000);
+    EXPECT(token ? *token : !leaks(job, replies, "secret-from-a-file"));
+    note(token);
+    return token;
+}
+
+static bool exec_credential(struct job *job, struct bytes output)
+{
+    const struct kube_exec exec = {.api_version = "client.authentication.k8s.io/v1", .command = "plugin"};
+    struct credential credential;
+
+    if (!exec_read_output(job, &exec, output, &credential)) {
+        EXPECT(job->reason == REASON_UNAVAILABLE && !strstr(job_message(job), "secret"));
+        return false;
+    }
+    EXPECT(credential.token ? text_is_word(credential.token) : credential.key != NULL);
+    EXPECT(!credential.certificate == !credential.key);
+    note(credential.token);
+    note(credential.key);
+    note(job_format(job, "%lld", (long long)credential.expires));
+    return true;
+}
+
+bool fuzz_reply(struct job *job, struct bytes input)
+{
+    static const struct target exchanges[] = {
+        {"review", token_review}, {"access", access_review}, {"discovery", discovery},
+        {"device", device_grant}, {"exec", exec_credential},
+    };
+    const char *name = next_piece(job, &input, '\n').data;
+
+    outside_reset(input);
+    for (size_t i = 0; input.data && i < COUNT(exchanges); i++)
+        if (text_is(name, exchanges[i].name))
+            return exchanges[i].function(job, input);
+    return FAIL(job, REASON_UNAVAILABLE, "no such exchange");
+}
