@@ -30,7 +30,17 @@ struct command {
     int (*run)(struct job *job, char **words);
 };
 
-extern const struct command check_command, explain_command, refresh_command, split_command;
+extern const struct command check_command, explain_command, refresh_command, run_command, split_command;
+
+/*
+ * `run` names this program to ssh and to sudo by two spellings of its path, which come back as argv[0]. So no
+ * prompt, whoever writes it, can pass for the other's or for a subcommand.
+ */
+#define ASKPASS_FOR_SSH "/."
+#define ASKPASS_FOR_SUDO "/./."
+
+bool askpass_is_called(int argc, char **argv);
+int askpass(struct job *job, char **argv);
 
 /* Loads the file that --config names. */
 const struct config *cli_config(struct job *job);

@@ -12,10 +12,7 @@ enum {
 };
 
 static const struct command *const commands[] = {
-    &check_command,
-    &explain_command,
-    &refresh_command,
-    &split_command,
+    &check_command, &explain_command, &refresh_command, &run_command, &split_command,
 };
 
 static const char *config_path, *helper_path;
@@ -133,7 +130,7 @@ int main(int argc, char **argv)
 
     job_start(&job);
 
-    int status = dispatch(&job, argc, argv);
+    int status = askpass_is_called(argc, argv) ? askpass(&job, argv) : dispatch(&job, argc, argv);
     if (status == EXIT_YES && job.starved)
         status = cli_fail(&job, EXIT_CANNOT_TELL);
     if (fflush(stdout) != 0 || ferror(stdout)) {

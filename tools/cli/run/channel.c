@@ -1,0 +1,135 @@
+#include "tools/cli/run/channel.h"
+
+#include <errno.h>
+#include <openssl/crypto.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "common/base/bounds.h"
+#include "common/base/text.h"
+
+enum {
+    RANDOM_BYTES = 18,
+    QUERY_SECONDS = 10, /* a stopped askpass must not hold up other logins for good */
+};
+
+/* The strings in a query, in order. */
+enum {
+    QUERY_ADDRESS,
+    QUERY_FROM_SUDO,
+    QUERY_HAS_TERMINAL,
+    QUERY_PROMPT,
+    QUERY_STRINGS,
+};
+
+static const char *const response_names[] = {
+    [RESPONSE_NONE] = "none:", [RESPONSE_ANSWER] = "answer:", [RESPONSE_TERMINAL] = "terminal:"};
+
+static struct sockaddr_un socket_name(const char *address)
+{
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    size_t size = strcspn(address, ":");
+
+    if (size < sizeof(name.sun_path))
+        memcpy(name.sun_path + 1, address, size);
+    return name;
+}
+
+/* The process at the other end if it is this user's, else 0. */
+static pid_t own_peer(int connection)
+{
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+
+    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid()
+               ? peer.pid
+               : 0;
+}
+
+bool channel_listen(struct job *job, struct channel *out)
+{
+    char random[2][RANDOM_BYTES];
+
+    if (getrandom(random, sizeof(random), 0) != sizeof(random))
+        return FAIL(job, REASON_UNAVAILABLE, "the kernel gave no random bytes");
+    out->address =
+        job_format(job, "pam-k8s-oidc-%s:%s", base64url_encode(job, (struct bytes){random[0], RANDOM_BYTES}),
+                   base64url_encode(job, (struct bytes){random[1], RANDOM_BYTES}));
+    out->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+    const struct sockaddr_un name = socket_name(out->address);
+    if (out->listener < 0 || bind(out->listener, (const struct sockaddr *)&name, sizeof(name)) != 0 ||
+        listen(out->listener, SOMAXCONN) != 0)
+        return FAIL(job, REASON_UNAVAILABLE, "cannot make a socket for askpass: %s", text_errno(job, errno));
+    return !job->starved;
+}
+
+static bool read_query(struct job *job, const char *address, int connection, struct query *out)
+{
+    const struct timeval patience = {.tv_sec = QUERY_SECONDS};
+    struct list strings = {0};
+    struct bytes packed;
+
+    if (setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) != 0 ||
+        !bytes_read(job, connection, MAX_FILE_BYTES, &packed) || !bytes_unpack(job, packed, &strings) ||
+        strings.count != QUERY_STRINGS || strlen(strings.at[QUERY_ADDRESS]) != strlen(address) ||
+        CRYPTO_memcmp(strings.at[QUERY_ADDRESS], address, strlen(address)) != 0)
+        return false;
+    *out = (struct query){strings.at[QUERY_PROMPT], text_is(strings.at[QUERY_FROM_SUDO], "yes"),
+                          text_is(strings.at[QUERY_HAS_TERMINAL], "yes")};
+    return true;
+}
+
+int channel_accept(struct job *job, const struct channel *channel, struct query *query, pid_t *peer)
+{
+    int connection = accept4(channel->listener, NULL, NULL, SOCK_CLOEXEC);
+
+    if (connection < 0 ||
+        ((*peer = own_peer(connection)) && read_query(job, channel->address, connection, query)))
+        return connection;
+    close(connection);
+    return -1;
+}
+
+void channel_respond(struct job *job, int connection, struct response response)
+{
+    const char *text = response.kind == RESPONSE_ANSWER ? response.text : "";
+
+    bytes_write(connection, bytes_of(job_format(job, "%s%s\n", response_names[response.kind], text)));
+    close(connection);
+}
+
+bool channel_ask(struct job *job, const char *address, const struct query *query, struct response *out)
+{
+    const void *strings[] = {
+        [QUERY_ADDRESS] = address,
+        [QUERY_FROM_SUDO] = query->from_sudo ? "yes" : "no",
+        [QUERY_HAS_TERMINAL] = query->has_terminal ? "yes" : "no",
+        [QUERY_PROMPT] = query->prompt,
+    };
+    const struct sockaddr_un name = socket_name(address);
+    int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct bytes reply;
+    bool ok = connection >= 0 && connect(connection, (const struct sockaddr *)&name, sizeof(name)) == 0 &&
+              own_peer(connection) &&
+              bytes_write(connection, bytes_pack(job, &(struct list){strings, COUNT(strings), 0})) &&
+              shutdown(connection, SHUT_WR) == 0 && bytes_read(job, connection, MAX_FILE_BYTES, &reply) &&
+              text_ends(reply.data, "\n");
+
+    if (connection >= 0)
+        close(connection);
+    for (unsigned kind = 0; ok && kind < COUNT(response_names); kind++) {
+        const char *text = text_after(reply.data, response_names[kind]);
+
+        if (text) {
+            *out = (struct response){kind, text_trim(job, text)};
+            return !job->starved;
+        }
+    }
+    return FAIL(job, REASON_UNAVAILABLE,
+                "the `pam-k8s-oidc run` that started this command has ended, or is another user's");
+}

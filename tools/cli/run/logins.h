@@ -1,0 +1,30 @@
+/*
+ * Which prompt gets which part of which token. A login belongs to one ssh or sudo process, and is given one
+ * token, once: when that process starts again, the token was refused, and it gets no more.
+ */
+#ifndef TOOLS_CLI_RUN_LOGINS_H
+#define TOOLS_CLI_RUN_LOGINS_H
+
+#include "tools/cli/run/process.h"
+#include "tools/cli/run/prompt.h"
+#include "tools/cli/run/supply.h"
+
+struct logins {
+    struct job *job; /* of the whole run */
+    struct supply *supply;
+    struct list hosts; /* that may have a token; if empty, the first to ask joins it */
+    struct login *first;
+};
+
+enum ruling {
+    RULING_ANSWER,
+    RULING_NOT_OURS, /* a person may answer it; the job's failure says why the token may not */
+    RULING_FAILED,   /* the login cannot succeed; likewise */
+};
+
+enum ruling logins_answer(struct job *job, struct logins *logins, const struct process *asker,
+                          const struct prompt *prompt, const char **answer);
+
+void logins_forget(struct logins *logins);
+
+#endif

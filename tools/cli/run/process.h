@@ -1,0 +1,20 @@
+/* What /proc says about a process. */
+#ifndef TOOLS_CLI_RUN_PROCESS_H
+#define TOOLS_CLI_RUN_PROCESS_H
+
+#include <sys/types.h>
+
+#include "common/base/job.h"
+
+/* All but `id` is zero if /proc hides the process, as hidepid does with sudo. */
+struct process {
+    pid_t id, parent;
+    unsigned long long started; /* tells it from a later process with the same id */
+    bool is_ssh;
+};
+
+struct process process_find(struct job *job, pid_t id);
+
+bool process_is_alive(struct job *job, const struct process *process);
+
+#endif

@@ -1,0 +1,37 @@
+#include "tools/cli/run/prompt.h"
+
+#include <string.h>
+
+#include "common/base/text.h"
+#include "pam/browser.h"
+
+/* The host in "USER@HOST" followed by `ending`, or NULL. A user's name may have an "@" of its own. */
+static const char *host_before(struct job *job, const char *word, const char *ending)
+{
+    const char *at = strrchr(word, '@');
+
+    if (!at || !text_ends(at + 1, ending) || text_is(at + 1, ending))
+        return NULL;
+    return text_slice(job, at + 1, strlen(at + 1) - strlen(ending));
+}
+
+struct prompt prompt_read(struct job *job, const char *text, bool from_sudo)
+{
+    const char *space = strchr(text, ' '), *host;
+    const char *word = space ? text_slice(job, text, (size_t)(space - text)) : "";
+
+    if (from_sudo)
+        return (struct prompt){PROMPT_SUDO, NULL, text};
+    if (space && *word == '(' && (host = host_before(job, word, ")")))
+        return (struct prompt){PROMPT_INTERACTIVE, host, space + 1};
+    if (text_is(space, " password: ") && *word != '(' && (host = host_before(job, word, "'s")))
+        return (struct prompt){PROMPT_PASSWORD, host, text};
+    return (struct prompt){PROMPT_LOCAL, NULL, text};
+}
+
+bool prompt_may_start(const struct prompt *prompt)
+{
+    if (prompt->kind == PROMPT_INTERACTIVE)
+        return text_is(prompt->text, "Password: ") || text_is(prompt->text, BROWSER_PROMPT);
+    return prompt->kind != PROMPT_LOCAL;
+}

@@ -1,0 +1,28 @@
+/*
+ * Who shows a prompt, and for what. A server writes the text of a keyboard-interactive prompt, but ssh puts
+ * "(USER@HOST) " before it. So the host is read from the first word alone, which no server can change.
+ */
+#ifndef TOOLS_CLI_RUN_PROMPT_H
+#define TOOLS_CLI_RUN_PROMPT_H
+
+#include "common/base/job.h"
+
+enum prompt_kind {
+    PROMPT_LOCAL,       /* the client's own: a host key, a passphrase, a confirmation */
+    PROMPT_INTERACTIVE, /* a server's, by ssh's keyboard-interactive method */
+    PROMPT_PASSWORD,    /* ssh's password method */
+    PROMPT_SUDO,
+};
+
+struct prompt {
+    enum prompt_kind kind;
+    const char *host; /* for ssh's two methods; else NULL */
+    const char *text; /* without ssh's prefix */
+};
+
+struct prompt prompt_read(struct job *job, const char *text, bool from_sudo);
+
+/* Whether the module could start a login with it. Under sudo any text could: users and sudoers choose it. */
+bool prompt_may_start(const struct prompt *prompt);
+
+#endif

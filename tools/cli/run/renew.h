@@ -1,0 +1,16 @@
+/* kubectl's `oidc` auth-provider: an id-token in the kubeconfig, renewed with the refresh-token beside it. */
+#ifndef TOOLS_CLI_RUN_RENEW_H
+#define TOOLS_CLI_RUN_RENEW_H
+
+#include "common/kube/kubeconfig.h"
+
+/* Whether the context's user has an auth-provider, of any name. */
+bool renew_applies(const struct kube_context *context);
+
+/* Whether a token has more than ten seconds left, which is kubectl's rule. */
+bool renew_is_fresh(struct job *job, const char *token);
+
+/* The id-token if it is fresh. Otherwise a new one, which is saved in the kubeconfig first. */
+const char *renew_token(struct job *job, const struct kube_context *context);
+
+#endif
