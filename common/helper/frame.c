@@ -15,12 +15,12 @@ bool frame_encode(struct job *job, const struct frame *frame, struct bytes *out)
 {
     struct buffer buffer = {0};
 
-    for (unsigned char tag = 0; tag < FRAME_TAGS; tag++) {
+    for (int tag = 0; tag < FRAME_TAGS; tag++) {
         const struct bytes *field = &frame->field[tag];
         uint32_t size = htonl((uint32_t)field->size);
 
         if (field->data) {
-            buffer_add(job, &buffer, &tag, 1);
+            buffer_add(job, &buffer, &(char){(char)tag}, 1);
             buffer_add(job, &buffer, &size, sizeof(size));
             buffer_add(job, &buffer, field->data, field->size);
         }

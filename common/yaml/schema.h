@@ -36,7 +36,7 @@ enum field_flag {
 struct field {
     const char *key; /* NULL ends a table */
     enum field_type type;
-    size_t offset;
+    unsigned offset;
     unsigned flags;
     const char *fallback;       /* read as if the file said this; for FIELD_OBJECT, any text means {} */
     const char *const *choices; /* ended by NULL */
