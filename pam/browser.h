@@ -3,8 +3,6 @@
 
 #include "pam/attempt.h"
 
-#define BROWSER_PROMPT "Password or token (Enter to use a browser): "
-
 /* Shows a link, waits for the person to approve it, and puts the id_token in the attempt's question. */
 bool browser_sign_in(struct attempt *attempt, const struct config *config);
 

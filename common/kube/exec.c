@@ -7,7 +7,7 @@
 #include "common/base/text.h"
 #include "common/yaml/convert.h"
 
-/* The cluster's extension that is meant for the plugin, as a new reference; or NULL. */
+/* The cluster's extension that is meant for the plugin, or NULL. */
 static json_t *plugin_settings(struct job *job, const struct kube_cluster *cluster)
 {
     const struct node *extensions = tree_get(cluster->node, "extensions");
@@ -16,7 +16,7 @@ static json_t *plugin_settings(struct job *job, const struct kube_cluster *clust
         const struct node *extension = tree_get(entry->value, "extension");
 
         if (extension && text_is(tree_text(entry->value, "name"), "client.authentication.k8s.io/exec"))
-            return json_incref(tree_to_json(job, extension));
+            return tree_to_json(job, extension);
     }
     return NULL;
 }
@@ -24,11 +24,17 @@ static json_t *plugin_settings(struct job *job, const struct kube_cluster *clust
 static json_t *describe_cluster(struct job *job, const struct kube_cluster *cluster, const char *ca)
 {
     const char *ca_data = ca ? base64_encode(job, bytes_of(job_format(job, "%s\n", ca))) : NULL;
+    const char *const members[][2] = {{"server", cluster->server},
+                                      {"tls-server-name", cluster->server_name},
+                                      {"certificate-authority-data", ca_data},
+                                      {"proxy-url", cluster->proxy}};
+    json_t *out = json_keep(job, json_pack("{s:O*}", "config", plugin_settings(job, cluster)));
 
-    return json_keep(job,
-                     json_pack("{s:s*, s:s*, s:s*, s:s*, s:o*}", "server", cluster->server, "tls-server-name",
-                               cluster->server_name, "certificate-authority-data", ca_data, "proxy-url",
-                               cluster->proxy, "config", plugin_settings(job, cluster)));
+    /* Not json_pack()'s "s*", which leaves a member out when it cannot allocate it. */
+    for (size_t i = 0; i < COUNT(members); i++)
+        if (members[i][1] && json_object_set_new(out, members[i][0], json_string(members[i][1])) != 0)
+            job_starve(job);
+    return out;
 }
 
 static bool set_variable(struct job *job, struct list *environment, const char *name, const char *value)

@@ -1,8 +1,8 @@
 /*
  * Records of single-use tokens, under stateDir:
  *
- *   used/MINUTE/HASH.EXP  an empty file for each token; MINUTE is EXP / 60, and HASH the SHA-256 of
- * header.payload used/cleared          the latest EXP among the records that were removed
+ *   used/MINUTE/HASH.EXP  an empty file for each token: EXP / 60, the SHA-256 of header.payload, and EXP
+ *   used/cleared          the latest EXP among the records that were removed
  *
  * A login finds its record by name, and removes a few expired ones, so its cost does not grow with their
  * number. A token that expires no later than `cleared` counts as used: its record may be gone, and the clock

@@ -4,6 +4,8 @@
 
 #include "common/base/list.h"
 
+/* What the module asks, and so what `run` knows to answer. */
+#define BROWSER_PROMPT "Password or token (Enter to use a browser): "
 #define PART_PROMPT "Token part "
 
 /* Allocates nothing and reads no file, so a password passes through whatever else is broken. */

@@ -263,6 +263,7 @@ static const struct node *read_node(struct reader *reader, unsigned depth)
     if (!node || !check_tag(reader, tag) || !add_weight(reader, 1) || !check_depth(reader, depth + !scalar))
         return NULL;
     node->file = reader->file;
+    node->height = !scalar;
     node->line = (unsigned)event->start_mark.line + 1;
     if (!(scalar ? read_scalar(reader, node) : (map ? read_map : read_list)(reader, node, depth + 1)))
         return NULL;

@@ -12,7 +12,7 @@ enum {
 };
 
 static const struct command *const commands[] = {
-    &check_command, &explain_command, &refresh_command, &run_command, &split_command,
+    &check_command, &explain_command, &init_command, &refresh_command, &run_command, &split_command,
 };
 
 static const char *config_path, *helper_path;
@@ -70,10 +70,10 @@ static const char *read_options(struct job *job, const struct list *options, int
             *option->flag = true;
         else if (option->values)
             list_add(job, option->values, optarg);
-        else if (*option->value)
-            return job_format(job, "--%s is given twice", option->name);
-        else
+        else if (option->value && !*option->value)
             *option->value = optarg;
+        else
+            return job_format(job, "--%s is given twice", option->name);
     }
     return NULL;
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "common/base/text.h"
-#include "pam/browser.h"
+#include "common/token/answer.h"
 
 /* The host in "USER@HOST" followed by `ending`, or NULL. A user's name may have an "@" of its own. */
 static const char *host_before(struct job *job, const char *word, const char *ending)
