@@ -13,10 +13,13 @@ include common/local.am
 include pam/local.am
 include tools/fetch/local.am
 include tools/cli/local.am
+include tools/completion/local.am
+include tools/systemd/local.am
 include tests/unit/local.am
 include tests/fuzz/local.am
 include tests/bench/local.am
 include doc/local.am
+include debian/local.am
 
 # These are shipped whole, so that a new test, example or page needs no line here.
 EXTRA_DIST += tests examples doc README.md CHANGELOG.md .clang-format .clang-tidy .flake8

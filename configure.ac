@@ -44,6 +44,19 @@ AS_CASE([$pamdir], [/* | '$'*], [], [AC_MSG_ERROR([not found; give an absolute p
 AC_MSG_RESULT([$pamdir])
 AC_SUBST([pamdir])
 
+AC_ARG_WITH([systemdunitdir],
+  [AS_HELP_STRING([--with-systemdunitdir=DIR], [where to install the refresh timer @<:@PREFIX/lib/systemd/system@:>@])],
+  [systemdunitdir=$withval], [systemdunitdir='${prefix}/lib/systemd/system'])
+AS_CASE([$systemdunitdir], [/* | '$'* | no], [], [AC_MSG_ERROR([give --with-systemdunitdir an absolute path])])
+AC_SUBST([systemdunitdir])
+AM_CONDITIONAL([HAVE_SYSTEMD_UNITS], [test "$systemdunitdir" != no])
+
+dnl A release has the man pages ready-made. A checkout has them only with lowdown.
+AC_ARG_VAR([LOWDOWN], [the Markdown converter that makes the man pages, or "no"])
+AC_CHECK_PROG([LOWDOWN], [lowdown], [lowdown], [no])
+AM_CONDITIONAL([HAVE_LOWDOWN], [test "$LOWDOWN" != no])
+AM_CONDITIONAL([HAVE_MAN_PAGES], [test "$LOWDOWN" != no || test -e "$srcdir/doc/pam_k8s_oidc.8"])
+
 dnl TRY_FLAGS(VARIABLE, FLAG...) appends each flag with which a program builds without a warning.
 AC_DEFUN([TRY_FLAGS], [
   for flag in $2; do
