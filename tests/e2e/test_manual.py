@@ -1,0 +1,160 @@
+"""The manual, the man pages and the completion keep up with the product."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from support import product, source
+from support.system import CHECKOUT, PATH, need_program, run
+
+SHARE = product.PREFIX / "share"
+BASH_COMPLETION = Path("/usr/share/bash-completion/bash_completion")
+
+
+def read(name):
+    return (CHECKOUT / name).read_text()
+
+
+def found(pattern, text):
+    """Every match, and at least one, so that a pattern that has gone stale fails."""
+    matches = re.findall(pattern, text, re.M)
+    assert matches, f"nothing matches {pattern}"
+    return matches
+
+
+def sections(name):
+    return {part.partition("\n")[0]: part for part in read(name).split("\n## ")}
+
+
+def c_text(*directories):
+    """The C sources with their string literals joined, as the compiler does."""
+    text = "".join(path.read_text() for name in directories for path in (CHECKOUT / name).rglob("*.[ch]"))
+    return re.sub(r'"\s+"', "", text)
+
+
+@pytest.fixture(scope="module")
+def options():
+    """Subcommand -> its options, by --help."""
+    def help_of(*words):
+        return run(*product.launcher(), product.COMMAND, *words, "--help").stdout
+
+    return {name: set(found(r"^  (--[a-z-]+)", help_of(name))) for name in found(r"^  ([a-z]+) ", help_of())}
+
+
+def test_the_command_page_has_exactly_the_real_options(options):
+    page = sections("doc/command.md")
+    common = set(found(r"^- `(--[a-z-]+)", page["Common options"]))
+    assert {title for title in page if title.islower()} == set(options)
+    assert common <= set().union(*options.values())
+    for name, real in options.items():
+        assert set(re.findall(r"^- `(--[a-z-]+)", page[name], re.M)) == real - common, name
+
+
+def test_the_command_page_has_every_member_of_the_json(host, issuer):
+    host.trust(issuer.offline_source(host))
+    allowed, refused = host.decision(issuer.token()), host.decision(issuer.token(aud="other"))
+    members = {name for part in (allowed, refused, *allowed["steps"], *refused["steps"]) for name in part}
+    assert members == set(found(r"`(\w+)`", sections("doc/command.md")["explain"].split("- `--json`")[1])) - {
+        "true", "false"}
+
+
+def test_the_config_page_has_every_key():
+    keys = set(found(r'^    \{"(\w+)", FIELD_', read("common/config/shapes.c")))
+    assert keys - set(found(r"`(\w+)[`:]", read("doc/config.md"))) == set()
+
+
+def test_the_module_page_has_every_argument_result_and_variable():
+    page = sections("doc/module.md")
+    assert set(found(r'\(argument, "(\w+)', c_text("pam"))) == set(found(r"^- `(\w+)", page["Arguments"]))
+    returned = found(r"return [^;]*;", "".join(read(f"pam/{name}.c") for name in ("attempt", "grant")))
+    assert set(found(r"\bPAM_[A-Z_]+", "".join(returned))) - {"PAM_USER"} == set(
+        found(r"PAM_[A-Z_]+", page["Result codes"]))
+    variables = {*found(r'"(K8S_OIDC_\w+)"', c_text("pam")), *found(r'variable\("(\w+)"', c_text("common"))}
+    assert variables - set(found(r"`(\w+)`", page["Environment"])) == set()
+
+
+@pytest.mark.parametrize("number, takes_password", [(0, False), (1, True)])
+def test_the_stacks_on_the_module_page_work(sandbox, host, issuer, number, takes_password):
+    stack = found(r"```text\n(auth \[[^`]*)```", read("doc/module.md"))[number]
+    host.trust(issuer.offline_source(host), account="reader")
+    host.stack(stack.replace("pam_k8s_oidc.so", host.module()))
+    sandbox.add_user("reader", password="secret")
+
+    def admits(answer):
+        return host.login(answer, user="reader", sandbox=sandbox).code == "PAM_SUCCESS"
+
+    assert [admits(issuer.token()), admits(issuer.token(exp=1))] == [True, False]
+    assert [admits("secret"), admits("wrong")] == [takes_password, False]
+
+
+def test_troubleshooting_has_a_whole_row_for_every_reason():
+    rows = found(r"^\| `([a-z-]+)` \|(?: [^|]+ \|){3}$", sections("doc/troubleshooting.md")["By reason code"])
+    assert set(rows) == set(found(r'\] = "([a-z-]+)"', read("common/base/reason.c")))
+
+
+def test_troubleshooting_quotes_real_messages():
+    symptoms = found(r"^\| `[a-z-]+` \| ([^|]+) \|", sections("doc/troubleshooting.md")["By reason code"])
+    symptoms += found(r'^\| `run` says ("[^"\d]+")', read("doc/troubleshooting.md"))
+    code = c_text("common", "pam", "tools")
+    assert [quote for quote in found(r'"([^"]+)"', " ".join(symptoms)) if quote not in code] == []
+
+
+@pytest.mark.parametrize("page, markdown", zip(source.MAN_PAGES, ["command", "config", "module"]))
+def test_a_man_page_says_what_its_source_says_within_80_columns(page, markdown):
+    path = SHARE / "man" / page
+    if not path.exists():
+        pytest.skip("needs a build with lowdown (Debian package lowdown)")
+    shown = run(need_program("man", "man-db"), "--warnings", "--local-file", path,
+                env={"PATH": PATH, "LC_ALL": "C.UTF-8", "MANWIDTH": "80"})
+    assert shown.stderr == ""
+    assert f"NAME\n       {path.stem} - " in shown.stdout
+    assert [line for line in shown.stdout.splitlines() if len(line) > 80 or re.search(r"\*\*|\]\(|`", line)] == []
+
+    body = re.sub(r"^#.*|^```.*|\]\([^)]*\)", "", read(f"doc/{markdown}.md"), flags=re.M)
+    assert set(found(r"\w+", body)) - set(found(r"\w+", shown.stdout)) == set()
+
+
+def complete(line, directory="/"):
+    """What bash offers for this line, having found the completion where it was installed."""
+    if not BASH_COMPLETION.exists():
+        pytest.skip("needs the Debian package bash-completion")
+    words = re.findall(r"=|[^ =]+|(?<=[ ])$", line)
+    script = f"""
+        . {BASH_COMPLETION}
+        __load_completion pam-k8s-oidc
+        complete -W 'first second' other
+        COMP_LINE={shlex.quote(line)} COMP_POINT={len(line)}
+        COMP_WORDS=({shlex.join(words)}) COMP_CWORD={len(words) - 1}
+        [[ $(complete -p pam-k8s-oidc) =~ -F\\ ([^ ]+) ]] && "${{BASH_REMATCH[1]}}"
+        printf '%s\\n' "${{COMPREPLY[@]}}"
+    """
+    env = {"PATH": f"{product.COMMAND.parent}:{PATH}", "XDG_DATA_DIRS": SHARE}
+    return set(run(*product.launcher(env), "bash", "-c", script, cwd=directory).stdout.split())
+
+
+def test_completion_offers_every_subcommand_and_option(options):
+    assert complete("pam-k8s-oidc ") == {*options, "--help", "--version"}
+    for name, real in options.items():
+        assert complete(f"pam-k8s-oidc {name} --") == real
+
+
+@pytest.mark.parametrize("words, offers", [
+    ("ex", {"explain"}),
+    ("check --on", {"--online"}),
+    ("check --online --c", {"--config"}),
+    ("check --config s", {"site.yaml"}),
+    ("check --config=s", {"site.yaml"}),
+    ("explain --user roo", {"root"}),
+    ("explain --service othe", {"other"}),
+    ("init --from s", {"site.yaml"}),
+    ("init --issuer ", set()),
+    ("run --token-file s", {"site.yaml"}),
+    ("run --token-file site.yaml -- pam-k8s-oi", {"pam-k8s-oidc"}),
+    ("run --token-file site.yaml -- other s", {"second"}),
+    ("nonsense --", set()),
+])
+def test_completion(tmp_path, words, offers):
+    (tmp_path / "site.yaml").touch()
+    assert complete(f"pam-k8s-oidc {words}", tmp_path) == offers

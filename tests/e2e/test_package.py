@@ -1,0 +1,225 @@
+"""The Debian package: built from a copy of the source, then installed, enabled and removed in a throw-away root."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from support import source
+from support.host import to_yaml
+from support.https import Reply
+from support.issuer import JWKS
+from support.root import Root
+from support.system import CHECKOUT, need_program, run
+
+NAME = "libpam-k8s-oidc"
+FETCH_USER = "_pam-k8s-oidc"
+CONFIG = "/etc/security/k8s_oidc.yaml"
+CACHE, STATE = "/var/cache/pam-k8s-oidc", "/var/lib/pam-k8s-oidc"
+COMMON_AUTH = "/etc/pam.d/common-auth"
+SERVICE, TIMER = (f"/lib/systemd/system/pam-k8s-oidc-refresh.{kind}" for kind in ("service", "timer"))
+TIMER_LINK = "/etc/systemd/system/timers.target.wants/pam-k8s-oidc-refresh.timer"
+ACCOUNT, PASSWORD = "packaged", "correct horse"
+
+
+@pytest.fixture(scope="module")
+def built(new_dir):
+    """The directory that holds the source package and the binary one."""
+    need_program("dpkg-buildpackage", "dpkg-dev")
+    if (missing := run("dpkg-checkbuilddeps", "-Pnocheck", cwd=CHECKOUT, check=False)).returncode != 0:
+        pytest.skip(missing.stderr.strip())
+    tree = source.copy(new_dir("package") / NAME)
+    source.build(tree, "dpkg-buildpackage", "--no-sign", f"--jobs={source.JOBS}", "-Pnocheck",
+                 env={"DEB_BUILD_OPTIONS": "nocheck noautodbgsym"})  # distcheck runs the unit tests.
+    return tree.parent
+
+
+class Machine(Root):
+    """A Debian machine with its stock PAM stacks, an account with a password, and the package at hand."""
+
+    def __init__(self, directory, deb):
+        super().__init__(directory)
+        self.deb = deb
+
+    def prepare(self):
+        self.run("rm", "-f", CONFIG, "/var/lib/man-db/auto-update")  # Indexing every man page is slow.
+        self.dpkg("--purge", NAME)
+        self.pam_auth_update("--force")
+        self.add_user(ACCOUNT, password=PASSWORD)
+        self.stock = self.stacks()
+
+    def dpkg(self, *arguments):
+        return self.run("dpkg", "--path-include=*", *arguments, env={"DEBIAN_FRONTEND": "noninteractive"}, timeout=300)
+
+    def install(self):
+        self.dpkg("--install", self.deb)
+
+    def pam_auth_update(self, *arguments):
+        self.run("pam-auth-update", *arguments, env={"DEBIAN_FRONTEND": "noninteractive"})
+
+    def stacks(self):
+        return self.shell("cd /etc/pam.d; cat common-auth common-account common-password common-session").stdout
+
+    def trust(self, issuer, **changes):
+        self.write(CONFIG, to_yaml({
+            "version": 1, "timeout": "20s", "issuers": [issuer.source(**changes)],
+            "bindings": [{"from": "corp", "everyone": True, "roles": ["user"]}],
+            "roles": {"user": {"services": ["su", "sshd"], "accounts": [ACCOUNT], "unixGroups": ["adm"]}}}))
+
+    def su(self, answer):
+        """What `id` prints after su by a user without rights, or None if su refuses."""
+        done = self.run("su", "-c", "id", ACCOUNT, user="nobody", input=f"{answer}\n", check=False)
+        return done.stdout if done.returncode == 0 else None
+
+    def reasons(self):
+        return [line["reason"] for line in self.decisions(clear=True)]
+
+    def expect_password_login(self):
+        assert f"({ACCOUNT})" in (self.su(PASSWORD) or ""), self.syslog()
+
+
+@pytest.fixture
+def machine(new_dir, built):
+    made = Machine(new_dir("root"), next(built.glob(f"{NAME}_*.deb")))
+    try:
+        made.prepare()
+        made.install()
+        yield made
+    finally:
+        made.stop()
+
+
+def watch_owners(issuer):
+    """Returns a list that gets the uid of each process that asks the issuer for its keys."""
+    owners = []
+
+    def serve(request):
+        ends = [f":{port:04X}" for port in (request.client_address[1], issuer.server.port)]
+        for row in map(str.split, Path("/proc/net/tcp").read_text().splitlines()):
+            if [row[1][-5:], row[2][-5:]] == ends:
+                owners.append(int(row[7]))
+        return issuer.jwks
+
+    issuer.server.routes[JWKS] = serve
+    return owners
+
+
+def test_lintian_has_no_error_or_warning(built):
+    done = source.build(built, need_program("lintian"), "--allow-root", "--fail-on", "error,warning",
+                        *built.glob("*.changes"), check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_version_is_the_projects(built):
+    version = re.search(r"AC_INIT\(\[.*?\], \[(.*?)\]", (CHECKOUT / "configure.ac").read_text())[1]
+    assert [deb.name.split("_")[:2] for deb in built.glob("*.deb")] == [[NAME, version]]
+
+
+def test_installing_changes_no_login(machine, issuer):
+    assert machine.stacks() == machine.stock
+    assert not machine.exists(CONFIG)
+    machine.expect_password_login()
+    machine.trust(issuer)
+    assert machine.su(issuer.token()) is None
+    assert machine.reasons() == []
+
+
+def test_what_is_installed(machine):
+    assert machine.run("stat", "-c", "%U:%G %a %F", CACHE, STATE).stdout == "root:root 755 directory\n" * 2
+    files = machine.dpkg("--listfiles", NAME).stdout.splitlines()
+    assert machine.run("find", *files, "-maxdepth", "0", "-type", "f", "(", "-perm", "/6022", "-o", "!", "-user",
+                       "root", ")").stdout == ""
+    assert not [path for path in files if path.startswith("/etc")]
+    assert {f"/usr/share/man/{page}.gz" for page in source.MAN_PAGES} <= set(files)
+    assert "/usr/share/bash-completion/completions/pam-k8s-oidc" in files
+
+    _, _, uid, _, _, home, shell = machine.run("getent", "passwd", FETCH_USER).stdout.strip().split(":")
+    assert (0 < int(uid) < 1000, home, shell) == (True, "/nonexistent", "/usr/sbin/nologin")
+
+    example = machine.run("pam-k8s-oidc", "check", "--config", f"/usr/share/doc/{NAME}/examples/k8s_oidc.yaml",
+                          check=False)
+    assert " by sshd " in example.stdout, example.stderr
+
+
+def test_enable_log_in_upgrade_remove_and_purge(machine, issuer):
+    machine.pam_auth_update("--enable", "k8s-oidc")
+    assert re.search(r"^auth.*", machine.read(COMMON_AUTH), re.M)[0].split()[-1] == "pam_k8s_oidc.so"
+    machine.expect_password_login()
+    assert machine.su("wrong") is None
+    assert (machine.su(issuer.token()), machine.reasons()) == (None, ["config"])
+
+    owners = watch_owners(issuer)
+    machine.trust(issuer, singleUse=True)
+    assert "(adm)" in machine.su(token := issuer.token())
+    assert owners == [machine.user(FETCH_USER).uid]
+    assert (machine.su(token), machine.reasons()) == (None, ["ok", "replayed"])
+    assert "(adm)" not in machine.su(PASSWORD)
+
+    machine.install()
+    assert machine.su(issuer.token(jti="after an upgrade")) and machine.reasons() == ["ok"]
+    machine.expect_password_login()
+
+    assert "still name" not in machine.dpkg("--remove", NAME).stderr
+    assert machine.stacks() == machine.stock
+    assert machine.exists(f"{STATE}/used")
+    machine.expect_password_login()
+
+    machine.dpkg("--purge", NAME)
+    assert machine.stacks() == machine.stock
+    assert machine.run("find", CACHE, STATE, TIMER_LINK, check=False).stdout == ""
+    assert machine.exists(CONFIG)
+    machine.expect_password_login()
+
+    machine.install()
+    assert machine.stacks() == machine.stock
+
+
+def test_ssh_with_the_profile_takes_tokens_passwords_and_keys(machine, issuer):
+    machine.trust(issuer)
+    machine.pam_auth_update("--enable", "k8s-oidc")
+    sshd = machine.sshd("KbdInteractiveAuthentication yes")
+    machine.shell("mkdir .ssh; ssh-keygen -q -t ed25519 -N '' -f key; cp key.pub .ssh/authorized_keys", user=ACCOUNT)
+    machine.write("/run/token", issuer.token_of_size(4000))
+    machine.write("/usr/local/bin/askpass", f"#!/bin/sh\necho {PASSWORD}\n", mode=0o755)
+    ssh = ["ssh", "-F", "none", *sshd.options, f"{ACCOUNT}@127.0.0.1"]
+
+    assert "(adm)" in machine.run("pam-k8s-oidc", "run", "--token-file", "/run/token", "--", *ssh, "id").stdout
+    by_password = machine.run(*ssh, "id", env={"SSH_ASKPASS": "askpass", "SSH_ASKPASS_REQUIRE": "force"})
+    by_key = machine.run(*ssh, "-oBatchMode=yes", "-i", "key", "id", user=ACCOUNT)
+    assert by_password.stdout == by_key.stdout == machine.run("id", ACCOUNT).stdout
+    assert machine.reasons() == ["ok"]
+
+    machine.pam_auth_update("--disable", "k8s-oidc")
+    assert machine.stacks() == machine.stock
+
+
+def test_passwords_outlive_removal_from_a_stack_edited_by_hand(machine):
+    machine.pam_auth_update("--enable", "k8s-oidc")
+    machine.run("sed", "-i", "/pam_k8s_oidc/i auth optional pam_echo.so", COMMON_AUTH)
+    assert f"being removed:\n{COMMON_AUTH}\n" in machine.dpkg("--purge", NAME).stderr
+    machine.expect_password_login()
+    assert machine.su("wrong") is None
+
+
+def test_refresh_timer(machine, issuer):
+    analyze = need_program("systemd-analyze", "systemd")
+    verified = machine.run(analyze, "verify", SERVICE, TIMER)
+    assert "pam-k8s-oidc" not in verified.stdout + verified.stderr
+    assert machine.exists(TIMER_LINK)
+
+    unit = dict(re.findall(r"^(\w+)=(.*)", machine.read(SERVICE), re.M))
+    condition = [analyze, "condition", f"ConditionPathExists={unit['ConditionPathExists']}"]
+    assert "Conditions failed" in machine.run(*condition, check=False).stderr
+    machine.trust(issuer)
+    machine.run(*condition)
+
+    # The unit's command, with no more privilege than systemd would leave it, fills the cache that logins read.
+    owners = watch_owners(issuer)
+    capabilities = unit["CapabilityBoundingSet"].lower().replace("cap_", "+").split()
+    machine.run("setpriv", "--no-new-privs", f"--bounding-set=-all,{','.join(capabilities)}",
+                *shlex.split(unit["ExecStart"]))
+    assert owners == [machine.user(FETCH_USER).uid]
+    issuer.server.routes[JWKS] = Reply(status=503)
+    machine.pam_auth_update("--enable", "k8s-oidc")
+    assert machine.su(issuer.token()) and issuer.fetches() == 1
