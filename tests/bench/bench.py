@@ -81,11 +81,19 @@ class Bench:
         goal = f"{target:6.2f} {'met' if ours / theirs <= target else 'MISSED'}" if target else ""
         print(f"{title:58}{ours:8.2f}{theirs:10.2f}{ours / theirs:7.2f}{peak:9.1f} {goal}", flush=True)
 
+    def bare(self, token, way=""):
+        keys = self.new_host().write("keys.json", json.dumps(self.issuer.jwks))
+        return self.other_module(f"{self.build}/.libs/bench_bare.so {keys} {way}", token)
+
     def cached_keys(self):
-        token, host = self.issuer.token(groups=["team-0"]), self.with_bindings(10)
-        keys = host.write("keys.json", json.dumps(self.issuer.jwks))
-        self.compare("Cached keys, RS256, 10 bindings / the bare module", self.login(host, token),
-                     self.other_module(f"{self.build}/.libs/bench_bare.so {keys}", token), 1.2)
+        token = self.issuer.token(groups=["team-0"])
+        self.compare("Cached keys, RS256, 10 bindings / the bare module", self.login(self.with_bindings(10), token),
+                     self.bare(token), 1.2)
+
+    def openssl_start(self):
+        token = self.issuer.token()
+        for way in ("private", "lean"):
+            self.compare(f"The bare module with a {way} OpenSSL / without", self.bare(token, way), self.bare(token))
 
     def token_review(self):
         with contextlib.ExitStack() as stack:
@@ -142,7 +150,7 @@ def main():
         print(f"Medians of {bench.rounds} rounds.\n{'Login / baseline':58}{'ms':>8}{'baseline':>10}{'ratio':>7}"
               f"{'peak MiB':>9} target")
         for part in (bench.cached_keys, bench.token_review, bench.many_bindings, bench.password,
-                     bench.unused_features, bench.used_tokens):
+                     bench.unused_features, bench.used_tokens, bench.openssl_start):
             try:
                 part()
             except pytest.skip.Exception as why:
