@@ -1,0 +1,209 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "common/base/accounts.h"
+#include "common/base/clock.h"
+#include "common/base/digest.h"
+#include "tests/unit/unit.h"
+
+static char released[4];
+
+static void release(void *letter)
+{
+    released[strlen(released)] = *(char *)letter;
+}
+
+TEST(job_releases_newest_first_and_at_once_when_starved)
+{
+    static char letters[] = "abc";
+    struct job inner;
+
+    job_start(&inner);
+    assert_true(job_defer(&inner, release, letters) && job_defer(&inner, release, letters + 1));
+    job_starve(&inner);
+    assert_false(job_defer(&inner, release, letters + 2));
+    assert_string_equal(released, "c");
+    job_finish(&inner);
+    assert_string_equal(released, "cba");
+}
+
+TEST(job_stays_starved_whatever_happens_next)
+{
+    assert_null(job_alloc(job, SIZE_MAX));
+    assert_null(job_alloc(job, 1));
+    assert_string_equal(job_format(job, "text"), "");
+    job_fail(job, REASON_EXPIRED, "expired");
+    assert_int_equal(job_outcome(job, false), REASON_UNAVAILABLE);
+    assert_int_equal(job_outcome(job, true), REASON_UNAVAILABLE);
+    assert_string_equal(job_message(job), "out of memory");
+}
+
+TEST(job_message_has_every_part_of_the_latest_failure)
+{
+    assert_int_equal(job_outcome(job, false), REASON_UNAVAILABLE);
+    job_fail(job, REASON_CLAIM, "rule %d", 1);
+    job_compare(job, "a", "b");
+    job_advise(job, "do %s", "this");
+    job_prefix(job, "here");
+    assert_string_equal(job_message(job), "here: rule 1 (expected a, got b); do this");
+    job->local_fault = true;
+    job_fail(job, REASON_GROUPS, "later");
+    assert_string_equal(job_message(job), "later");
+    assert_false(job->local_fault);
+    assert_int_equal(job_outcome(job, false), REASON_GROUPS);
+}
+
+TEST(job_traces_in_order_and_only_when_asked)
+{
+    TRACE(job, "unseen", "0");
+    assert_null(job->trace);
+    job->tracing = true;
+    TRACE(job, "first", "1");
+    TRACE(job, "second", "2");
+    MUST(job->trace && job->trace->next);
+    assert_string_equal(job->trace->step, "first");
+    assert_string_equal(job->trace->next->detail, "2");
+    assert_null(job->trace->next->next);
+}
+
+TEST(reasons_have_their_published_names)
+{
+    struct list names = {0};
+
+    for (enum reason reason = 0; reason <= REASON_OK; reason++)
+        list_add(job, &names, reason_name(reason));
+    assert_list(&names,
+                "unavailable|config|not-a-token|truncated|too-large|malformed|unknown-issuer|audience|"
+                "algorithm|signature|expired|not-yet-valid|lifetime|claim|username|groups|"
+                "rejected-by-cluster|no-role|replayed|ok");
+}
+
+TEST(list_grows_sorts_and_finds_exactly)
+{
+    struct list list = {0};
+
+    list_sort(&list);
+    assert_list(&list, "");
+    MUST(list_extend(job, &list, STRINGS("b", "a", "", "B", "ab")));
+    list_sort(&list);
+    assert_list(&list, "|B|a|ab|b");
+    assert_true(list_has(&list, "ab"));
+    assert_false(list_has(&list, "A"));
+    assert_string_equal(list_shared(STRINGS("x", "b"), &list), "b");
+    assert_null(list_shared(STRINGS("x"), &list));
+}
+
+TEST(list_show_cuts_a_long_list)
+{
+    struct list list = {0};
+
+    assert_string_equal(list_show(job, &list), "[]");
+    assert_string_equal(list_show(job, STRINGS("a")), "\"a\"");
+    assert_string_equal(list_show(job, STRINGS("a", "b")), "[\"a\", \"b\"]");
+    MUST(text_split(job, repeat(job, "x ", 20), " ", &list));
+    assert_true(text_ends(list_show(job, &list), "\"x\" and 8 more]"));
+}
+
+TEST(map_adds_and_replaces)
+{
+    struct map *map = map_new(job);
+
+    for (int i = 0; i < 1000; i++)
+        MUST(map_put(job, map, job_format(job, "%d", i % 600), job_format(job, "%d", i)));
+    assert_string_equal(map_get(map, "399"), "999");
+    assert_string_equal(map_get(map, "400"), "400");
+    assert_null(map_get(map, "600"));
+}
+
+TEST(base64_takes_both_alphabets_and_nothing_else)
+{
+    static const char *const good[][2] = {
+        {"", ""},
+        {"YQ", "a"},
+        {"YQ==", "a"},
+        {"YWI=", "ab"},
+        {" YW\r\nJj\t", "abc"},
+        {"+/8=", "\xfb\xff"},
+        {"-_8", "\xfb\xff"},
+    };
+    static const char *const bad[] = {"Y", "YWJjZ", "YQ==YQ==", "YW*j", "YW\vJj", "YW\xc3\xa9"};
+    struct bytes out;
+
+    for (size_t i = 0; i < COUNT(good); i++)
+        CHECK(base64_decode(job, good[i][0], strlen(good[i][0]), &out) && text_is(out.data, good[i][1]) &&
+                  out.size == strlen(good[i][1]),
+              good[i][0]);
+    for (size_t i = 0; i < COUNT(bad); i++)
+        CHECK(!base64_decode(job, bad[i], strlen(bad[i]), &out), bad[i]);
+    assert_string_equal(base64_encode(job, bytes_of("\xfb\xff")), "+/8=");
+    assert_string_equal(base64url_encode(job, bytes_of("\xfb\xff")), "-_8");
+}
+
+TEST(bytes_pack_keeps_empty_strings)
+{
+    const struct bytes packed = bytes_pack(job, STRINGS("a", "", "bc"));
+    struct list again = {0};
+
+    assert_int_equal(packed.size, 6);
+    assert_memory_equal(packed.data, "a\0\0bc", 6);
+    MUST(bytes_unpack(job, packed, &again));
+    assert_list(&again, "a||bc");
+}
+
+TEST(bytes_read_stops_past_its_limit)
+{
+    const char *text = repeat(job, "0123456789", 1000);
+    int fd = open(write_file(job, "file", text), O_RDONLY);
+    struct bytes out;
+
+    MUST(bytes_read(job, fd, 10000, &out));
+    assert_string_equal(out.data, text);
+    lseek(fd, 0, SEEK_SET);
+    assert_false(bytes_read(job, fd, 9999, &out));
+    assert_int_equal(errno, EFBIG);
+    assert_false(bytes_write(fd, out));
+    assert_int_equal(errno, EBADF);
+    close(fd);
+}
+
+TEST(clock_reads_and_writes_rfc_3339)
+{
+    static const char *const good[] = {"2001-09-09T01:46:40Z", "2001-09-09T01:46:40.999999999Z",
+                                       "2001-09-09T03:16:40+01:30", "2001-09-08T20:46:40-05:00"};
+    static const char *const bad[] = {
+        "",          "2001-09-09", "2001-09-09T01:46:40", "2001-09-09T01:46:40Z ", "2001-13-09T01:46:40Z",
+        "1000000000"};
+    int64_t seconds;
+
+    for (size_t i = 0; i < COUNT(good); i++)
+        CHECK(clock_parse(good[i], &seconds) && seconds == 1000000000, good[i]);
+    for (size_t i = 0; i < COUNT(bad); i++)
+        CHECK(!clock_parse(bad[i], &seconds), bad[i]);
+    assert_string_equal(clock_format(job, 1000000000), good[0]);
+    assert_string_equal(clock_format(job, INT64_MAX), "9223372036854775807");
+}
+
+/* The examples of FIPS 180 and RFC 4231. */
+TEST(digests_give_the_published_values)
+{
+    struct bytes mac;
+
+    assert_string_equal(sha256_hex(job, bytes_of("abc")),
+                        "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+    MUST(hmac_sha256(job, bytes_of("Jefe"), bytes_of("what do ya want for nothing?"), &mac));
+    assert_string_equal(base64_encode(job, mac), "W9zBRr9gdU5qBCQmCJV1x1oAPwidJzmDnexYuWTsOEM=");
+}
+
+TEST(accounts_find_root_and_nothing_made_up)
+{
+    struct passwd entry;
+    gid_t gid = 1;
+
+    assert_false(account_find(job, "no-such-account", &entry));
+    assert_false(account_find_group(job, "no-such-group", &gid));
+    assert_true(account_find(job, "root", &entry) && entry.pw_uid == 0);
+    assert_true(account_find_group(job, "root", &gid) && gid == 0);
+    assert_true(account_in_group(job, &entry, 0));
+    assert_false(account_in_group(job, &entry, 54321));
+}

@@ -1,0 +1,221 @@
+#include "common/policy/refusal.h"
+#include "tests/unit/unit.h"
+
+static const char sources_and_roles[] =
+    "issuers:\n"
+    "- {name: corp, issuerUrl: 'https://a', clientId: a, usernamePrefix: '-', groupsClaim: groups}\n"
+    "- {name: other, issuerUrl: 'https://b', clientId: a}\n"
+    "clusters:\n"
+    "- name: prod\n"
+    "  issuerUrl: https://c\n"
+    "  audiences: [a]\n"
+    "  serviceAccountRoles: {'*:ci': [deploy], 'ops:ci': [ops], 'sandbox:ci': []}\n"
+    "  defaultRoles: [guest]\n"
+    "roles:\n"
+    "  guest: {services: ['*'], accounts: [guest]}\n"
+    "  deploy: {services: [sshd], accounts: [deploy, '*'], unixGroups: [www]}\n"
+    "  ops: {services: [sshd, sudo], accounts: [ops, deploy], unixGroups: [adm, www]}\n"
+    "  own: {services: [sshd], ownAccount: true}\n";
+
+static const struct login as_deploy = {"deploy", "sshd", "it is shared"};
+
+static const struct config *with_bindings(struct job *job, const char *bindings)
+{
+    return config_of(job, job_format(job, "bindings: [%s]\n%s", bindings, sources_and_roles));
+}
+
+static struct identity ann(struct job *job, const struct config *config)
+{
+    struct identity identity;
+
+    MUST(identity_of_person(job, config_source(config, "corp"),
+                            object(job, "{'sub':'ann','groups':['c:sre','dev'],'ref':'main'}"), &identity));
+    return identity;
+}
+
+static struct holding held_by_ann(struct job *job, const struct config *config, const struct login *login)
+{
+    const struct identity identity = ann(job, config);
+    struct holding holding;
+
+    MUST(roles_collect(job, config, &identity, login, &holding));
+    return holding;
+}
+
+TEST(roles_binding_needs_all_its_conditions)
+{
+    static const struct {
+        const char *binding;
+        bool holds;
+    } rows[] = {
+        {"from: corp, everyone: true", true},
+        {"from: other, everyone: true", false},
+        {"from: corp, users: [bob, ann]", true},
+        {"from: corp, users: [Ann, '*', dev]", false},
+        {"from: corp, groups: [dev]", true},
+        {"from: corp, groups: [sre, '*', ann]", false},
+        {"from: corp, users: [bob], groups: [dev]", true},
+        {"from: corp, users: []", false},
+        {"from: corp, groups: , claims: {ref: main}", false},
+        {"from: corp, claims: {ref: main}", true},
+        {"from: corp, claims: {ref: main, sub: bob}", false},
+        {"from: corp, users: [ann], claims: {ref: v1}", false},
+        {"from: corp, everyone: true, claims: {ref: v1}", false},
+    };
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        const struct config *config =
+            with_bindings(job, job_format(job, "{roles: [deploy], %s}", rows[i].binding));
+
+        CHECK(held_by_ann(job, config, &as_deploy).opens == rows[i].holds, rows[i].binding);
+    }
+}
+
+TEST(roles_one_role_must_list_both_service_and_account)
+{
+    static const struct {
+        struct login login;
+        const char *unix_groups; /* NULL if it is refused */
+    } rows[] = {
+        {{"deploy", "sshd", "no"}, "www|adm"},
+        {{"deploy", "sudo", "no"}, "adm|www"},
+        {{"guest", "login", "no"}, ""},
+        {{"ann", "sshd", NULL}, ""},
+        {{"ann", "sudo", NULL}},
+        {{"ann", "sshd", "no"}},
+        {{"ops", "login", "no"}},
+        {{"ops", "*", "no"}},
+        {{"Ops", "sshd", "no"}},
+    };
+    const struct config *config =
+        with_bindings(job, "{from: corp, users: [ann], roles: [guest, deploy]},"
+                           "{from: corp, groups: [dev], roles: [deploy, ops, own]}");
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        const struct holding holding = held_by_ann(job, config, &rows[i].login);
+
+        assert_list(&holding.names, "guest|deploy|ops|own");
+        CHECK(holding.opens == (rows[i].unix_groups != NULL), rows[i].login.account);
+        assert_list(&holding.unix_groups, rows[i].unix_groups ? rows[i].unix_groups : "");
+    }
+}
+
+TEST(roles_of_a_service_account_are_exact_then_wildcard_then_default)
+{
+    static const char *const rows[][3] = {
+        {"ops", "ci", "ops|own"},
+        {"dev", "ci", "deploy|own"},
+        {"sandbox", "ci", "own"},
+        {"ops", "ci2", "guest|own"},
+    };
+    const struct config *config = with_bindings(job, "{from: prod, everyone: true, roles: [own]}");
+    struct holding holding;
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        const struct identity identity = {config_source(config, "prod"), .username = "u",
+                                          .namespace = rows[i][0], .name = rows[i][1]};
+
+        MUST(roles_collect(job, config, &identity, &as_deploy, &holding));
+        assert_list(&holding.names, rows[i][2]);
+    }
+}
+
+TEST(roles_from_rbac_are_only_offered_and_asked_about_if_they_matter)
+{
+    const struct config *config =
+        with_bindings(job, "{from: corp, rbac: {cluster: prod}, roles: [ops, guest]},"
+                           "{from: corp, users: [bob], rbac: {cluster: prod}, roles: [own]}");
+    const struct role *deploy = config_role(config, "deploy"), *ops = config_role(config, "ops");
+    struct holding holding = held_by_ann(job, config, &as_deploy);
+
+    assert_false(holding.opens);
+    assert_list(&holding.names, "");
+    assert_int_equal(holding.offers.count, 2);
+    assert_false(roles_would_matter(&holding, config_role(config, "guest"), &as_deploy));
+    assert_true(roles_would_matter(&holding, deploy, &as_deploy));
+    MUST(roles_add(job, &holding, deploy, &as_deploy));
+    assert_false(roles_would_matter(&holding, deploy, &as_deploy));
+    assert_true(roles_would_matter(&holding, ops, &as_deploy));
+}
+
+static const char *refusal_trace(struct job *job, const char *bindings)
+{
+    const struct config *config = with_bindings(job, bindings);
+    const struct identity identity = ann(job, config);
+    const struct holding holding = held_by_ann(job, config, &as_deploy);
+    struct list lines = {0};
+
+    job->tracing = true;
+    job->trace = job->trace_end = NULL;
+    refuse_no_role(job, config, &identity, &as_deploy, &holding);
+    assert_int_equal(job->reason, REASON_NO_ROLE);
+    for (const struct finding *finding = job->trace; finding; finding = finding->next)
+        list_add(job, &lines, finding_message(job, finding));
+    list_add(job, &lines, job_message(job));
+    return list_join(job, &lines, "\n");
+}
+
+TEST(roles_refusal_says_what_fell_short)
+{
+    static const char *const rows[][2] = {
+        {"", "holds no role"},
+        {"{from: corp, users: [ann], roles: [guest]}",
+         "\"guest\" does not list this account (expected \"guest\", got \"deploy\")"},
+        {"{from: corp, users: [ann], roles: [own]}", "which is not its own: it is shared"},
+        {"{from: corp, groups: [sre], roles: [ops]}", "the config lacks the prefix \"c:\""},
+        {"{from: corp, users: [ANN], roles: [ops]}", "upper and lower case"},
+        {"{from: corp, claims: {ref: v1}, roles: [ops]}",
+         "line 1 would give \"ops\", but its rule for \"ref\""},
+    };
+
+    for (size_t i = 0; i < COUNT(rows); i++)
+        CHECK(strstr(refusal_trace(job, rows[i][0]), rows[i][1]), rows[i][1]);
+    assert_non_null(strstr(refusal_trace(job, repeat(job, "{from: corp, users: [], roles: [ops]},", 13)),
+                           "3 more do not hold"));
+}
+
+#define PICK(...) ((const char *)STRINGS(__VA_ARGS__)->at[random_below(STRINGS(__VA_ARGS__)->count)])
+
+static const char *random_binding(struct job *job)
+{
+    const char *from = PICK("corp", "corp", "corp", "other");
+    const char *who =
+        PICK("everyone: true", "users: [ann]", "users: [bob]", "groups: [dev]", "users: [], groups: [x]");
+    const char *more =
+        PICK("", "", "claims: {ref: main}", "claims: {ref: {glob: 'v*'}}", "rbac: {cluster: prod}");
+    const char *roles = PICK("", "guest", "deploy", "ops", "own", "deploy, own");
+
+    return job_format(job, "{from: %s, roles: [%s], %s, %s}", from, roles, who, more);
+}
+
+TEST(roles_removing_a_binding_never_opens_an_account)
+{
+    size_t closed = 0;
+
+    for (int round = 0; round < 300; round++) {
+        const char *account = PICK("guest", "deploy", "ops", "ann");
+        const struct login login = {account, PICK("sshd", "sudo"), text_is(account, "ann") ? NULL : "no"};
+        struct list bindings = {0};
+
+        for (size_t left = 1 + random_below(5); left; left--)
+            list_add(job, &bindings, random_binding(job));
+
+        const char *text = list_join(job, &bindings, ",");
+        const struct holding before = held_by_ann(job, with_bindings(job, text), &login);
+        for (size_t removed = 0; removed < bindings.count; removed++) {
+            struct list rest = {0};
+
+            for (size_t i = 0; i < bindings.count; i++)
+                if (i != removed)
+                    list_add(job, &rest, bindings.at[i]);
+
+            const struct holding after =
+                held_by_ann(job, with_bindings(job, list_join(job, &rest, ",")), &login);
+            CHECK(before.opens || !after.opens, text);
+            for (size_t i = 0; i < after.unix_groups.count; i++)
+                CHECK(list_has(&before.unix_groups, after.unix_groups.at[i]), text);
+            closed += before.opens && !after.opens;
+        }
+    }
+    assert_true(closed > 10);
+}
