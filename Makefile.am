@@ -6,7 +6,7 @@ AM_CPPFLAGS = -I$(top_srcdir) -D_GNU_SOURCE -DHELPER_PATH='"$(libexecdir)/pam-k8
 AM_CFLAGS = -std=c11 $(WARNING_CFLAGS) $(HARDENING_CFLAGS)
 AM_LDFLAGS = $(HARDENING_LDFLAGS)
 
-EXTRA_DIST = LICENSE
+EXTRA_DIST = LICENSE tools/scratch.sh
 CLEANFILES =
 
 include common/local.am
@@ -26,4 +26,4 @@ EXTRA_DIST += tests examples doc README.md CHANGELOG.md .clang-format .clang-tid
 
 dist-hook:
 	find $(distdir) -depth \( -name __pycache__ -o -name .pytest_cache -o -name .deps -o -name .libs \
-		-o -name .dirstamp -o -name '*.o' -o -name '*.log' -o -name '*.trs' \) -exec rm -rf {} +
+		-o -name .dirstamp -o -name '*.o' -o -name '*.lo' -o -name '*.log' -o -name '*.trs' \) -exec rm -rf {} +
