@@ -5,8 +5,15 @@
 #include <string.h>
 
 const struct target targets[] = {
-    {"answer", fuzz_answer}, {"config", fuzz_config},         {"frame", fuzz_frame}, {"jwks", fuzz_jwks},
-    {"jws", fuzz_jws},       {"kubeconfig", fuzz_kubeconfig}, {"reply", fuzz_reply}, {0},
+    {"answer", fuzz_answer},
+    {"config", fuzz_config},
+    {"frame", fuzz_frame},
+    {"init", fuzz_init},
+    {"jwks", fuzz_jwks},
+    {"jws", fuzz_jws},
+    {"kubeconfig", fuzz_kubeconfig},
+    {"reply", fuzz_reply},
+    {0},
 };
 
 static const char config_text[] =

@@ -14,7 +14,8 @@
 /* Returns whether the input was accepted. The input has a NUL after it, and may have more within. */
 typedef bool target_function(struct job *job, struct bytes input);
 
-target_function fuzz_answer, fuzz_config, fuzz_frame, fuzz_jwks, fuzz_jws, fuzz_kubeconfig, fuzz_reply;
+target_function fuzz_answer, fuzz_config, fuzz_frame, fuzz_init, fuzz_jwks, fuzz_jws, fuzz_kubeconfig,
+    fuzz_reply;
 
 struct target {
     const char *name; /* also of its directory in corpus/ */
@@ -71,8 +72,10 @@ const struct config *fixed_config(void);
 
 #define FIXED_NOW 1800000000 /* seconds since 1970 */
 
-/* From now the helper answers each request with the next line: "STATUS BODY". */
-void outside_reset(struct bytes replies);
+#define INPUT_FILE "/fuzz/input"
+
+/* From now this is the content of INPUT_FILE, and the helper answers with its lines, each "STATUS BODY". */
+void outside_reset(struct bytes content);
 
 /* How long the target has slept since then. */
 int64_t outside_slept_ms(void);

@@ -9,6 +9,7 @@
 void fake_sleep(int64_t duration) WRAPS(clock_sleep_ms);
 int64_t fake_steady_clock(void) WRAPS(clock_steady_ms);
 int64_t fake_wall_clock(void) WRAPS(clock_wall_ms);
+bool fake_input(struct job *job, const char *path, size_t limit, struct bytes *out) WRAPS(file_read);
 const char *fake_file(struct job *job, const char *path) WRAPS(file_read_text);
 bool fake_helper(struct job *job, const char *mode, struct frame *request, struct frame *reply)
     WRAPS(helper_call);
@@ -17,12 +18,12 @@ bool fake_keys(struct job *job, const struct config *config, const struct source
 enum trust no_path(void) WRAPS(trust_path);
 enum trust no_directory(void) WRAPS(trust_open_directory);
 
-static struct bytes replies_left;
+static struct bytes content_left;
 static int64_t slept_ms;
 
-void outside_reset(struct bytes replies)
+void outside_reset(struct bytes content)
 {
-    replies_left = replies;
+    content_left = content;
     slept_ms = 0;
 }
 
@@ -47,6 +48,13 @@ int64_t fake_wall_clock(void)
     return (int64_t)FIXED_NOW * 1000;
 }
 
+bool fake_input(struct job *job, const char *path, size_t limit, struct bytes *out)
+{
+    EXPECT(text_is(path, INPUT_FILE));
+    *out = content_left;
+    return out->size <= limit || FAIL(job, REASON_CONFIG, "too large");
+}
+
 const char *fake_file(struct job *job, const char *path)
 {
     EXPECT(*path == '/');
@@ -60,7 +68,7 @@ const char *fake_file(struct job *job, const char *path)
 
 bool fake_helper(struct job *job, const char *mode, struct frame *request, struct frame *reply)
 {
-    struct bytes body = next_piece(job, &replies_left, '\n'), status = next_piece(job, &body, ' ');
+    struct bytes body = next_piece(job, &content_left, '\n'), status = next_piece(job, &body, ' ');
 
     EXPECT(text_is(mode, MODE_HTTPS) && text_is_https(request->field[FRAME_URL].data));
     if (job->starved || !status.data)

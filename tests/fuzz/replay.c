@@ -3,13 +3,14 @@
  * name starts with the reason that it must get and a dot, so the corpus cannot quietly stop reaching the
  * code.
  */
+#include <fcntl.h>
 #include <glob.h>
 #include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/base/bounds.h"
-#include "common/base/file.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <cmocka.h>
@@ -43,6 +44,16 @@ static void replay(void **state)
         run_faulty(sample->target, sample->input, &plain, (struct fault){failing, false});
 }
 
+static bool read_input(struct job *job, const char *path, struct bytes *out)
+{
+    int fd = open(path, O_RDONLY);
+    bool ok = fd >= 0 && bytes_read(job, fd, MAX_FILE_BYTES, out);
+
+    if (fd >= 0)
+        close(fd);
+    return ok || FAIL(job, REASON_CONFIG, "cannot read %s", path);
+}
+
 static bool add_samples(struct job *job, const struct target *target, struct buffer *tests)
 {
     const char *top = getenv("top_srcdir");
@@ -61,7 +72,7 @@ static bool add_samples(struct job *job, const struct target *target, struct buf
 
         if (sample)
             *sample = (struct sample){target, name};
-        ok = sample && file_read(job, found.gl_pathv[i], MAX_FILE_BYTES, &sample->input) &&
+        ok = sample && read_input(job, found.gl_pathv[i], &sample->input) &&
              buffer_add(job, tests, &test, sizeof(test));
     }
     globfree(&found);
@@ -75,7 +86,6 @@ int main(void)
     bool ok = true;
 
     job_start(&job);
-    job.client = true;
     for (const struct target *target = targets; ok && target->name; target++)
         ok = add_samples(&job, target, &tests);
     if (!ok)
