@@ -5,13 +5,21 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 #include "common/base/bounds.h"
+#include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/base/trust.h"
+
+#define TEMPORARY_PREFIX ".pam-k8s-oidc-new-"
+
+enum {
+    LEFTOVER_MS = 60 * 1000
+};
 
 static bool read_open_file(struct job *job, const char *path, int fd, size_t limit, struct bytes *out)
 {
@@ -85,21 +93,49 @@ const char *file_absolute(struct job *job, const char *path)
     return NULL;
 }
 
-bool file_replace(struct job *job, int directory, const char *name, mode_t mode, struct bytes content,
-                  bool durable)
+DIR *file_list(int parent, const char *name)
+{
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+
+    if (fd >= 0 && !listing)
+        close(fd);
+    return listing;
+}
+
+/* What killed writers left. Any user can kill their own sudo, as often as they like. */
+static void remove_leftovers(int directory)
+{
+    DIR *listing = file_list(directory, ".");
+    struct stat status;
+
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (text_after(entry->d_name, TEMPORARY_PREFIX) &&
+            fstatat(directory, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            llabs(clock_age_ms(status.st_mtim)) > LEFTOVER_MS)
+            unlinkat(directory, entry->d_name, 0);
+    closedir(listing);
+}
+
+static bool replace(struct job *job, int directory, const char *name, mode_t mode, struct bytes content,
+                    const struct timespec *date, bool durable)
 {
     uint64_t unique;
 
+    remove_leftovers(directory);
     if (getrandom(&unique, sizeof(unique), 0) != sizeof(unique))
         return false;
 
-    const char *temporary = job_format(job, ".new-%016" PRIx64, unique);
+    const char *temporary = job_format(job, TEMPORARY_PREFIX "%016" PRIx64, unique);
     errno = ENOMEM;
     int fd = job->starved ? -1 : openat(directory, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return false;
 
-    bool ok = bytes_write(fd, content) && fchmod(fd, mode) == 0 && (!durable || fsync(fd) == 0);
+    bool ok = bytes_write(fd, content) && fchmod(fd, mode) == 0 &&
+              (!date || futimens(fd, (struct timespec[]){*date, *date}) == 0) && (!durable || fsync(fd) == 0);
     ok = close(fd) == 0 && ok && renameat(directory, temporary, directory, name) == 0;
     if (!ok) {
         int error = errno;
@@ -108,4 +144,16 @@ bool file_replace(struct job *job, int directory, const char *name, mode_t mode,
         errno = error;
     }
     return ok && (!durable || fsync(directory) == 0);
+}
+
+bool file_replace(struct job *job, int directory, const char *name, mode_t mode, struct bytes content,
+                  bool durable)
+{
+    return replace(job, directory, name, mode, content, NULL, durable);
+}
+
+bool file_replace_dated(struct job *job, int directory, const char *name, mode_t mode, struct bytes content,
+                        struct timespec date)
+{
+    return replace(job, directory, name, mode, content, &date, false);
 }

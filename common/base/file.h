@@ -2,6 +2,7 @@
 #ifndef COMMON_BASE_FILE_H
 #define COMMON_BASE_FILE_H
 
+#include <dirent.h>
 #include <sys/types.h>
 
 #include "common/base/bytes.h"
@@ -27,5 +28,12 @@ const char *file_absolute(struct job *job, const char *path);
  */
 bool file_replace(struct job *job, int directory, const char *name, mode_t mode, struct bytes content,
                   bool durable);
+
+/* The same, giving the file this modification time. */
+bool file_replace_dated(struct job *job, int directory, const char *name, mode_t mode, struct bytes content,
+                        struct timespec date);
+
+/* Opens a directory below another for readdir(), or returns NULL. */
+DIR *file_list(int parent, const char *name);
 
 #endif

@@ -26,6 +26,7 @@ bool slot_open(struct job *job, const char *directory, const char *kind, const s
     const char *hash = sha256_hex(job, bytes_pack(job, identity));
 
     *slot = (struct slot){.directory = -1, .mode = mode};
+    clock_gettime(CLOCK_REALTIME, &slot->opened);
     if (!hash)
         return false;
     slot->name = job_format(job, "%s-%s", kind, hash);
@@ -79,9 +80,13 @@ bool slot_read(struct job *job, const struct slot *slot, const char *suffix, str
 bool slot_write(struct job *job, const struct slot *slot, const char *suffix, struct bytes content)
 {
     struct file_name name = name_of(slot, suffix);
+    struct timespec date = slot->opened;
 
+    if (strcmp(suffix, SLOT_ENTRY) != 0)
+        clock_gettime(CLOCK_REALTIME, &date);
     errno = EACCES;
-    return slot->directory >= 0 && file_replace(job, slot->directory, name.text, slot->mode, content, false);
+    return slot->directory >= 0 &&
+           file_replace_dated(job, slot->directory, name.text, slot->mode, content, date);
 }
 
 static bool is_linked(int fd)

@@ -26,7 +26,8 @@ struct slot {
     int directory;    /* or -1 */
     const char *name; /* KIND-HASH */
     mode_t mode;      /* of its files; one with more permissions is a miss */
-    bool locked;      /* job->lease is this slot's lock */
+    struct timespec opened;
+    bool locked; /* job->lease is this slot's lock */
 };
 
 /* Names the slot by a hash of the strings in `identity`. Fails if the directory breaks the ownership rule. */
@@ -40,7 +41,10 @@ void slot_close(struct job *job, struct slot *slot);
 bool slot_read(struct job *job, const struct slot *slot, const char *suffix, struct bytes *out,
                int64_t *age_ms);
 
-/* On failure sets errno and records no message. */
+/*
+ * An entry is dated from slot_open(), before it was fetched: a sudo that was stopped for a day must not leave
+ * yesterday's keys as fresh. On failure sets errno and records no message.
+ */
 bool slot_write(struct job *job, const struct slot *slot, const char *suffix, struct bytes content);
 
 void slot_remove(const struct slot *slot, const char *suffix);

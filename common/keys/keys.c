@@ -105,7 +105,7 @@ static const json_t *fetch(struct job *job, const struct cache *cache, int *stor
 static bool fetch_and_verify(struct job *job, const struct cache *cache, const struct jws *jws,
                              struct lookup found, const char **outage)
 {
-    int stored;
+    int stored = 0;
     const json_t *set = fetch(job, cache, &stored);
 
     if (!set) {
@@ -114,8 +114,11 @@ static bool fetch_and_verify(struct job *job, const struct cache *cache, const s
         *outage = job_message(job);
         return true;
     }
-    /* Strangers can send unknown keys without end, so a fetch that one caused is not repeated at once. */
-    if (found.has_keys && !found.verified)
+    /*
+     * Strangers can send unknown keys without end, so a fetch that one caused is not repeated at once. But a
+     * pause over an entry that could not be replaced would keep withdrawn keys in use.
+     */
+    if (found.has_keys && !found.verified && stored == 0)
         slot_write(job, &cache->slot, SLOT_PAUSE, bytes_of(""));
     TRACE(job, "keys", "%zu fetched by way of %s", jwks_count(set), cache->origin.url);
     return jwks_verify(job, set, jws);
