@@ -1,6 +1,5 @@
 #include "common/policy/used.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -19,6 +18,7 @@
 
 enum {
     MINUTE = 60,
+    MAX_MARK_BYTES = 25,
     LOGIN_BATCH = 16, /* more than the one record that a login adds, and cheap beside its fsync */
     DIRECTORY_FLAGS = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC,
 };
@@ -71,54 +71,81 @@ static bool open_used(struct job *job, const char *state_directory, bool create,
     return ok;
 }
 
+/* A token's dates, or the latest of each among several tokens. */
+struct dates {
+    int64_t expires, issued;
+};
+
+/* "EXP.IAT", or "EXP" for a token without `iat`. */
+static const char *format_dates(struct job *job, struct dates dates)
+{
+    return dates.issued ? job_format(job, "%" PRId64 ".%" PRId64, dates.expires, dates.issued)
+                        : job_format(job, "%" PRId64, dates.expires);
+}
+
+static bool parse_dates(const char *text, struct dates *out)
+{
+    char *rest;
+
+    out->expires = strtoll(text, &rest, 10);
+    out->issued = *rest == '.' ? strtoll(rest + 1, &rest, 10) : 0;
+    return text_only(text, DIGITS ".") && !*rest;
+}
+
+static struct dates dates_of(const struct token *token)
+{
+    return (struct dates){token->expires.seconds, token->issued.seconds};
+}
+
+static bool covers(struct dates mark, struct dates dates)
+{
+    return dates.expires <= mark.expires && dates.issued <= mark.issued;
+}
+
+static struct dates latest(struct dates a, struct dates b)
+{
+    return (struct dates){a.expires > b.expires ? a.expires : b.expires,
+                          a.issued > b.issued ? a.issued : b.issued};
+}
+
 /* A mark that is damaged stands for the present, which refuses nothing that has yet to expire. */
-static bool read_mark(struct job *job, int used, int64_t *mark)
+static bool read_mark(struct job *job, int used, struct dates *mark)
 {
     int fd = openat(used, CLEARED, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    int64_t now = clock_wall_ms() / 1000;
     struct bytes text;
 
-    *mark = 0;
+    *mark = (struct dates){0};
     if (fd < 0)
         return errno == ENOENT;
-    if (bytes_read(job, fd, 18, &text) && text_only(text.data, DIGITS))
-        *mark = strtoll(text.data, NULL, 10);
-    else
-        *mark = clock_wall_ms() / 1000;
+    if (!bytes_read(job, fd, MAX_MARK_BYTES, &text) || !parse_dates(text.data, mark))
+        *mark = (struct dates){now, now};
     close(fd);
     return !job->starved;
 }
 
-static DIR *open_listing(int parent, const char *name)
-{
-    int fd = openat(parent, name, DIRECTORY_FLAGS);
-    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-
-    if (fd >= 0 && !listing)
-        close(fd);
-    return listing;
-}
-
 struct sweep {
-    int64_t now, latest; /* `latest` is the highest EXP in `records` */
+    int64_t now;
+    struct dates latest; /* among `records` */
     size_t budget;       /* how many more entries to look at */
     struct list records, minutes;
 };
 
 static void find_expired(struct job *job, int used, const char *minute, struct sweep *sweep)
 {
-    DIR *listing = open_listing(used, minute);
+    DIR *listing = file_list(used, minute);
     const struct dirent *entry;
 
     if (!listing)
         return;
     while (sweep->budget && (entry = readdir(listing))) {
         const char *dot = strchr(entry->d_name, '.');
-        int64_t expires = dot && text_only(dot + 1, DIGITS) ? strtoll(dot + 1, NULL, 10) : INT64_MAX;
+        struct dates dates;
 
         sweep->budget--;
-        if (expires <= sweep->now &&
+        if (dot && dot != entry->d_name && parse_dates(dot + 1, &dates) && dates.expires <= sweep->now &&
             list_add(job, &sweep->records, job_format(job, "%s/%s", minute, entry->d_name)))
-            sweep->latest = expires > sweep->latest ? expires : sweep->latest;
+            sweep->latest = latest(sweep->latest, dates);
     }
     closedir(listing);
 }
@@ -127,9 +154,9 @@ static void find_expired(struct job *job, int used, const char *minute, struct s
 static void clear_expired(struct job *job, int used, size_t budget)
 {
     struct sweep sweep = {.now = clock_wall_ms() / 1000, .budget = budget};
-    DIR *listing = open_listing(used, ".");
+    DIR *listing = file_list(used, ".");
     const struct dirent *entry;
-    int64_t mark;
+    struct dates mark;
 
     if (!listing)
         return;
@@ -146,8 +173,9 @@ static void clear_expired(struct job *job, int used, size_t budget)
 
     /* The mark is on disk before any record goes. */
     if (read_mark(job, used, &mark) &&
-        (sweep.latest <= mark ||
-         file_replace(job, used, CLEARED, 0600, bytes_of(job_format(job, "%" PRId64, sweep.latest)), true))) {
+        (covers(mark, sweep.latest) ||
+         file_replace(job, used, CLEARED, 0600, bytes_of(format_dates(job, latest(mark, sweep.latest))),
+                      true))) {
         for (size_t i = 0; i < sweep.records.count; i++)
             unlinkat(used, sweep.records.at[i], 0);
         for (size_t i = 0; i < sweep.minutes.count; i++)
@@ -168,33 +196,38 @@ static bool name_record(struct job *job, const struct token *token, struct recor
     if (!hash)
         return false;
     out->minute = job_format(job, "%" PRId64, token->expires.seconds / MINUTE);
-    out->name = job_format(job, "%s.%" PRId64, hash, token->expires.seconds);
+    out->name = job_format(job, "%s.%s", hash, format_dates(job, dates_of(token)));
     return !job->starved;
 }
 
 static bool check_mark(struct job *job, int used, const char *state_directory, const struct token *token)
 {
-    int64_t mark;
+    struct dates mark;
 
     if (!read_mark(job, used, &mark))
         return cannot(job, state_directory);
-    return token->expires.seconds > mark ||
+    return !covers(mark, dates_of(token)) ||
            FAIL(job, REASON_REPLAYED,
                 "this single-use token may have been used: records up to %s are cleared, and this "
                 "host's clock has since been set back",
-                clock_format(job, mark));
+                clock_format(job, mark.expires));
 }
 
-static bool create_record(struct job *job, int minute, const char *name, const char *state_directory)
+static bool create_record(struct job *job, int used, int minute, const char *name,
+                          const char *state_directory, const struct token *token)
 {
     int fd = openat(minute, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
     if (fd < 0)
         return errno == EEXIST ? replayed(job) : cannot(job, state_directory);
 
-    bool durable = (fsync(fd) == 0 && fsync(minute) == 0) || cannot(job, state_directory);
+    /* The mark is read last, in case another process cleared this very record a moment ago. */
+    bool ok = ((fsync(fd) == 0 && fsync(minute) == 0) || cannot(job, state_directory)) &&
+              check_mark(job, used, state_directory, token);
     close(fd);
-    return durable;
+    if (!ok)
+        unlinkat(minute, name, 0); /* a refused login uses nothing up */
+    return ok;
 }
 
 bool used_claim(struct job *job, const char *state_directory, const struct token *token)
@@ -206,11 +239,9 @@ bool used_claim(struct job *job, const char *state_directory, const struct token
         return false;
     clear_expired(job, used, LOGIN_BATCH);
 
-    /* The mark is read last, in case another process cleared this very record a moment ago. */
     int minute = job->starved ? -1 : enter(used, record.minute, true);
     bool ok = minute < 0 ? cannot(job, state_directory)
-                         : create_record(job, minute, record.name, state_directory) &&
-                               check_mark(job, used, state_directory, token);
+                         : create_record(job, used, minute, record.name, state_directory, token);
     if (minute >= 0)
         close(minute);
     close(used);

@@ -1,12 +1,12 @@
 /*
  * Records of single-use tokens, under stateDir:
  *
- *   used/MINUTE/HASH.EXP  an empty file for each token: EXP / 60, the SHA-256 of header.payload, and EXP
- *   used/cleared          the latest EXP among the records that were removed
+ *   used/MINUTE/HASH.EXP.IAT  an empty file for each token, with MINUTE = EXP / 60 and no .IAT if it has none
+ *   used/cleared              "EXP.IAT": the latest of each among the records that were removed
  *
  * A login finds its record by name, and removes a few expired ones, so its cost does not grow with their
- * number. A token that expires no later than `cleared` counts as used: its record may be gone, and the clock
- * set back.
+ * number. A token with no later date than `cleared` counts as used: its record may be gone, and the clock set
+ * back. A new token has a later IAT, so a clock that ran ahead blocks nothing once it is put right.
  */
 #ifndef COMMON_POLICY_USED_H
 #define COMMON_POLICY_USED_H
