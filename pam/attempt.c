@@ -8,6 +8,8 @@
 #include "pam/conversation.h"
 #include "pam/grant.h"
 
+#define JUDGED "pam_k8s_oidc.judged" /* PAM data: this handle has seen a token */
+
 /* A relative path would start at the working directory of whoever ran sudo. */
 static bool take_path(const char *argument, const char *prefix, const char **out)
 {
@@ -58,6 +60,10 @@ static enum reason judge(struct attempt *attempt, const char *answer)
     /* From here on no later module can see the token, whatever happens. */
     answer = job_format(job, "%s", answer);
     pam_set_item(attempt->pamh, PAM_AUTHTOK, NULL);
+    pam_set_data(attempt->pamh, JUDGED, NULL, NULL);
+
+    if (job->starved)
+        return job_outcome(job, false);
 
     bool has_token =
         *answer ? answer_collect(job, answer, conversation_ask, attempt->pamh, &attempt->question.answer) &&
@@ -103,10 +109,12 @@ static int no_answer(struct attempt *attempt)
     static const char sudo_limit[] =
         "no answer arrived; sudo drops one of over 511 bytes, so send a token with "
         "pam-k8s-oidc run or pam-k8s-oidc split";
+    const void *judged;
 
     if (attempt->options.use_first_pass)
         return pass_on(attempt, "");
-    if (conversation_is_sudo(attempt)) {
+    /* After a refusal sudo asks again, and a client that has nothing more to send has been told why. */
+    if (conversation_is_sudo(attempt) && pam_get_data(attempt->pamh, JUDGED, &judged) != PAM_SUCCESS) {
         audit_notice(attempt, sudo_limit);
         conversation_tell(attempt, sudo_limit);
     } else {
