@@ -1,0 +1,187 @@
+"""Browser sign-in as a person meets it: real ssh and sudo on a terminal, and a real provider."""
+
+import re
+
+import pytest
+
+from support.provider import CLIENT_SECRET, CONFIDENTIAL_CLIENT, SCOPES
+from support.screen import Screen, scan
+from support.system import need_program
+from support.tokens import parts
+
+FIRST_PROMPT = "Password or token (Enter to use a browser): "
+LAST_PROMPT = "press Enter: "
+PASSWORD = "correct horse"
+GREETING = 'echo "in as $(id -un)"'
+
+
+class Bastion:
+    """Debian's own stacks with the module above pam_unix, and an account for alice, who may use sudo."""
+
+    def __init__(self, sandbox, host, provider):
+        need_program("sudo")
+        self.sandbox, self.host, self.provider = sandbox, host, provider
+        sandbox.add_user("alice", ["sso-users"], PASSWORD)
+        sandbox.write("/etc/sudoers", "alice ALL=(ALL) ALL\nDefaults timestamp_timeout=0, passwd_tries=1, !lecture\n",
+                      0o440)
+        sandbox.write("/etc/pam.d/common-auth", "\n".join([
+            f"auth [success=2 cred_insufficient=ignore ignore=ignore default=die] {host.module('device=corp')}",
+            "auth [success=1 default=ignore] pam_unix.so try_first_pass nodelay",
+            "auth requisite pam_deny.so", "auth required pam_permit.so", ""]))
+        self.sshd = sandbox.sshd("KbdInteractiveAuthentication yes", "PasswordAuthentication no")
+
+    def configure(self, **changes):
+        source = self.provider.source(**{"deviceFlow": {"scopes": SCOPES}, **changes},
+                                      ownAccount={"match": "*@example.com", "memberOf": "sso-users"})
+        self.host.configure(issuers=[source], bindings=[{"from": "corp", "groups": ["corp:/sre"], "roles": ["sre"]}],
+                            roles={"sre": {"services": ["sshd", "sudo"], "ownAccount": True}})
+
+    def ssh(self, tries=1, locale="C.UTF-8"):
+        return Screen(self.sandbox.command("ssh", "-F", "none", *self.sshd.options, "-o",
+                                           f"NumberOfPasswordPrompts={tries}", "alice@127.0.0.1", GREETING,
+                                           env={"LC_ALL": locale}))
+
+    def sudo(self, *options):
+        return Screen(self.sandbox.command("sudo", *options, "sh", "-c", GREETING, user="alice"))
+
+    def decisions(self, *names):
+        return [tuple(line.get(name) for name in names) for line in self.sandbox.decisions()]
+
+
+@pytest.fixture(scope="module")
+def shared_bastion(new_sandbox, new_host, provider):
+    return Bastion(new_sandbox(), new_host(), provider)
+
+
+@pytest.fixture
+def bastion(shared_bastion):
+    shared_bastion.configure()
+    shared_bastion.sandbox.syslog(clear=True)
+    return shared_bastion
+
+
+@pytest.fixture(params=["ssh", "sudo"])
+def program(request):
+    return request.param
+
+
+@pytest.fixture
+def screen(bastion, program):
+    with getattr(bastion, program)() as started:
+        yield started
+
+
+def ask_for_code(screen, prompt=FIRST_PROMPT, last_prompt=LAST_PROMPT):
+    screen.answer(prompt)
+    return re.findall(r"code (\w{4}-\w{4})", screen.wait_for(last_prompt))[-1]
+
+
+def expect_shell(screen, program):
+    assert screen.finish() == 0, screen.text
+    assert screen.text.endswith("in as root" if program == "sudo" else "in as alice")
+
+
+def expect_refusal(screen):
+    assert screen.finish() != 0 and "in as" not in screen.text, screen.text
+
+
+def test_approved(bastion, screen, program):
+    bastion.provider.approve(ask_for_code(screen))
+    screen.answer(LAST_PROMPT)
+    expect_shell(screen, program)
+    assert bastion.decisions("reason", "service", "account", "username", "roles") == [
+        ("ok", "sshd" if program == "ssh" else "sudo", "alice", "alice@example.com", "sre")]
+
+
+def test_the_picture_on_the_screen_scans_as_the_link(bastion, screen, tmp_path):
+    link = f"{bastion.provider.url}/device?user_code={ask_for_code(screen)}"
+    assert link in screen.text.split()
+    assert scan(screen.text, tmp_path) == link
+
+
+def test_the_link_is_readable_in_a_client_without_utf8(bastion):
+    with bastion.ssh(locale="C") as screen:
+        link = f"{bastion.provider.url}/device?user_code={ask_for_code(screen)}"
+        assert link in screen.text.split()
+
+
+def test_approved_after_enter(bastion):
+    with bastion.ssh() as screen:
+        code = ask_for_code(screen)
+        screen.answer(LAST_PROMPT)
+        bastion.provider.approve(code)
+        expect_shell(screen, "ssh")
+
+
+def test_a_confidential_client(bastion, screen, program):
+    secret = bastion.host.write("secret", CLIENT_SECRET + "\n", 0o600)
+    bastion.configure(clientId=CONFIDENTIAL_CLIENT, deviceFlow={"scopes": SCOPES, "clientSecretFile": secret})
+    bastion.provider.approve(ask_for_code(screen))
+    screen.answer(LAST_PROMPT)
+    expect_shell(screen, program)
+
+
+def test_a_token_too_long_for_any_prompt_needs_no_parts(bastion):
+    bastion.sandbox.add_user("dave", ["sso-users"])
+    bastion.sandbox.write("/etc/sudoers", bastion.sandbox.read("/etc/sudoers") + "dave ALL=(ALL) ALL\n", 0o440)
+    with Screen(bastion.sandbox.command("sudo", "sh", "-c", GREETING, user="dave")) as screen:
+        bastion.provider.approve(ask_for_code(screen), "dave")
+        screen.answer(LAST_PROMPT)
+        expect_shell(screen, "sudo")
+
+
+def test_denied(bastion, screen):
+    bastion.provider.deny(ask_for_code(screen))
+    screen.answer(LAST_PROMPT)
+    expect_refusal(screen)
+    [(reason, detail)] = bastion.decisions("reason", "detail")
+    assert reason == "no-role" and "access_denied" in detail
+    assert "denied in the browser" in screen.text
+
+
+@pytest.mark.parametrize("person", ["bob", "dave"], ids=["without-the-role", "with-the-role-for-another-account"])
+def test_approved_by_someone_who_may_not_use_the_account(bastion, screen, person):
+    bastion.provider.approve(ask_for_code(screen), person)
+    screen.answer(LAST_PROMPT)
+    expect_refusal(screen)
+    assert bastion.decisions("reason", "username") == [("no-role", f"{person}@example.com")]
+    assert f"{person}@example.com has no role" in screen.text
+
+
+def test_abandoned_then_approved_opens_nothing(bastion, screen, program):
+    code = ask_for_code(screen)
+    screen.interrupt()
+    expect_refusal(screen)
+    bastion.provider.approve(code)
+    with getattr(bastion, program)() as second:
+        assert ask_for_code(second) != code
+    assert ("allowed",) not in bastion.decisions("result")
+
+
+def test_a_password_works_after_a_denial(bastion):
+    with bastion.ssh(tries=2) as screen:
+        bastion.provider.deny(ask_for_code(screen))
+        screen.answer(LAST_PROMPT)
+        screen.answer(FIRST_PROMPT, PASSWORD)
+        expect_shell(screen, "ssh")
+
+
+def test_a_password_works_at_the_same_prompt(bastion, screen, program):
+    screen.answer(FIRST_PROMPT, PASSWORD)
+    expect_shell(screen, program)
+    assert bastion.decisions("reason") == []
+
+
+def test_a_token_works_at_the_same_prompt(bastion, screen, program):
+    pieces = parts(bastion.provider.id_token())
+    for number, piece in enumerate(pieces, 1):
+        screen.answer(FIRST_PROMPT if number == 1 else f"Token part {number}/{len(pieces)}: ", piece)
+    expect_shell(screen, program)
+    assert bastion.decisions("reason") == [("ok",)]
+
+
+def test_the_link_shows_when_sudo_replaces_every_prompt(bastion):
+    with bastion.sudo("-p", "secret? ") as screen:
+        bastion.provider.approve(ask_for_code(screen, "secret? ", "secret? "))
+        screen.answer("secret? ")
+        expect_shell(screen, "sudo")
