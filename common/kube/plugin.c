@@ -15,6 +15,11 @@ const char *plugin_program(struct job *job, const struct kube_exec *exec)
     const char *path = strchr(exec->command, '/') ? exec->command : NULL;
     struct list directories = {0};
 
+    if (exec->interactive == INTERACTIVE_ALWAYS) {
+        tree_fail(job, tree_place(exec->node, "interactiveMode"),
+                  "this exec plugin needs a terminal, which a login cannot give it; use another credential");
+        return NULL;
+    }
     text_split(job, PLUGIN_PATH, ":", &directories);
     for (size_t i = 0; !path && i < directories.count; i++) {
         const char *candidate = job_format(job, "%s/%s", (const char *)directories.at[i], exec->command);
@@ -50,10 +55,6 @@ static bool plugin_open(struct job *job, const char *directory, const struct acc
     *plugin = (struct plugin){.exec = exec, .program = plugin_program(job, exec), .slot.directory = -1};
     if (!plugin->program)
         return false;
-    if (exec->interactive == INTERACTIVE_ALWAYS)
-        return TREE_FAIL(
-            job, tree_place(exec->node, "interactiveMode"),
-            "this exec plugin needs a terminal, which a login cannot give it; use another credential");
 
     list_add(job, &arguments, plugin->program);
     list_extend(job, &arguments, &exec->arguments);

@@ -3,6 +3,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/keys/jwk.h"
 #include "common/keys/jwks.h"
 #include "common/keys/keys.h"
 #include "common/keys/origin.h"
@@ -41,32 +42,53 @@ static bool check_clock(struct job *job, const struct reply *reply)
         return true;
     }
 
-    const char *finding = job_format(job, "the clock skew is %" PRId64 " s, with this host %s the server",
-                                     (int64_t)llabs(skew), skew < 0 ? "behind" : "ahead of");
+    const char *finding =
+        job_format(job, "the clock skew is %" PRId64 " s, with this host %s the server", (int64_t)llabs(skew),
+                   skew < 0 ? "behind"
+                   : skew   ? "ahead of"
+                            : "level with");
     return report(job, "clock", llabs(skew) <= CLOCK_SKEW || FAIL(job, REASON_UNAVAILABLE, "%s", finding),
                   finding, "synchronise both clocks, as with: timedatectl set-ntp true");
 }
 
-static bool report_keys(struct job *job, const json_t *set)
+static bool some_key_fits(struct job *job, const struct source *source, const json_t *set)
 {
-    return report(job, "keys", set != NULL, job_format(job, "%zu usable", jwks_count(set)),
+    for (size_t i = 0; i < jwks_count(set); i++) {
+        struct key key;
+
+        if (jwk_import(job, json_array_get(json_object_get(set, "keys"), i), &key))
+            continue;
+        for (size_t j = 0; j < source->algorithms.count; j++)
+            if (jwk_fits(&key, algorithm_find(source->algorithms.at[j])))
+                return true;
+    }
+    job_fail(job, REASON_UNAVAILABLE, "no key fits any of %s", list_show(job, &source->algorithms));
+    return ADVISE(job, "add the provider's algorithm to signingAlgorithms");
+}
+
+static bool report_keys(struct job *job, const struct source *source, const json_t *set)
+{
+    return report(job, "keys", set && some_key_fits(job, source, set),
+                  job_format(job, "%zu usable", jwks_count(set)),
                   "check the key set's URL, and that it has an RSA key of 2048 bits, or an EC or Ed25519 "
                   "key, for signatures");
 }
 
-static bool check_discovery(struct job *job, const struct origin *origin)
+/* Returns whether the document is good. A missing device grant only clears `*ok`, since tokens still work. */
+static bool check_discovery(struct job *job, const struct origin *origin, bool *ok)
 {
     const json_t *document = origin_discover(job, origin);
 
     if (!report(job, "discovery", document != NULL, "the document names this issuer",
                 "check issuerUrl, or give discoveryUrl or jwksUrl"))
         return false;
-    return !origin->source->device_flow ||
-           report(job, "device",
-                  origin_endpoint(job, document, "device_authorization_endpoint") &&
-                      origin_endpoint(job, document, "token_endpoint"),
-                  "the provider offers the device grant",
-                  "turn on the device grant at the provider, or remove deviceFlow");
+    if (origin->source->device_flow)
+        *ok &= report(job, "device",
+                      origin_endpoint(job, document, "device_authorization_endpoint") &&
+                          origin_endpoint(job, document, "token_endpoint"),
+                      "the provider offers the device grant",
+                      "turn on the device grant at the provider, or remove deviceFlow");
+    return true;
 }
 
 static bool check_keys(struct job *job, const struct config *config, const struct source *source)
@@ -76,17 +98,17 @@ static bool check_keys(struct job *job, const struct config *config, const struc
     bool ok = true;
 
     if (!origin_open(job, config, source, &origin))
-        return report_keys(job, NULL);
+        return report_keys(job, source, NULL);
     if (!origin.api && (!source->jwks_file || source->device_flow)) {
         if (!report(job, "TLS",
                     https_send(job, &origin.connection, &(struct request){.url = origin.url}, &reply),
                     job_format(job, "%s answers with a trusted certificate", origin.url), FIX_CONNECTION))
             return false;
         ok = check_clock(job, &reply);
-        if ((!source->jwks_url || source->device_flow) && !check_discovery(job, &origin))
+        if ((!source->jwks_url || source->device_flow) && !check_discovery(job, &origin, &ok))
             return false;
     }
-    return report_keys(job,
+    return report_keys(job, source,
                        source->jwks_file ? keys_read_file(job, source) : origin_fetch_keys(job, &origin)) &&
            ok;
 }
@@ -105,16 +127,22 @@ static bool check_issuer(struct job *job, const struct source *cluster, const js
                   "set issuerUrl to the actual value");
 }
 
+static bool is_review(struct job *job, const json_t *reply)
+{
+    return reply && (json_is_object(json_object_get(reply, "status")) ||
+                     FAIL(job, REASON_UNAVAILABLE, "the reply has no status, as a review would"));
+}
+
 static bool check_rights(struct job *job, const struct source *cluster, struct api *api)
 {
     const struct access_question question = {PROBE, &(struct list){0}, PROBE, NULL};
     bool ok = true;
 
     if (source_uses_review(cluster))
-        ok &= report(job, "review", review_token(job, api, PROBE, &cluster->audiences) != NULL,
+        ok &= report(job, "review", is_review(job, review_token(job, api, PROBE, &cluster->audiences)),
                      "this host may create TokenReviews", "check that server is a Kubernetes API server");
     if (cluster->answers_rbac)
-        ok &= report(job, "rbac", review_access(job, api, &question) != NULL,
+        ok &= report(job, "rbac", is_review(job, review_access(job, api, &question)),
                      "this host may create SubjectAccessReviews",
                      "check that server is a Kubernetes API server");
     return ok;
