@@ -1,6 +1,7 @@
 #include "pam/attempt.h"
 
 #include <security/pam_ext.h>
+#include <string.h>
 
 #include "common/base/text.h"
 #include "pam/audit.h"
@@ -58,7 +59,7 @@ static enum reason judge(struct attempt *attempt, const char *answer)
     const struct config *config = NULL;
 
     /* From here on no later module can see the token, whatever happens. */
-    answer = job_format(job, "%s", answer);
+    answer = job_format(job, "%s", answer_is_token(answer) ? answer : "");
     pam_set_item(attempt->pamh, PAM_AUTHTOK, NULL);
     pam_set_data(attempt->pamh, JUDGED, NULL, NULL);
 
@@ -134,7 +135,7 @@ static int run(struct attempt *attempt)
         return PAM_USER_UNKNOWN;
     if (pam_get_authtok(attempt->pamh, PAM_AUTHTOK, &answer, prompt) != PAM_SUCCESS || !answer)
         return no_answer(attempt);
-    if (!answer_is_token(answer) && (*answer || !attempt->options.device))
+    if (!answer_is_token(answer) && (answer[strspn(answer, SPACES)] || !attempt->options.device))
         return pass_on(attempt, answer);
 
     enum reason reason = judge(attempt, answer);

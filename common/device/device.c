@@ -63,7 +63,7 @@ bool device_read_code(struct job *job, const json_t *reply, struct device_grant 
                                         "verification_url" /* Google */};
     const char *code = json_text(reply, "user_code"), *link = NULL;
 
-    for (size_t i = 0; !link && i < COUNT(links); i++)
+    for (size_t i = 0; !(link && *link) && i < COUNT(links); i++)
         link = json_text(reply, links[i]);
     if (!(grant->device_code = json_text(reply, "device_code")) || !code || !*code || !link)
         return FAIL(job, REASON_UNAVAILABLE,

@@ -90,8 +90,9 @@ const json_t *https_json(struct job *job, const char *url, const struct reply *r
 
     /* Kubernetes says `message`; OAuth says `error`. */
     const char *said = json_text(body, "message") ? json_text(body, "message") : json_text(body, "error");
-    job_fail(job, REASON_UNAVAILABLE, "%s: HTTP %d%s%.300s", url, reply->status, said ? ": " : "",
-             said ? said : "");
+    const char *more = json_text(body, "error_description");
+    job_fail(job, REASON_UNAVAILABLE, "%s: HTTP %d%s%.300s%s%.300s", url, reply->status, said ? ": " : "",
+             said ? said : "", more ? ": " : "", more ? more : "");
     if (reply->status / 100 == 3)
         job_advise(job, "a redirect is never followed, so give the final URL");
     return NULL;

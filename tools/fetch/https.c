@@ -163,6 +163,9 @@ static bool wait_to_retry(const struct transfer *transfer, CURLcode result)
         broken = cause == ECONNRESET;
     if (!broken && (result != CURLE_OK || status_of(transfer) != 429))
         return false;
+    /* Some providers send OAuth's slow_down as a 429, and then it is for the caller to wait. */
+    if (!broken && transfer->body.size && strstr(buffer_bytes(&transfer->body).data, "\"slow_down\""))
+        return false;
     if (!broken)
         curl_easy_getinfo(transfer->curl, CURLINFO_RETRY_AFTER, &seconds);
     if (seconds > MAX_TIMEOUT_SECONDS)

@@ -8,7 +8,7 @@
 
 enum {
     MARGIN = 2,
-    MAX_WIDTH = 37, /* version 5: with the link under it, the picture still fits 24 lines */
+    MAX_WIDTH = 33, /* version 4: with the link under it, the picture still fits 24 lines */
 };
 
 static bool is_light(const QRcode *code, int x, int y)
