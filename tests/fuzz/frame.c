@@ -42,7 +42,7 @@ bool fuzz_frame(struct job *job, struct bytes input)
         note(job_format(job, "%lld", (long long)frame_number(&frame, tag)));
         if (!bytes_unpack(job, field, &strings))
             return false;
-        EXPECT(!field.size || memcmp(bytes_pack(job, &strings).data, field.data, field.size) == 0);
+        EXPECT(!field.data || memcmp(bytes_pack(job, &strings).data, field.data, field.size) == 0);
         note_list(&strings);
     }
     return true;

@@ -62,20 +62,20 @@ TEST(decide_names_the_step_that_refused)
 {
     static const struct {
         const char *header, *claims;
-        enum reason reason;
         const char *step;
+        enum reason reason;
         bool verified;
     } rows[] = {
-        {"{}", "{'exp':'-'}", REASON_MALFORMED, "token", false},
-        {"{}", "{'iss':'https://b'}", REASON_UNKNOWN_ISSUER, "source", false},
-        {"{'alg':'HS256'}", "{}", REASON_ALGORITHM, "algorithm", false},
-        {"{'kid':'other'}", "{'exp':1}", REASON_SIGNATURE, "signature", false},
-        {"{}", "{'exp':1}", REASON_EXPIRED, "dates", true},
-        {"{}", "{'iat':1}", REASON_LIFETIME, "dates", true},
-        {"{}", "{'azp':'b'}", REASON_AUDIENCE, "claims", true},
-        {"{}", "{'sub':'bob'}", REASON_CLAIM, "claims", true},
-        {"{}", "{'sub':'a\\n'}", REASON_USERNAME, "identity", true},
-        {"{}", "{'sub':'amy'}", REASON_NO_ROLE, "login", true},
+        {"{}", "{'exp':'-'}", "token", REASON_MALFORMED, false},
+        {"{}", "{'iss':'https://b'}", "source", REASON_UNKNOWN_ISSUER, false},
+        {"{'alg':'HS256'}", "{}", "algorithm", REASON_ALGORITHM, false},
+        {"{'kid':'other'}", "{'exp':1}", "signature", REASON_SIGNATURE, false},
+        {"{}", "{'exp':1}", "dates", REASON_EXPIRED, true},
+        {"{}", "{'iat':1}", "dates", REASON_LIFETIME, true},
+        {"{}", "{'azp':'b'}", "claims", REASON_AUDIENCE, true},
+        {"{}", "{'sub':'bob'}", "claims", REASON_CLAIM, true},
+        {"{}", "{'sub':'a\\n'}", "identity", REASON_USERNAME, true},
+        {"{}", "{'sub':'amy'}", "login", REASON_NO_ROLE, true},
     };
     const struct config *config = load(job, "requiredClaims: {sub: {glob: 'a*'}}");
     struct decision decision;

@@ -13,8 +13,7 @@ TEST(yaml_is_the_same_however_it_was_saved)
 {
     static const char *const spellings[] = {
         "a: [b]",
-        "\xef\xbb\xbf"
-        "a:\r\n  - b\r\n",
+        "\357\273\277a:\r\n  - b\r\n",
         "# comment\n---\na:\n- 'b' # comment\n...\n",
         "---\n---\na: [!!str b]\n---\n",
         "{\n\t\"a\": [\"\\u0062\"]\n}\n",
