@@ -5,12 +5,19 @@
 #include <openssl/sha.h>
 #include <stdio.h>
 
+bool crypto_start(struct job *job)
+{
+    return (OSSL_LIB_CTX_get0_global_default() && OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL) == 1) ||
+           FAIL(job, REASON_UNAVAILABLE,
+                "OpenSSL cannot start: it is out of memory, or the system's openssl.cnf is broken");
+}
+
 /* A plain digest if there is no key. */
 static bool compute(struct job *job, const struct bytes *key, struct bytes input, struct bytes *digest)
 {
     unsigned char *out = job_alloc(job, SHA256_DIGEST_LENGTH + 1);
 
-    if (!out)
+    if (!out || !crypto_start(job))
         return false;
     ERR_set_mark();
     bool ok = key ? EVP_Q_mac(NULL, "HMAC", NULL, "SHA256", NULL, key->data, key->size,

@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 
 #include "common/base/bounds.h"
+#include "common/base/digest.h"
 #include "common/base/text.h"
 #include "common/keys/jwk.h"
 
@@ -17,6 +18,8 @@ const json_t *jwks_usable(struct job *job, const json_t *set, enum reason reason
     const char *why = "it has no \"keys\"";
     json_t *usable = json_keep(job, json_pack("{s:[]}", "keys"));
 
+    if (!crypto_start(job))
+        return NULL;
     if (jwks_count(set) > MAX_KEYS) {
         job_fail(job, reason, "%s has more than the limit of %d keys", origin, MAX_KEYS);
         return NULL;
@@ -73,6 +76,8 @@ bool jwks_verify(struct job *job, const json_t *set, const struct jws *jws)
 {
     struct search search = {0};
 
+    if (!crypto_start(job))
+        return false;
     ERR_set_mark();
     bool verified = try_keys(job, json_object_get(set, "keys"), jws, &search);
     ERR_pop_to_mark();
