@@ -125,30 +125,27 @@ bool slot_lock(struct job *job, struct slot *slot)
             slot_remove(slot, LOCK);
         close(fd);
         if (live || (!taken && tries))
-            return false;
+            return slot->waited_ms >= job->timeout_ms / 3;
     }
     return true;
 }
 
-static bool is_busy(const struct job *job, const struct slot *slot)
+bool slot_wait(struct job *job, struct slot *slot)
 {
     int fd = open_file(slot, LOCK, 0);
+    int64_t start = clock_steady_ms();
+    bool in_time;
 
-    if (fd < 0)
-        return false;
-
-    bool busy = flock(fd, LOCK_SH | LOCK_NB) != 0 && lease_is_live(job, fd);
-    close(fd);
-    return busy;
-}
-
-bool slot_wait(struct job *job, const struct slot *slot)
-{
-    while (clock_steady_ms() < job->deadline_ms) {
+    while ((in_time = clock_steady_ms() < job->deadline_ms)) {
         clock_sleep_ms(POLL_MS);
-        if (!is_busy(job, slot))
-            return true;
+        if (fd < 0 || !is_linked(fd) || !lease_is_live(job, fd) || flock(fd, LOCK_SH | LOCK_NB) == 0)
+            break;
     }
+    if (fd >= 0)
+        close(fd);
+    slot->waited_ms += clock_steady_ms() - start;
+    if (in_time)
+        return true;
     job_fail(job, REASON_UNAVAILABLE, "timed out waiting for the fetch that another login started");
     job->local_fault = true;
     return false;

@@ -27,6 +27,7 @@ struct slot {
     const char *name; /* KIND-HASH */
     mode_t mode;      /* of its files; one with more permissions is a miss */
     struct timespec opened;
+    int64_t waited_ms;
     bool locked; /* job->lease is this slot's lock */
 };
 
@@ -49,11 +50,13 @@ bool slot_write(struct job *job, const struct slot *slot, const char *suffix, st
 
 void slot_remove(const struct slot *slot, const char *suffix);
 
-/* False if another process is fetching. Never waits. A job holds one lock: a second is granted but not taken.
+/*
+ * False if another process is fetching. Never waits. The lock is granted without being taken to a job that
+ * holds another, and to one that has spent a third of `timeout` on holders that brought nothing.
  */
 bool slot_lock(struct job *job, struct slot *slot);
 
-/* Waits until no other process is fetching. Fails at the job's deadline. */
-bool slot_wait(struct job *job, const struct slot *slot);
+/* Waits until the present holder has finished or stalled. Fails at the job's deadline. */
+bool slot_wait(struct job *job, struct slot *slot);
 
 #endif
