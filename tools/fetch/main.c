@@ -22,7 +22,7 @@
 enum {
     NOBODY = 65534,
     REQUEST_SECONDS = 60,
-    MIN_FILES = 256,
+    MAX_STACK_BYTES = 256 * 1024 * 1024,
 };
 
 void fetch_tick(void)
@@ -56,16 +56,32 @@ void fetch_report_timeout(struct job *job, struct frame *reply)
     frame_set_number(job, reply, FRAME_WAITED, job->timeout_ms);
 }
 
-/* The caller of su chooses its limits, and must not be able to make a server look dead to other logins. */
-static void lift_limits(void)
+/*
+ * The caller of su chooses its limits, and must not be able to make a server look dead to other logins. Lifts
+ * those that are tight, and returns whether none is left: in a container, even root may not raise a hard one.
+ */
+static bool lift_limits(void)
 {
-    static const int resources[] = {RLIMIT_AS, RLIMIT_CPU, RLIMIT_DATA, RLIMIT_FSIZE, RLIMIT_NPROC};
-    struct rlimit files;
+    static const struct {
+        __rlimit_resource_t resource;
+        rlim_t enough;
+    } needs[] = {{RLIMIT_AS, RLIM_INFINITY},    {RLIMIT_DATA, RLIM_INFINITY}, {RLIMIT_CPU, RLIM_INFINITY},
+                 {RLIMIT_FSIZE, RLIM_INFINITY}, {RLIMIT_NPROC, 1024},         {RLIMIT_NOFILE, 256}};
+    struct rlimit limit = {0};
 
-    for (size_t i = 0; i < COUNT(resources); i++)
-        setrlimit((__rlimit_resource_t)resources[i], &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < MIN_FILES)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){MIN_FILES, MIN_FILES});
+    /* A thread's stack is as large as this limit was at exec, and libcurl looks names up in a thread. */
+    bool roomy = getrlimit(RLIMIT_STACK, &limit) == 0 &&
+                 (limit.rlim_cur == RLIM_INFINITY || limit.rlim_cur <= MAX_STACK_BYTES);
+
+    for (size_t i = 0; i < COUNT(needs); i++) {
+        if (getrlimit(needs[i].resource, &limit) == 0 && limit.rlim_cur >= needs[i].enough)
+            continue;
+        limit.rlim_cur = needs[i].enough;
+        if (limit.rlim_max < limit.rlim_cur)
+            limit.rlim_max = limit.rlim_cur;
+        roomy &= setrlimit(needs[i].resource, &limit) == 0;
+    }
+    return roomy;
 }
 
 static bool become(uid_t uid, gid_t gid)
@@ -110,11 +126,10 @@ static const struct task {
 
 static void serve(struct job *job, const struct task *task, struct frame *reply)
 {
-    bool safe = become_effective_user(job);
+    bool safe = become_effective_user(job), roomy = lift_limits();
     struct frame request;
     struct bytes input;
 
-    lift_limits();
     safe = safe && (task->as_effective_user || give_up_root(job));
 
     int error = errno;
@@ -133,6 +148,9 @@ static void serve(struct job *job, const struct task *task, struct frame *reply)
                          2)); /* should the module be gone, and a library never return */
         fetch_tick();
         task->run(job, &request, reply);
+        if (!roomy && reply->field[FRAME_ERROR].data)
+            fetch_report(job, reply, FRAME_OWN_ERROR, "%s (under its caller's resource limits)",
+                         reply->field[FRAME_ERROR].data);
     }
 }
 
