@@ -2,6 +2,7 @@
  * kube-apiserver's --oidc-* flags among other words. Whatever looks like one and cannot be read is an error,
  * since skipping it could drop a restriction.
  */
+#include <jansson.h>
 #include <string.h>
 
 #include "common/base/text.h"
@@ -74,6 +75,11 @@ static bool check_value(struct job *job, const char *flag, const struct word *va
 {
     const struct node *node = &value->node;
 
+    json_t *utf8 = json_string(node->text);
+
+    if (!utf8)
+        return TREE_FAIL(job, node, "the value of %s is not UTF-8; save the file as UTF-8 text", flag);
+    json_decref(utf8);
     if (value->unsure)
         return TREE_FAIL(
             job, node,

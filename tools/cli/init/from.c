@@ -11,19 +11,27 @@
     "give an AuthenticationConfiguration, kube-apiserver's pod manifest or its --oidc-* flags, or OKE's "    \
     "openIdConnectTokenAuthenticationConfig"
 
-/* Goes by the first line that says anything, so that broken YAML is reported and not read as shell text. */
+static bool starts_with_key(const char *line)
+{
+    const char *rest = line + strspn(line, LOWER UPPER DIGITS "-_.\"'");
+
+    rest += strspn(rest, " ");
+    return *rest == ':' && strchr(SPACES "{\"", rest[1]);
+}
+
+/* Goes by looks, so that broken YAML is reported as such and not read as shell text. */
 static bool is_yaml(const char *text)
 {
-    for (text += strspn(text, SPACES); *text == '#' || *text == '%' || text_after(text, "---");
-         text += strspn(text, SPACES))
-        text += text_after(text, "---") ? strlen("---") : strcspn(text, "\r\n");
-
-    const char *after_key = text + strspn(text, LOWER UPPER DIGITS "-_.\"'");
-    after_key += strspn(after_key, " ");
-    if (*text == '[')
-        return !strchr(UPPER, text[1]); /* which starts a section of a systemd unit */
-    return *text == '{' || *text == '&' || text_after(text, "- ") ||
-           (*after_key == ':' && strchr(SPACES "{\"", after_key[1]));
+    for (text += strspn(text, SPACES); *text == '#' || text_after(text, "---"); text += strspn(text, SPACES))
+        text += *text == '#' ? strcspn(text, "\r\n") : strlen("---");
+    /* A bracket before a capital starts a section of a systemd unit. */
+    if (*text == '{' || (*text == '[' && !strchr(UPPER, text[1])) || text_after(text, "- "))
+        return true;
+    while (*text && !starts_with_key(text)) {
+        text += strcspn(text, "\r\n");
+        text += strspn(text, SPACES);
+    }
+    return *text != '\0';
 }
 
 /* What a tree holds, at any depth: kubectl and the OCI CLI wrap objects in others. */
@@ -66,6 +74,10 @@ static bool read_tree(struct job *job, const struct node *root, struct list *out
 
     if (tree_get(root, "jwt") || text_is(tree_text(root, "kind"), "AuthenticationConfiguration"))
         return authentication_read(job, root, out);
+    /* kubelogin's arguments look like the server's flags, but say nothing of usernames or groups. */
+    if (tree_get(root, "contexts"))
+        return TREE_FAIL(job, root,
+                         "this is a kubeconfig; give it as --kubeconfig, or its provider as --issuer");
     if (root->kind == NODE_LIST && root->first && root->first->value->text)
         return words_of_list(job, root, &words) && flags_read(job, root, &words, out);
 

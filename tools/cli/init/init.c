@@ -4,8 +4,6 @@
 #include "common/helper/https.h"
 #include "tools/cli/cli.h"
 
-extern const struct command init_command;
-
 enum {
     TIMEOUT_MS = 20000 /* an exec plugin's first run can be slow */
 };

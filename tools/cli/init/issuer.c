@@ -22,6 +22,7 @@ struct provider {
     struct mark marks[2]; /* one is enough */
     const char *remark;
     const char *username_claim, *groups_claim;
+    const char *scopes;    /* for these claims, where the default would not do */
     const char *condition; /* of the example binding; by default a group or a user */
     bool for_jobs;         /* a job chooses its audience, and no client is registered */
 };
@@ -52,7 +53,8 @@ static const struct provider providers[] = {
      "change" REMARK
      "hands. Groups are object IDs too, once the application has a groups claim. For app roles, use roles.",
      "oid",
-     .groups_claim = "groups"},
+     .groups_claim = "groups",
+     .scopes = "profile"},
     {"keycloak",
      {{"jwks_uri", "/protocol/openid-connect/certs", ANY_START}},
      "Keycloak. If the realm lets people choose or edit their usernames, use sub instead. Groups need "
@@ -64,7 +66,8 @@ static const struct provider providers[] = {
      {{"issuer", "/dex", ANY_START}, {"device_authorization_endpoint", "/device/code", STARTS_WITH_ISSUER}},
      "Dex. Clients must ask for the scopes email and groups.",
      "email",
-     .groups_claim = "groups"},
+     .groups_claim = "groups",
+     .scopes = "email, groups"},
 };
 
 static bool has_mark(struct job *job, const json_t *document, const struct mark *mark)
@@ -157,8 +160,9 @@ bool init_issuer(struct page *page, const struct init_request *request)
     page_key(page, "groupsClaim", provider.groups_claim);
     page_key(page, "groupsPrefix", provider.groups_claim ? prefix : NULL);
     if (!provider.for_jobs && json_text(document, "device_authorization_endpoint"))
-        page_line(page, "    # For browser sign-in, with the module argument device=%s:\n    #deviceFlow: {}",
-                  name);
+        page_line(page,
+                  "    # For browser sign-in, with the module argument device=%s:\n    #deviceFlow: {%s}",
+                  name, provider.scopes ? job_format(job, "scopes: [%s]", provider.scopes) : "");
     if (request->ca)
         page_ca(page, request->ca);
     page_line(page, "%s", "");

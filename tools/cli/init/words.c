@@ -13,21 +13,21 @@ struct scanner {
 
 static char take(struct scanner *scanner)
 {
-    scanner->line += *scanner->at == '\n';
+    scanner->line += scanner->at[0] == '\n' || (scanner->at[0] == '\r' && scanner->at[1] != '\n');
     return *scanner->at++;
 }
 
-/* Passes a backslash that ends its line. Editors leave blanks and carriage returns after one. */
+/* Passes a backslash that ends its line. Editors leave blanks after one. */
 static bool skip_continuation(struct scanner *scanner)
 {
     if (*scanner->at != '\\')
         return false;
 
-    const char *end = scanner->at + 1 + strspn(scanner->at + 1, " \t\r");
-    if (*end && *end != '\n')
+    const char *end = scanner->at + 1 + strspn(scanner->at + 1, " \t");
+    if (*end && *end != '\r' && *end != '\n')
         return false;
-    scanner->at = end;
-    if (*end)
+    scanner->at = end + (text_after(end, "\r\n") != NULL);
+    if (*scanner->at)
         take(scanner);
     return true;
 }

@@ -1,0 +1,212 @@
+"""`init --from` reads files as people save them, and names the line of whatever it cannot convert."""
+
+import json
+
+import pytest
+
+from support.cluster import kubeconfig
+from support.host import to_yaml
+from support.initial import (as_authentication, as_oci_output, as_oke, as_pod, as_shell, convert, encoded,
+                             follow_example, init, refusal)
+
+URL = "https://sso.example.com/realms/staff"
+FLAGS = [f"--oidc-issuer-url={URL}", "--oidc-client-id=kube", "--oidc-username-prefix=a b#",
+         "--oidc-required-claim=k=v"]
+OKE = {"issuerUrl": URL, "clientId": "kube", "usernamePrefix": "a b#", "requiredClaim": ["k=v"]}
+ENTRY = {"issuer": {"url": URL, "audiences": ["kube"]},
+         "claimMappings": {"username": {"claim": "sub", "prefix": "a b#"}},
+         "claimValidationRules": [{"claim": "k", "requiredValue": "v"}]}
+EXPECTED = {"name": "sso.example.com", "issuerUrl": URL, "clientId": "kube", "usernameClaim": "sub",
+            "usernamePrefix": "a b#", "requiredClaims": {"k": "v"}}
+ONE_LINE = f"--oidc-issuer-url={URL} --oidc-client-id=kube --oidc-username-prefix='a b#' --oidc-required-claim=k=v"
+
+FORMS = {
+    "shell": as_shell(FLAGS),
+    "one line": f"root 812 3.1 ? Ssl 09:00 kube-apiserver {ONE_LINE} 2>&1 | tee log",
+    "values apart": f"""--oidc-issuer-url "{URL}"
+--oidc-client-id \\\n  ku'be'  # the team's own
+# --oidc-client-id=old \\
+--oidc-username-prefix a\\ b# \\ \t
+--oidc-required-claim="k=v"\\
+--v=2
+""",
+    "environment file": f'KUBE_API_ARGS="{ONE_LINE}"\n',
+    "systemd unit": f"[Unit]\nDescription=API server\n\n[Service]\nExecStart={as_shell(FLAGS)}Restart=always\n",
+    "list": to_yaml(FLAGS),
+    "JSON list": json.dumps(FLAGS),
+    "pod": to_yaml(as_pod(FLAGS)),
+    "pod as JSON": json.dumps(as_pod(FLAGS), indent="\t"),
+    "pods from kubectl": to_yaml({"kind": "List", "items": [as_pod(FLAGS)]}),
+    "script and sidecar": to_yaml({"spec": {"containers": [
+        {"name": "proxy", "args": ["--oidc-issuer-url=https://other.example.com"]},
+        {"name": "kube-apiserver", "command": ["sh", "-c"], "args": [f"# start\nexec {as_shell(FLAGS)}"]}]}}),
+    "authentication": to_yaml(as_authentication(ENTRY)),
+    "authentication as JSON": json.dumps(as_authentication(ENTRY)),
+    "anchors": f"""kind: AuthenticationConfiguration
+shared: &shared
+  claimMappings: {{username: {{claim: sub, prefix: "a b#"}}, extra: []}}
+  userValidationRules:
+jwt:
+  - <<: *shared  # as for the others
+    issuer: {{url: "{URL}", audiences: [kube], discoveryURL: "", egressSelectorType: cluster}}
+    claimValidationRules: [{{claim: k, requiredValue: v}}]
+---
+""",
+    "OKE": json.dumps(as_oke(OKE), indent=2),
+    "OKE as YAML": to_yaml(as_oke(OKE)["options"]),
+    "OKE alone": json.dumps(OKE),
+    "OCI CLI": as_oci_output(OKE),
+}
+SAVINGS = {
+    "clean": str.encode,
+    "Windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "CR": lambda text: text.replace("\n", "\r").encode(),
+    "heading": lambda text: f"# Don't edit: it's a copy\n\n---\n{text}\n\n".encode(),
+}
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("form", FORMS)
+def test_forms(form, saving, host):
+    [source] = convert(host, SAVINGS[saving](FORMS[form]))
+    assert {key: source.get(key) for key in EXPECTED} == EXPECTED
+
+
+def test_standard_input_and_a_file_that_others_can_write(host):
+    assert init(host, "--from", "-", input=ONE_LINE) == init(host, "--from", host.write("flags", ONE_LINE, 0o666))
+
+
+def test_audience_replaces_the_client(host):
+    assert convert(host, ONE_LINE, "--audience", "bastion")[0]["clientId"] == "bastion"
+
+
+def test_example_lets_one_person_in(host, issuer, ca):
+    convert(host, f"--oidc-issuer-url={issuer.url} --oidc-client-id=bastion", "--ca-file", ca.file)
+    follow_example(host, NAME="alice")
+    host.judge(issuer.token())
+    host.judge(issuer.token(sub="bob"), "no-role")
+
+
+@pytest.mark.parametrize("url", ["https://token.actions.githubusercontent.com", "https://accounts.google.com"])
+def test_example_is_pinned(url, host):
+    convert(host, as_oke({"issuerUrl": url, "clientId": "kube"}))
+    follow_example(host)
+    assert host.check().returncode == 0
+
+
+def test_ca_is_copied_without_a_key_beside_it(host, ca, other_ca):
+    key = ca.server().key.read_text()
+    host.write("bundle.pem", f"Staff CA \u2028\n{ca.pem}{key}{other_ca.pem}".replace("\n", "\r\n"))
+    assert convert(host, f"{ONE_LINE} --oidc-ca-file=bundle.pem")[0]["caData"] == ca.pem + other_ca.pem
+
+
+def test_ca_of_another_machine(host, ca):
+    path = host.write("flags", f"{ONE_LINE}\n--oidc-ca-file={host.dir}/pki/oidc.crt")
+    message = refusal(host, "--from", path)
+    assert f"{path}:2: --oidc-ca-file: cannot open" in message and "as --ca-file" in message
+    assert init(host, "--from", path, "--ca-file", ca.file)["issuers"][0]["caData"] == ca.pem
+
+
+def test_one_ca_file_for_two_issuers(host, ca):
+    path = host.write("two", as_authentication(ENTRY, {**ENTRY, "issuer": {"url": f"{URL}2", "audiences": ["kube"]}}))
+    assert "cannot say which" in refusal(host, "--from", path, "--ca-file", ca.file)
+
+
+@pytest.mark.parametrize("text", ['"}\\', "a: b # c", "*alias", "null", "\u2028bindings: []", "é😀\ufeff", "%s%n", " "])
+def test_text_stays_text(text, host):
+    value = f"{text}\n\x85\r\x7f\x1b"
+    [source] = convert(host, json.dumps(as_authentication({
+        "issuer": {"url": URL, "audiences": [text, "b"], "audienceMatchPolicy": "MatchAny"},
+        "claimMappings": {"username": {"claim": text, "prefix": text}, "groups": {"claim": text, "prefix": text}},
+        "claimValidationRules": [{"claim": text, "requiredValue": value}]})).replace("\\ud83d\\ude00", "😀"))
+    assert [source[key] for key in ("usernameClaim", "usernamePrefix", "groupsClaim", "groupsPrefix")] == [text] * 4
+    assert (source["clientId"], source["requiredClaims"]) == ([text, "b"], {text: value})
+
+
+def entry(**changes):
+    return to_yaml(as_authentication({**ENTRY, **changes}))
+
+
+def mappings(**changes):
+    return entry(claimMappings={**ENTRY["claimMappings"], **changes})
+
+
+def flags(line):
+    return f"--oidc-issuer-url={URL}\n--oidc-client-id=kube\n{line}\n"
+
+
+def oke(**changes):
+    return json.dumps(as_oke({**OKE, **changes}), indent=2)
+
+
+# The file, something on the line that must be named, and the cause.
+REFUSED = [
+    (mappings(username={"expression": "claims.sub"}), "claims.sub", "cannot convert claimMappings.username.expression"),
+    (mappings(groups={"expression": "claims.g"}), "claims.g", "cannot convert claimMappings.groups.expression"),
+    (mappings(uid={"expression": "claims.u"}), "claims.u", "cannot convert claimMappings.uid.expression"),
+    (mappings(extra=[{"key": "a/b", "valueExpression": "claims.x"}]), "a/b", "cannot convert extra"),
+    (entry(claimValidationRules=[{"expression": "1", "message": "m"}]), "'1'", "claimValidationRules.expression"),
+    (entry(userValidationRules=[{"expression": "true"}]), "expression", "cannot convert userValidationRules"),
+    (entry() + "userValidationRules: []\n", "userValidationRules", "belongs in an entry of jwt"),
+    (entry(claimValidationRule=[]), "claimValidationRule:", 'did you mean "claimValidationRules"'),
+    (entry(claimValidationRules=[{"requiredValue": "v"}]), "requiredValue", "has no name"),
+    (mappings(username={"claim": "sub", "prefix": "-"}), "prefix", '"-" is put before each name'),
+    (mappings(username={"claim": "sub"}), "claim: sub", "needs a prefix"),
+    (mappings(username={"prefix": "a"}), "prefix", 'needs the key "claim"'),
+    (mappings(username={"claim": "sub", "prefix": "\t"}), "prefix", "control character"),
+    (entry(issuer={"url": URL, "audiences": ["a", "b"]}), "url", "must be MatchAny"),
+    (entry(issuer={"url": "http://a", "audiences": ["a"]}), "url", "not a plain https URL"),
+    (entry(issuer={**ENTRY["issuer"], "certificateAuthority": "/ca.crt"}), "/ca.crt", "holds no PEM"),
+    (to_yaml(as_authentication(ENTRY, {"userValidationRules": [], **ENTRY})), "userVal", "is repeated"),
+    (to_yaml(as_authentication(*[ENTRY] * 65)), "- issuer", "limit of 64"),
+    (to_yaml(as_authentication()), "jwt", "trusts no issuer"),
+    (flags("--oidc-required-claims=a=b"), "claims", 'did you mean "--oidc-required-claim"'),
+    (flags("--oidc-required-claim=hd"), "=hd", "write CLAIM=VALUE"),
+    (flags("--oidc-required-claim=job=Nightly build"), "job", "cannot tell where the value"),
+    (flags("--oidc-required-claim=sub=idp|7"), "idp", 'has a "|"'),
+    (flags("–oidc-required-claim=a=b"), "a=b", "two hyphens"),
+    (flags(";--oidc-required-claim=a=b"), "a=b", "cannot read this as a flag"),
+    (flags('--oidc-groups-claim="$CLAIM"'), "$", 'has a "$"'),
+    (flags('"--oidc-groups-claim=groups",'), "groups", 'has a ","'),
+    (flags('"--oidc-groups-claim=g --oidc-required-claim=a=b"'), "a=b", "cannot tell where the value"),
+    (flags("--oidc-groups-prefix='a\n--v=2"), "'", "never closed"),
+    (flags("--oidc-groups-claim\n--v=2"), "groups", "has no value"),
+    (flags("--oidc-groups-claim"), "groups", "has no value"),
+    (flags("--oidc-signing-algs=RS256,HS256"), "HS256", 'no signing algorithm "HS256"'),
+    (f"--oidc-issuer-url={URL}", "url", "there is no --oidc-client-id"),
+    (to_yaml(as_pod([])), "- name", "there is no --oidc-issuer-url"),
+    (to_yaml(as_pod(["--authentication-config=/a.yaml"])), "/a.yaml", "give that file as --from"),
+    (to_yaml(as_pod([*FLAGS, "--oidc-groups-claim=$(CLAIM)"])), "$", 'has a "$"'),
+    (to_yaml(as_pod([*FLAGS, {"--oidc-groups-prefix=corp": None}])), "corp", "put quotes around"),
+    (to_yaml(as_pod(FLAGS)).replace("    - --oidc-client", "\t- --oidc-client"), "\t", "not valid YAML"),
+    (f"```yaml\n{FORMS['pod']}```\n", "`", "not valid YAML"),
+    (to_yaml(kubeconfig({}, {"exec": {"command": "kubelogin", "args": FLAGS}})), "apiVersion", "this is a kubeconfig"),
+    (to_yaml({"containers": [{"args": FLAGS}, {"command": FLAGS}]}), "command", "a second container"),
+    (oke(isOpenIdConnectAuthEnabled=False), "Enabled", "trusts no issuer"),
+    ("data:\n  open-id-connect-token-authentication-config: null\n", "null", "trusts no issuer"),
+    (oke(requiredClaimz=[]), "Claimz", "unknown key"),
+    (oke(requiredClaims=["k=w"]), "k=w", "required twice"),
+    (oke(client_id="other"), "client_id", "two spellings"),
+    (oke(caCertificate=encoded("text")), "caCert", "holds no PEM"),
+    (oke(configurationFile=encoded(entry())), "issuerUrl", "cannot stand beside configurationFile"),
+    (as_oci_output({"configurationFile": "%"}), "%", "not base64"),
+    (as_oci_output({"configurationFile": encoded(mappings(uid={"expression": "1"}))}), "configuration-file", "no CEL"),
+    (as_oci_output({"issuerUrl": URL}), "open-id", 'needs the key "clientId"'),
+    (to_yaml([as_oke(OKE), {"isOpenIdConnectAuthEnabled": False}]), "false", "a second"),
+    ("apiVersion: v1\nkind: Service\n", "apiVersion", "found no OIDC settings"),
+    ("", "", "found no OIDC settings"),
+]
+
+
+@pytest.mark.parametrize("text, culprit, cause", REFUSED, ids=[cause for _, _, cause in REFUSED])
+def test_refused(text, culprit, cause, host):
+    path = host.write("settings", text)
+    message, line = refusal(host, "--from", path), text[:text.index(culprit)].count("\n") + 1
+    assert f"{path}:{line}: " in message and cause in message
+
+
+@pytest.mark.parametrize("encoding, line", [("utf-16", 1), ("latin-1", 3)])
+def test_other_encodings(encoding, line, host):
+    path = host.write("flags", flags("--oidc-username-prefix=é").encode(encoding))
+    message = refusal(host, "--from", path)
+    assert f"{path}:{line}: " in message and "UTF-8" in message
