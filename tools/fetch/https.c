@@ -191,7 +191,8 @@ static void report(struct transfer *transfer, CURLcode result, struct frame *rep
                      MAX_REPLY_BYTES);
     } else if (result != CURLE_OK) {
         fetch_report(
-            job, reply, FRAME_ERROR, "%s%s", *transfer->error ? transfer->error : curl_easy_strerror(result),
+            job, reply, result == CURLE_OUT_OF_MEMORY ? FRAME_OWN_ERROR : FRAME_ERROR, "%s%s",
+            *transfer->error ? transfer->error : curl_easy_strerror(result),
             result == CURLE_PEER_FAILED_VERIFICATION
                 ? "; check the host's name, and that caFile or the kubeconfig has the CA of its certificate"
                 : "");
