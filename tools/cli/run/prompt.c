@@ -29,9 +29,21 @@ struct prompt prompt_read(struct job *job, const char *text, bool from_sudo)
     return (struct prompt){PROMPT_LOCAL, NULL, text};
 }
 
+/* As the usual modules word theirs. */
+static bool is_second_factor(const char *text)
+{
+    static const char *const signs[] = {"verification code", "one-time", "passcode",
+                                        "passphrase",        "yubikey",  "otp:"};
+
+    for (size_t i = 0; i < COUNT(signs); i++)
+        if (strcasestr(text, signs[i]))
+            return !text_after(text, "[sudo");
+    return false;
+}
+
 bool prompt_may_start(const struct prompt *prompt)
 {
     if (prompt->kind == PROMPT_INTERACTIVE)
         return text_is(prompt->text, "Password: ") || text_is(prompt->text, BROWSER_PROMPT);
-    return prompt->kind != PROMPT_LOCAL;
+    return prompt->kind == PROMPT_SUDO ? !is_second_factor(prompt->text) : prompt->kind == PROMPT_PASSWORD;
 }
