@@ -1,0 +1,93 @@
+"""The example stacks, sshd settings and scripts, as they stand."""
+
+import pytest
+
+from support import product
+from support.bastion import EXAMPLES, KEY, PASSWORD, ROLE_GROUP, SIZES, WHO, method, who
+from support.system import PATH, need_program, run
+from support.tokens import claims_of
+
+pytest_plugins = ["support.bastion"]
+
+ASKPASS = "/run/examples/askpass.sh"
+
+
+def askpass_env(bastion, token, user="client"):
+    return {"TOKEN_FILE": bastion.token_file(token, user), "SSH_ASKPASS": ASKPASS, "SSH_ASKPASS_REQUIRE": "force",
+            "SUDO_ASKPASS": ASKPASS}
+
+
+@pytest.mark.parametrize("stack, takes_passwords", [("token-only", False), ("token-or-password", True)])
+def test_stack(bastion, stack, takes_passwords):
+    bastion.stack(f"@include {stack}")
+    assert who(bastion.run("ssh", "ops@bastion", WHO))[0] == "ops"
+    assert who(bastion.run("sudo", "-A", "sh", "-c", WHO, user="ops"))[0] == "root"
+    assert who(bastion.call("ssh", "-i", KEY, "ops@bastion", WHO)) == ("ops", {"ops"}, {})
+    assert bastion.reasons() == ["ok", "ok"]
+
+    by_password = [bastion.ssh_answering(PASSWORD, *method("keyboard-interactive"), "ops@bastion", "true"),
+                   bastion.ssh_answering(PASSWORD, *method("password"), "ops@bastion", "true"),
+                   bastion.call("sudo", "-S", "true", user="ops", input=PASSWORD + "\n")]
+    assert [done.returncode == 0 for done in by_password] == [takes_passwords] * 3
+
+
+def test_wrong_password_is_still_wrong(bastion):
+    assert bastion.ssh_answering("wrong", *method("password"), "ops@bastion", "true").returncode == 255
+    assert "pam_unix(sshd:auth): authentication failure" in bastion.log()
+
+
+def test_key_and_token(bastion):
+    bastion.sshd("both", f"Include {EXAMPLES}/sshd_config.d/10-key-and-token.conf")
+    bastion.stack("@include token-only")
+    assert who(bastion.run("ssh", "-i", KEY, "ops@both", WHO))[:2] == ("ops", {"ops", ROLE_GROUP})
+    assert bastion.run("ssh", "ops@both", "true").returncode == 255
+    assert bastion.ssh_answering(PASSWORD, "-i", KEY, "ops@both", "true").returncode == 255
+    assert bastion.reasons() == ["ok"]
+
+
+@pytest.mark.parametrize("size", [*SIZES, 1000])
+def test_askpass_script(bastion, size):
+    token = bastion.issuer.token_of_size(size)
+    assert who(bastion.call("ssh", "deploy@bastion", WHO, env=askpass_env(bastion, token)))[0] == "deploy"
+    env = askpass_env(bastion, f"\ufeff{token}\r", "ops")
+    assert who(bastion.call("sudo", "-A", "sh", "-c", WHO, user="ops", env=env))[0] == "root"
+
+
+def test_askpass_script_by_the_password_method(bastion):
+    done = bastion.call("ssh", *method("password"), "deploy@bastion", WHO, env=askpass_env(bastion, None))
+    assert who(done)[0] == "deploy"
+
+
+def test_askpass_script_fails_on_an_unknown_host_key(bastion):
+    done = bastion.call("ssh", "-o", "UserKnownHostsFile=new", "deploy@bastion", env=askpass_env(bastion, None))
+    assert done.returncode == 255 and "is the host key known?" in done.stderr
+
+
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+@pytest.mark.parametrize("prompt", ["Enter passphrase for key 'a': ", "(a@b) Verification code: ",
+                                    "(a@b) a@b's password: ", "(a@b) Token part 1+x[$(echo ran >&2)]/2: "])
+def test_askpass_script_answers_no_other_prompt(host, issuer, shell, prompt):
+    done = run(shell, EXAMPLES / "askpass.sh", prompt, check=False,
+               env={"PATH": PATH, "TOKEN_FILE": host.write("token", issuer.token())})
+    assert (done.returncode, done.stdout) == (1, "") and done.stderr.startswith("askpass.sh: not a prompt")
+
+
+def test_ci_script(host):
+    need_program("pamtester")
+    env = {"PATH": f"{product.COMMAND.parent}:{PATH}", "PAM_WRAPPER_DISABLE_DEEPBIND": "1"}
+    launcher = product.launcher(env, product.PRELOAD)
+    assert run(*launcher, EXAMPLES / "ci/test-logins", product.MODULE).stdout.count("pass: ") == 6
+
+    run("cp", "-r", EXAMPLES / "ci", host.dir)
+    run("sed", "-i", r"s/\[deploy\]/[deploy, root]/", host.dir / "ci/k8s_oidc.yaml")
+    done = run(*launcher, host.dir / "ci/test-logins", product.MODULE, check=False)
+    assert done.returncode == 1 and "FAIL: expected no-role for sshd as root" in done.stdout
+
+
+def test_minted_claims_are_as_given(host):
+    mint = EXAMPLES / "ci/mint-token"
+    run(mint, "init", host.dir)
+    claims = claims_of(run(mint, "sign", host.dir, 'sub=a "b" \\ c=d', 'groups:=["x"]', "exp:=1").stdout)
+    assert claims == {"iss": "https://issuer.test", "aud": "bastion", "sub": 'a "b" \\ c=d', "groups": ["x"], "exp": 1,
+                      "iat": claims["iat"]}
+    assert (host.dir / "key.pem").stat().st_mode & 0o077 == 0

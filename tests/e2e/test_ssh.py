@@ -1,0 +1,221 @@
+"""Stock ssh clients against a stock sshd, with `run` between."""
+
+import pytest
+
+from support.bastion import EXAMPLES, KEY, PASSWORD, ROLE_GROUP, SIZES, WHO, finish, method, who
+from support.cluster import AUDIENCE
+from support.system import need_program
+from support.tokens import now, parts
+
+pytest_plugins = ["support.bastion"]
+
+IDENTITY = {"K8S_OIDC_SOURCE": "corp", "K8S_OIDC_USER": "corp:alice", "K8S_OIDC_ROLES": "operator"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def more_hosts(shared_bastion):
+    settings = f"Include {EXAMPLES}/sshd_config.d/10-token.conf"
+    shared_bastion.sshd("inner", settings)
+    shared_bastion.sshd("stranger", settings, known=False)
+    shared_bastion.sshd("stock")
+
+
+@pytest.mark.parametrize("size", [*SIZES, 65536])
+def test_token_of_any_size_opens_a_shell(bastion, size):
+    done = bastion.run("ssh", "deploy@bastion", WHO, token=bastion.issuer.token_of_size(size))
+    assert who(done) == ("deploy", {"deploy", ROLE_GROUP}, IDENTITY)
+    assert done.stderr == ""
+    [line] = bastion.decisions()
+    assert (line["reason"], line["service"], line["account"], line["rhost"]) == ("ok", "sshd", "deploy", "127.0.0.1")
+
+
+@pytest.mark.parametrize("size", [600, 1023])
+def test_password_method_carries_a_whole_token(bastion, size):
+    done = bastion.run("ssh", "deploy@stock", WHO, token=bastion.issuer.token_of_size(size))
+    assert who(done) == ("deploy", {"deploy", ROLE_GROUP}, IDENTITY)
+
+
+@pytest.mark.parametrize("size", [1100, 65536])
+def test_password_method_cuts_a_long_token_and_both_sides_say_so(bastion, size):
+    done = bastion.run("ssh", "deploy@stock", "true", token=bastion.issuer.token_of_size(size))
+    assert done.returncode == 255 and "KbdInteractiveAuthentication yes" in done.stderr
+    [line] = bastion.decisions()
+    assert line["reason"] == "truncated" and "1023" in line["detail"]
+
+
+def test_plain_ssh_is_told_that_its_token_was_cut(bastion):
+    done = bastion.ssh_answering(bastion.issuer.token_of_size(1100), *method("keyboard-interactive"),
+                                 "deploy@bastion", "true")
+    assert done.returncode == 255 and "1023" in done.stderr and "pam-k8s-oidc run" in done.stderr
+    assert bastion.reasons() == ["truncated"]
+
+
+def test_parts_by_the_password_method_are_named_in_the_log(bastion):
+    done = bastion.ssh_answering(parts(bastion.issuer.token())[0], "deploy@stock", "true")
+    [line] = bastion.decisions()
+    assert (done.returncode, line["reason"]) == (255, "truncated") and "password method" in line["detail"]
+
+
+@pytest.mark.parametrize("account, claims, reason, told", [
+    ("deploy", {"iat": now(-900), "exp": now(-300)}, "expired", "the token has expired"),
+    ("client", {}, "no-role", "corp:alice has no role that opens sshd as client"),
+    ("deploy", {"aud": "wiki"}, "audience", "did not accept the token"),
+])
+def test_refused_token_is_sent_once_and_explained(bastion, account, claims, reason, told):
+    done = bastion.run("ssh", f"{account}@bastion", "true", token=bastion.issuer.token_of_size(1100, **claims))
+    assert done.returncode == 255 and told in done.stderr and "Permission denied" in done.stderr
+    assert "pam_unix(sshd:auth)" not in bastion.log(), "ssh went on with empty passwords"
+    assert bastion.reasons() == [reason]
+
+
+def test_expired_token_is_explained_though_the_password_method_shows_no_message(bastion):
+    done = bastion.run("ssh", "deploy@stock", "true", token=bastion.issuer.token(iat=1000, exp=1300))
+    assert "the token expired at 1970-01-01T00:21:40Z" in done.stderr and "pam_k8s_oidc:" not in done.stderr
+    assert (done.returncode, bastion.reasons()) == (255, ["expired"])
+
+
+def test_person_reaches_only_their_own_account(bastion):
+    bastion.box.add_user("alice", groups=["sso-users"])
+    bastion.configure(
+        bastion.issuer.source(usernamePrefix="corp:", ownAccount={"match": "corp:*", "memberOf": "sso-users"}),
+        roles={"operator": {"services": ["sshd"], "ownAccount": True}})
+    assert who(bastion.run("ssh", "alice@bastion", WHO))[0] == "alice"
+    assert bastion.run("ssh", "deploy@bastion", "true").returncode == 255
+    assert bastion.reasons() == ["ok", "no-role"]
+
+
+def test_stranger_learns_nothing_of_the_config(bastion):
+    tokens = [bastion.issuer.token(iss="https://other.test"), bastion.issuer.token(aud="wiki"),
+              bastion.issuer.token()[:-8] + "A" * 8]
+    screens = {bastion.run("ssh", "deploy@bastion", "true", token=token).stderr for token in tokens}
+    assert bastion.reasons() == ["unknown-issuer", "audience", "signature"]
+    assert len(screens) == 1
+
+
+def test_account_that_does_not_exist_is_named_on_both_sides(bastion):
+    bastion.stack("@include token-only")
+    done = bastion.run("ssh", "ghost@bastion", "true")
+    assert done.returncode == 255 and "the account does not exist" in done.stderr
+    assert "the account does not exist in passwd" in bastion.log()
+    assert bastion.reasons() == []
+
+
+@pytest.mark.parametrize("program, script", [
+    ("scp", "scp -q source deploy@bastion:by-scp && scp -q deploy@bastion:by-scp copy"),
+    ("sftp", "printf 'put source by-sftp\\nget by-sftp copy\\n' | sftp -q deploy@bastion"),
+    ("rsync", "rsync source deploy@bastion:by-rsync && rsync deploy@bastion:by-rsync copy"),
+    ("git", "ssh deploy@bastion git init -q --bare -b main repo && git init -q -b main work && cp source work && "
+            "git -C work add . && git -C work -c user.name=a -c user.email=a@example.com commit -qm one && "
+            "git -C work push -q deploy@bastion:repo main && git clone -q deploy@bastion:repo clone && "
+            "cp clone/source copy"),
+])
+def test_programs_on_top_of_ssh(bastion, program, script):
+    need_program(program)
+    done = bastion.run("sh", "-c", f"rm -f copy; echo {program} >source; {script}",
+                       token=bastion.issuer.token_of_size(4096))
+    assert done.returncode == 0, done.stderr
+    assert bastion.box.read("/home/client/copy") == f"{program}\n"
+    assert set(bastion.reasons()) == {"ok"}
+
+
+def test_standard_input_and_status_are_the_remote_commands(bastion):
+    done = bastion.run("ssh", "deploy@bastion", "cat; exit 7", input="piped\n")
+    assert (done.returncode, done.stdout) == (7, "piped\n")
+
+
+def test_logins_at_once_do_not_mix_their_parts(bastion):
+    done = bastion.run("sh", "-c", "for n in 1 2 3 4; do ssh deploy@bastion echo $n & done; wait",
+                       token=bastion.issuer.token_of_size(4096))
+    assert sorted(done.stdout.split()) == list("1234"), done.stderr
+    assert bastion.reasons() == ["ok"] * 4
+
+
+def test_later_login_gets_the_token_that_is_there_then(bastion):
+    bastion.write("/home/client/next", bastion.issuer.token_of_size(1100, sub="later"))
+    login = "ssh deploy@bastion printenv K8S_OIDC_USER"
+    done = bastion.run("sh", "-c", f"{login} && mv next token && {login}")
+    assert done.stdout.split() == ["corp:alice", "corp:later"], done.stderr
+
+
+def test_jump_host(bastion):
+    done = bastion.run("ssh", "-J", "ops@bastion", "deploy@inner", WHO, token=bastion.issuer.token_of_size(4096),
+                       options=["--host", "Bastion", "--host", "inner"])
+    assert who(done)[0] == "deploy"
+    assert [line["account"] for line in bastion.decisions()] == ["ops", "deploy"]
+
+
+@pytest.mark.parametrize("options, reached, refused", [([], ["ops"], "inner"), (["--host", "inner"], [], "bastion")])
+def test_other_hosts_get_nothing(bastion, options, reached, refused):
+    done = bastion.run("ssh", "-J", "ops@bastion", "deploy@inner", "true", options=options)
+    assert done.returncode == 255 and f"{refused} asks for a password" in done.stderr and "--host" in done.stderr
+    assert [line["account"] for line in bastion.decisions()] == reached
+
+
+def test_jump_host_may_take_a_typed_password(bastion):
+    child = bastion.terminal(*bastion.words("ssh", "-J", "ops@bastion", "deploy@inner", "id -un",
+                                            options=["--host", "inner"]))
+    child.expect_exact("(ops@bastion) Password: ")
+    child.sendline(PASSWORD)
+    screen, status = finish(child)
+    assert (screen.split(), status) == (["deploy"], 0)
+    assert bastion.reasons() == ["ok"]
+
+
+def test_unknown_host_key_without_a_terminal_is_an_error(bastion):
+    done = bastion.run("ssh", "deploy@stranger", "true")
+    assert done.returncode == 255 and "known_hosts" in done.stderr and "Host key verification failed" in done.stderr
+    assert bastion.reasons() == []
+
+
+@pytest.mark.parametrize("answer, status, reasons", [("no", 255, []), ("yes", 0, ["ok"])])
+def test_unknown_host_key_on_a_terminal_is_the_usual_question(bastion, answer, status, reasons):
+    child = bastion.terminal(*bastion.words("ssh", "-o", f"UserKnownHostsFile=hosts-{answer}", "deploy@stranger",
+                                            "true"))
+    child.expect_exact("continue connecting (yes/no/[fingerprint])? ")
+    assert "\r\nED25519 key fingerprint is" in child.before
+    child.sendline(answer)
+    screen, actual = finish(child)
+    assert screen.startswith(answer) and actual == status
+    assert bastion.reasons() == reasons
+
+
+def test_key_passphrase_is_for_the_person(bastion):
+    bastion.box.shell(f"cp {KEY} locked; ssh-keygen -q -p -a 1 -N 'my phrase' -f locked", user="client")
+    child = bastion.terminal(*bastion.words("ssh", "-i", "locked", "deploy@bastion", "id -Gn"))
+    child.expect_exact("Enter passphrase for key 'locked': ")
+    child.sendline("my phrase")
+    screen, status = finish(child)
+    assert (screen.split(), status, bastion.reasons()) == (["deploy"], 0, [])
+
+    done = bastion.run("ssh", "-i", "locked", "deploy@bastion", WHO)
+    assert ROLE_GROUP in who(done)[1] and "there is no terminal" in done.stderr
+
+
+def test_second_factor_is_for_the_person(bastion):
+    """pam_stress stands in for a one-time password: it prompts, and takes any answer."""
+    bastion.stack("@include token-only", "auth required pam_stress.so")
+    child = bastion.terminal(*bastion.words("ssh", "deploy@bastion", "id -un"))
+    child.expect_exact("(deploy@bastion) STRESS Password: ")
+    child.sendline("123456")
+    screen, status = finish(child)
+    assert (screen.split(), status) == (["deploy"], 0)
+
+    done = bastion.run("ssh", "deploy@bastion", "true")
+    assert done.returncode == 255 and 'bastion asks "STRESS Password: "' in done.stderr
+
+
+def test_browser_prompt_takes_a_token_too(bastion):
+    bastion.configure(bastion.issuer.source(deviceFlow={}))
+    bastion.stack("auth required pam_k8s_oidc.so device=corp")
+    assert who(bastion.run("ssh", "deploy@bastion", WHO))[0] == "deploy"
+
+
+def test_from_kubectl_create_token_to_sudo(bastion, cluster):
+    bastion.configure(cluster.source())
+    cluster.service_account("bastion", "admin")
+    token = cluster.kubectl("create", "token", "admin", "--namespace=bastion", f"--audience={AUDIENCE}").strip()
+    words = " ".join(map(str, bastion.words("sudo", "-A", "id", "-un", token=token, user="deploy")))
+    done = bastion.run("ssh", "deploy@bastion", f"id -Gn; printenv K8S_OIDC_USER; {words}", token=token)
+    assert done.stdout.splitlines() == [f"deploy {ROLE_GROUP}", "system:serviceaccount:bastion:admin", "root"], done
+    assert [(line["service"], line["reason"], line["source"]) for line in bastion.decisions()] == [
+        ("sshd", "ok", "prod"), ("sudo", "ok", "prod")]
