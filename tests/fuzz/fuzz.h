@@ -73,6 +73,7 @@ const struct config *fixed_config(void);
 #define FIXED_NOW 1800000000 /* seconds since 1970 */
 
 #define INPUT_FILE "/fuzz/input"
+#define FILE_SECRET "secret-from-a-file" /* what any file named *token holds */
 
 /* From now this is the content of INPUT_FILE, and the helper answers with its lines, each "STATUS BODY". */
 void outside_reset(struct bytes content);

@@ -59,7 +59,7 @@ const char *fake_file(struct job *job, const char *path)
 {
     EXPECT(*path == '/');
     if (text_ends(path, "token"))
-        return "secret-from-a-file";
+        return FILE_SECRET;
     if (text_ends(path, ".pem"))
         return "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----";
     job_fail(job, REASON_CONFIG, "cannot open %s", path);
