@@ -1,8 +1,12 @@
 # shellcheck shell=bash
 # What the tests need beyond the build, for scripts that have read tools/scratch.sh. See also tests/with-servers.
 
-packages=(binutils ca-certificates clang-format clang-tidy curl flake8 git libcmocka-dev libpam-wrapper openssh-client openssl
-    pamtester procps python3-cryptography python3-pytest python3-yaml rsync shellcheck strace util-linux)
+packages=(
+    clang-format clang-tidy flake8 shellcheck
+    libcmocka-dev python3-cryptography python3-pexpect python3-pyte python3-pytest python3-yaml
+    binutils ca-certificates curl git libpam-wrapper openssh-client openssl pamtester procps rsync strace util-linux zbar-tools
+    adduser bash-completion build-essential debhelper dpkg-dev fakeroot groff-base lintian lowdown man-db
+)
 command -v npm >/dev/null || packages+=(nodejs npm)
 need "${packages[@]}" || exit
 

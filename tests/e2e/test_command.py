@@ -61,6 +61,13 @@ def test_check_points_out_what_is_risky(host, fake_cluster, settings, mode, word
     assert done.returncode == 0 and re.search(f"warning.*{re.escape(word)}", done.output, re.IGNORECASE), done.output
 
 
+def test_check_points_out_keys_that_do_nothing(host, issuer, fake_cluster):
+    offline = issuer.offline_source(host, proxy="http://127.0.0.1:9", groupsPrefix="corp:", assumeEmailVerified=True)
+    host.trust(offline, fake_cluster.source(host, verify="JWKS", jwksFile=offline["jwksFile"]))
+    assert_says(host.check(), 0, *(f"{key} does nothing"
+                                   for key in ("proxy", "groupsPrefix", "assumeEmailVerified", "kubeconfig")))
+
+
 @pytest.fixture
 def corp(host, issuer):
     host.trust(issuer.source(usernamePrefix="corp:", groupsClaim="groups", groupsPrefix="corp:",

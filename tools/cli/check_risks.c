@@ -79,6 +79,22 @@ static void review_issuer(const struct review *review, const struct source *issu
              "assumeEmailVerified does nothing unless usernameClaim is email");
 }
 
+static void review_connection(const struct review *review, const struct source *source)
+{
+    static const char *const keys[] = {"caFile", "caData", "proxy"};
+    bool connects = !source->jwks_file || source->device_flow || source_uses_api(source);
+
+    for (size_t i = 0; i < COUNT(keys) && !connects; i++)
+        if (tree_get(source->node, keys[i]))
+            warn(review, tree_place(source->node, keys[i]), "%s does nothing, since \"%s\" makes no request",
+                 keys[i], source->name);
+    if (source->kubeconfig && !source_uses_api(source))
+        warn(review, tree_place(source->node, "kubeconfig"),
+             "kubeconfig does nothing, since the keys of \"%s\" come from elsewhere and no binding asks its "
+             "RBAC",
+             source->name);
+}
+
 static void review_prefix(const struct review *review, const struct binding *binding, const char *key,
                           const struct list *names, const char *prefix)
 {
@@ -165,6 +181,7 @@ void check_find_risks(struct job *job, const struct config *config, struct list 
         const struct source *source = config->sources.at[i];
 
         (source->is_cluster ? review_cluster : review_issuer)(&review, source);
+        review_connection(&review, source);
         if (source->own_account)
             review_group(&review, source->own_account->node, source->own_account->member_of);
     }
