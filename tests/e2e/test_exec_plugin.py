@@ -13,7 +13,7 @@ import pytest
 from support.cluster import TOKEN_REVIEWS, inline, program
 from support.https import Reply
 from support.system import NOBODY, need_root, run, wait_until
-from support.tokens import ABSENT, merged, now
+from support.tokens import ABSENT, merged, now, parts
 
 V1, V1BETA1 = "client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"
 SECRET = "the-credential-from-the-plugin"
@@ -129,14 +129,13 @@ def test_it_gets_a_fixed_environment_and_no_input(plugin):
 
 
 def test_under_sudo_it_has_none_of_the_callers_ids(plugin, host, sandbox):
-    plugin.does(f"printf '%s\\n' {shlex.quote(credential())}")
     status = plugin.dir / "status"
     plugin.configure(command="/bin/bash", args=["-pc", f"cat /proc/$$/status >{status}; {plugin.path}"])
     caller = sandbox.add_user("guest", ["callers"])
     sandbox.write("/etc/sudoers", "guest ALL=(ALL) ALL\n", 0o440)
     sandbox.write("/etc/pam.d/sudo", f"auth required {host.module()}\naccount required pam_permit.so\n"
                                      "session required pam_permit.so\n")
-    sandbox.run("sudo", "-S", "true", user=caller.name, input=host.command("split", input=plugin.cluster.token()).stdout)
+    sandbox.run("sudo", "-S", "true", user=caller.name, input="\n".join([*parts(plugin.cluster.token()), ""]))
     ids = dict(line.split(":", 1) for line in status.read_text().splitlines())
     assert {*ids["Uid"].split(), *ids["Gid"].split(), *ids["Groups"].split()} == {"0"}
 

@@ -1,0 +1,13 @@
+# The identity with which a host asks the cluster about tokens. Give it its rights with reviewer.yaml or
+# reviewer-minimal.yaml.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: bastion
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: reviewer
+  namespace: bastion
+automountServiceAccountToken: false

@@ -1,0 +1,76 @@
+# A bastion of interchangeable replicas. It needs account.yaml, one of the reviewer files, the image from
+# Dockerfile, and the Secret `host-key`: see doc/kubernetes.md.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: bastion
+  namespace: bastion
+data:
+  k8s_oidc.yaml: |
+    version: 1
+    clusters:
+      - name: prod
+        # Yours is the "issuer" in: kubectl get --raw /.well-known/openid-configuration
+        issuerUrl: https://kubernetes.default.svc.cluster.local
+        audiences: [ssh://bastion.example.com]
+        inCluster: true
+        serviceAccountRoles:
+          "ci:deployer": [deployer]
+    roles:
+      deployer: {services: [sshd], accounts: [deploy]}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: bastion
+  namespace: bastion
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app: bastion}
+  template:
+    metadata:
+      labels: {app: bastion}
+    spec:
+      serviceAccountName: reviewer
+      # The usual mount is readable by everyone who logs in. The volume `reviewer` is the same, for root alone.
+      automountServiceAccountToken: false
+      containers:
+        - name: sshd
+          image: registry.example.com/bastion:1
+          ports:
+            - {name: ssh, containerPort: 22}
+          readinessProbe:
+            tcpSocket: {port: ssh}
+          resources:
+            requests: {cpu: 50m, memory: 64Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+              add: [AUDIT_WRITE, CHOWN, FOWNER, KILL, NET_BIND_SERVICE, SETGID, SETUID, SYS_CHROOT]
+          volumeMounts:
+            - {name: config, mountPath: /etc/bastion/config, readOnly: true}
+            - {name: host-key, mountPath: /etc/bastion/host-key, readOnly: true}
+            - {name: reviewer, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: bastion}
+        - name: host-key
+          secret: {secretName: host-key, defaultMode: 0400}
+        - name: reviewer
+          projected:
+            defaultMode: 0400
+            sources:
+              - serviceAccountToken: {path: token, expirationSeconds: 3600}
+              - configMap: {name: kube-root-ca.crt}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: bastion
+  namespace: bastion
+spec:
+  selector: {app: bastion}
+  ports:
+    - {name: ssh, port: 22, targetPort: ssh}

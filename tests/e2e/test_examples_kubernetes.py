@@ -1,0 +1,154 @@
+"""examples/kubernetes/ as it stands, on a real API server, by the steps of doc/kubernetes.md."""
+
+import contextlib
+import os
+import re
+import socket
+import socketserver
+import threading
+
+import pytest
+import yaml
+
+from support import audit
+from support.node import Container
+from support.system import CHECKOUT, Daemon, free_port, listening, need_program, need_root, run, wait_until
+
+EXAMPLES = CHECKOUT / "examples/kubernetes"
+REVIEWER = "system:serviceaccount:bastion:reviewer"
+SERVICE = "bastion.bastion.svc"
+
+
+def apply(cluster, *names):
+    cluster.kubectl("apply", "--validate=strict", "--warnings-as-errors", *(f"--filename={EXAMPLES / name}"
+                                                                            for name in names))
+
+
+@contextlib.contextmanager
+def reviewer(cluster, name):
+    def allowed():
+        return cluster.allows(REVIEWER, verb="create", group="authentication.k8s.io", resource="tokenreviews")
+
+    apply(cluster, "account.yaml", name)
+    try:
+        wait_until(allowed, "the reviewer's rights")
+        yield
+    finally:
+        cluster.kubectl("delete", "--wait=false", f"--filename={EXAMPLES / name}")
+        wait_until(lambda: not allowed(), "the end of the reviewer's rights")
+
+
+def configure_as_in_the_guide(host, cluster, issuer, **rbac):
+    """The guide's config and the example kubeconfig, with the addresses of the servers under test."""
+    [text] = re.findall(r"```yaml\n(version: 1.*?)```", (CHECKOUT / "doc/kubernetes.md").read_text(), re.DOTALL)
+    config = yaml.safe_load(text)
+    config["issuers"][0].update(issuerUrl=issuer.url, caFile=issuer.ca.file)
+    config["clusters"][0].update(server=cluster.url)
+    for binding in config["bindings"]:
+        binding["rbac"].update(rbac)
+    host.configure(**config)
+    directory = host.write(config["clusters"][0]["kubeconfig"], (EXAMPLES / "reviewer.kubeconfig").read_text()).parent
+    host.write(directory / "ca.crt", cluster.ca.pem)
+    host.write(directory / "reviewer.token", cluster.token("bastion", "reviewer", audiences=()) + "\n", 0o600)
+
+
+def test_the_minimal_reviewer_can_review_tokens_and_no_more(host, cluster, issuer):
+    with reviewer(cluster, "reviewer-minimal.yaml"):
+        configure_as_in_the_guide(host, cluster, issuer)
+        token = cluster.token("ci", "deployer")
+        host.login(token, user="deploy").expect("ok", roles="deployer")
+        host.login(token, user="ops").expect("unavailable", "subjectaccessreviews", "403")
+
+
+def test_host_roles_with_the_full_reviewer(host, cluster, issuer):
+    def reasons():
+        people = [issuer.token(email="someone@example.com", email_verified=True, groups=[group])
+                  for group in ("/sre", "/engineering", "/sales")]
+        return [host.login(token, user="ops").audit["reason"] for token in [*people, cluster.token("ci", "deployer")]]
+
+    with reviewer(cluster, "reviewer.yaml"):
+        apply(cluster, "hostroles.yaml")
+        configure_as_in_the_guide(host, cluster, issuer)
+        wait_until(lambda: reasons() == ["ok", "ok", "no-role", "ok"], "the bindings")
+        assert host.check("--online").returncode == 0
+        configure_as_in_the_guide(host, cluster, issuer, namespace="production-hosts")
+        assert reasons() == ["ok", "no-role", "no-role", "no-role"]
+        cluster.kubectl("delete", "clusterrolebinding", "host-operators")
+        wait_until(lambda: reasons() == ["no-role"] * 4, "the deletion")
+
+
+@pytest.fixture
+def api_address(cluster):
+    """A loopback address whose port 443 leads to the cluster, as the Service `kubernetes` does."""
+    def copy(source, target):
+        with contextlib.suppress(OSError):
+            while data := source.recv(1 << 16):
+                target.sendall(data)
+            target.shutdown(socket.SHUT_WR)
+
+    def forward(client, *_):
+        with socket.create_connection(("127.0.0.1", cluster.port)) as upstream:
+            threading.Thread(target=copy, args=(upstream, client), daemon=True).start()
+            copy(client, upstream)
+
+    class Forwarder(socketserver.ThreadingTCPServer):
+        daemon_threads = allow_reuse_address = True
+
+    need_root()
+    address = f"127.{128 + (os.getpid() >> 16)}.{os.getpid() >> 8 & 255}.{os.getpid() & 255}"
+    with Forwarder((address, 443), forward) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+        yield address
+        server.shutdown()
+
+
+class Replica(Container):
+    """A pod of the Deployment, whose sshd is at `port`."""
+
+    def __init__(self, sandbox, cluster, name, api_address):
+        template = cluster.api("GET", "/apis/apps/v1/namespaces/bastion/deployments/bastion")["spec"]["template"]
+        super().__init__(sandbox, cluster, cluster.ensure("/api/v1/namespaces/bastion/pods", name,
+                                                          spec=template["spec"]), EXAMPLES / "Dockerfile")
+        sandbox.shell(f"echo {api_address} kubernetes.default.svc >>/etc/hosts")
+        self.port = free_port()
+        self.sshd = Daemon([*self.command(), "-o", f"ListenAddress=127.0.0.1:{self.port}"], sandbox.dir / "pod.log")
+        sandbox.daemons.append(self.sshd)
+        self.sshd.wait_until(lambda: listening(self.port))
+
+    def decisions(self):
+        return [(line["reason"], line.get("pod")) for line in audit.decisions(self.sshd.log.read_text().splitlines())]
+
+
+def test_the_client_pod_logs_in_to_each_replica_of_the_bastion(cluster, new_sandbox, api_address, tmp_path):
+    def log_in(replica, *command):
+        client.sandbox.write("/etc/ssh/ssh_config", f"HostName 127.0.0.1\nPort {replica.port}\nHostKeyAlias {SERVICE}\n"
+                                                    "NumberOfPasswordPrompts 1\n")
+        return run(*client.command(), *command, check=False, start_new_session=True)
+
+    need_program("sshd", "openssh-server")
+    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key")
+    with reviewer(cluster, "reviewer-minimal.yaml"):
+        apply(cluster, "bastion.yaml", "client-pod.yaml")
+        cluster.kubectl("-n", "bastion", "create", "secret", "generic", "host-key", f"--from-file={tmp_path}/key")
+        cluster.ensure("/api/v1/namespaces/ci/configmaps", "known-hosts",
+                       data={"known_hosts": f"{SERVICE} {(tmp_path / 'key.pub').read_text()}"})
+        cluster.ensure("/api/v1/namespaces/bastion/configmaps", "kube-root-ca.crt", data={"ca.crt": cluster.ca.pem})
+        replicas = [Replica(new_sandbox(), cluster, name, api_address) for name in ("first", "second")]
+        client = Container(new_sandbox(), cluster, cluster.api("GET", "/api/v1/namespaces/ci/pods/deploy"),
+                           EXAMPLES / "Dockerfile")
+        assert not cluster.review(client.sandbox.read("/run/secrets/bastion/token")).get("authenticated")
+
+        checked = run(*replicas[0].command("pam-k8s-oidc", "check", "--online"))
+        assert "warning" not in checked.stdout and "skip" not in checked.stdout
+        for replica in replicas:
+            done = log_in(replica)
+            assert done.stdout.startswith("uid=2000(deploy)"), done.stderr + replica.sshd.log.read_text()
+            assert wait_until(replica.decisions, "the pod's log") == [("ok", "ci/deploy")]
+
+        secrets = "/var/run/secrets/kubernetes.io/serviceaccount/token /etc/bastion/host-key/key"
+        assert log_in(replicas[0], f"; cat {secrets}").stderr.count("Permission denied") == 2
+
+        cluster.apply((EXAMPLES / "bastion.yaml").read_text().replace('"ci:deployer"', '"ci:another"'))
+        replicas[1].update_volumes()
+        assert log_in(replicas[1]).returncode == 255
+        wait_until(lambda: replicas[1].decisions()[-1] == ("no-role", "ci/deploy"), "the refusal in the pod's log")
