@@ -11,12 +11,13 @@ struct oauth_client oauth_client(struct job *job, struct connection connection, 
 
     if (!secret)
         return client;
-    client.secret = text_form_encode(job, secret);
+    client.secret = secret;
+    secret = text_form_encode(job, secret);
     json_to_list(job, json_object_get(discovery, "token_endpoint_auth_methods_supported"), &methods);
     if (list_has(&methods, "client_secret_post") && !list_has(&methods, "client_secret_basic")) {
-        client.form = job_format(job, "%s&client_secret=%s", client.form, client.secret);
+        client.form = job_format(job, "%s&client_secret=%s", client.form, secret);
     } else {
-        const char *pair = job_format(job, "%s:%s", text_form_encode(job, id), client.secret);
+        const char *pair = job_format(job, "%s:%s", text_form_encode(job, id), secret);
 
         client.connection.authorization = job_format(job, "Basic %s", base64_encode(job, bytes_of(pair)));
     }

@@ -8,7 +8,7 @@
 struct oauth_client {
     struct connection connection;
     const char *form;   /* the fields that identify the client */
-    const char *secret; /* as that form spells it, if it is there */
+    const char *secret; /* or NULL */
 };
 
 /* `secret` is NULL for a public client. It goes in a Basic header, unless `discovery` offers only the form.

@@ -75,8 +75,10 @@ bool https_send(struct job *job, const struct connection *connection, const stru
         out->body = reply.field[FRAME_BODY];
     if (credential)
         blot_pieces(job, &out->body, credential + 1);
-    if (request->secret)
+    if (request->secret) {
         blot_pieces(job, &out->body, request->secret);
+        blot(&out->body, text_form_encode(job, request->secret));
+    }
     return !job->starved;
 }
 
