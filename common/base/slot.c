@@ -30,7 +30,7 @@ bool slot_open(struct job *job, const char *directory, const char *kind, const s
     if (!hash)
         return false;
     slot->name = job_format(job, "%s-%s", kind, hash);
-    return trust_open_directory(job, directory, true, &slot->directory) != TRUST_UNSAFE;
+    return !directory || trust_open_directory(job, directory, true, &slot->directory) != TRUST_UNSAFE;
 }
 
 /* Built on the stack, so that a starved job can still give up its lock. */

@@ -31,7 +31,8 @@ struct slot {
     bool locked; /* job->lease is this slot's lock */
 };
 
-/* Names the slot by a hash of the strings in `identity`. Fails if the directory breaks the ownership rule. */
+/* Names the slot by a hash of the strings in `identity`. Fails if the directory, which may be NULL, breaks
+ * the ownership rule. */
 bool slot_open(struct job *job, const char *directory, const char *kind, const struct list *identity,
                mode_t mode, struct slot *slot);
 

@@ -60,12 +60,11 @@ static bool syntax_error(struct reader *reader)
     const char *context =
         parser->context ? job_format(job, " %s from line %zu", parser->context, parser->context_mark.line + 1)
                         : "";
-    return fail_at(
-        reader, line,
-        job_format(job,
-                   "not valid YAML: %s%s; indent with spaces, not tabs, and quote values that start "
-                   "with a symbol or hold \": \"",
-                   parser->problem, context));
+    const char *fix =
+        strstr(parser->problem, "Unicode")
+            ? "write the character itself, not a pair of \\u escapes"
+            : "indent with plain spaces, not tabs, and quote values that start with a symbol or hold \": \"";
+    return fail_at(reader, line, job_format(job, "not valid YAML: %s%s; %s", parser->problem, context, fix));
 }
 
 static bool advance(struct reader *reader)

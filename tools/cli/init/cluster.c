@@ -37,15 +37,13 @@ bool init_cluster(struct page *page, const struct init_request *request)
     const char *path = file_absolute(job, request->kubeconfig), *issuer;
     struct kube_context context;
     struct list paths = {0};
-    struct api api = {0};
+    struct api api = {0}; /* without a cache, so a plugin's credential is not kept */
 
     if (!path || !list_add(job, &paths, path))
         return false;
     if (trust_path(job, path, false) == TRUST_UNSAFE)
         return ADVISE(job, "logins will read this file, so give init a copy in a safe place, such as "
                            "/etc/security/k8s_oidc/, with mode 0600");
-    /* No directory can be made below a file, so a plugin's credential is not kept. */
-    api.cache_directory = job_format(job, "%s/none", path);
     if (!kubeconfig_load(job, &paths, request->context, &context) ||
         !access_for_context(job, &context, &api.access) || !(issuer = ask_issuer(job, &api)))
         return false;
