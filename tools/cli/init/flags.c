@@ -2,6 +2,7 @@
  * kube-apiserver's --oidc-* flags among other words. Whatever looks like one and cannot be read is an error,
  * since skipping it could drop a restriction.
  */
+#include <errno.h>
 #include <jansson.h>
 #include <string.h>
 
@@ -75,8 +76,11 @@ static bool check_value(struct job *job, const char *flag, const struct word *va
 {
     const struct node *node = &value->node;
 
-    json_t *utf8 = json_string(node->text);
+    errno = 0;
 
+    json_t *utf8 = json_string(node->text);
+    if (!utf8 && errno == ENOMEM)
+        return STARVE(job);
     if (!utf8)
         return TREE_FAIL(job, node, "the value of %s is not UTF-8; save the file as UTF-8 text", flag);
     json_decref(utf8);

@@ -1,5 +1,6 @@
 #include "tools/cli/init/page.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
@@ -72,6 +73,7 @@ const char *page_quote(struct page *page, const char *text)
     }
     yaml_emitter_set_output_string(&emitter, out, room, &size);
     yaml_emitter_set_width(&emitter, -1);
+    errno = 0;
     if (!(yaml_stream_start_event_initialize(&event, YAML_UTF8_ENCODING) &&
           yaml_emitter_emit(&emitter, &event) &&
           yaml_document_start_event_initialize(&event, NULL, NULL, NULL, 1) &&
@@ -80,6 +82,8 @@ const char *page_quote(struct page *page, const char *text)
                                        YAML_DOUBLE_QUOTED_SCALAR_STYLE) &&
           yaml_emitter_emit(&emitter, &event) && yaml_emitter_flush(&emitter)))
         page->garbled = true;
+    if (errno == ENOMEM)
+        job_starve(page->job);
     yaml_emitter_delete(&emitter);
     return (const char *)out;
 }
