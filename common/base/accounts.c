@@ -20,6 +20,8 @@ bool account_find(struct job *job, const char *name, struct passwd *out)
          size *= 4)
         error =
             name ? getpwnam_r(name, out, room, size, &found) : getpwuid_r(geteuid(), out, room, size, &found);
+    if (error == ENOMEM)
+        job_starve(job);
     return found != NULL;
 }
 
@@ -32,6 +34,8 @@ bool account_find_group(struct job *job, const char *name, gid_t *gid)
     for (size_t size = FIRST_ROOM; error == ERANGE && size <= LAST_ROOM && (room = job_alloc(job, size));
          size *= 4)
         error = getgrnam_r(name, &group, room, size, &found);
+    if (error == ENOMEM)
+        job_starve(job);
     if (found)
         *gid = found->gr_gid;
     return found != NULL;

@@ -1,5 +1,6 @@
 #include "common/keys/jwk.h"
 
+#include <errno.h>
 #include <openssl/core_names.h>
 #include <openssl/ec.h>
 #include <openssl/evp.h>
@@ -156,7 +157,7 @@ static void release_key(void *key)
     EVP_PKEY_free(key);
 }
 
-const char *jwk_import(struct job *job, const json_t *jwk, struct key *out)
+static const char *import(struct job *job, const json_t *jwk, struct key *out)
 {
     const char *type = json_text(jwk, "kty"), *algorithm = json_text(jwk, "alg"),
                *problem = check_purpose(job, jwk);
@@ -179,6 +180,17 @@ const char *jwk_import(struct job *job, const json_t *jwk, struct key *out)
     if (out->algorithm && !(algorithm_find(algorithm) && jwk_fits(out, algorithm_find(algorithm))))
         return "its \"alg\" is not a signature algorithm for such a key";
     return NULL;
+}
+
+const char *jwk_import(struct job *job, const json_t *jwk, struct key *out)
+{
+    errno = 0;
+
+    /* OpenSSL's lack of memory must not pass for a bad key, which every login would then be told of. */
+    const char *problem = import(job, jwk, out);
+    if (problem && errno == ENOMEM)
+        job_starve(job);
+    return problem;
 }
 
 bool jwk_fits(const struct key *key, const struct algorithm *algorithm)

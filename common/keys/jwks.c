@@ -1,5 +1,6 @@
 #include "common/keys/jwks.h"
 
+#include <errno.h>
 #include <openssl/err.h>
 
 #include "common/base/bounds.h"
@@ -65,8 +66,11 @@ static bool try_keys(struct job *job, const json_t *keys, const struct jws *jws,
         } else {
             search->imported = true;
             search->fitted |= jwk_fits(&key, algorithm);
+            errno = 0;
             if (jwk_verifies(&key, algorithm, jws->signed_part, jws->signature))
                 return true;
+            if (errno == ENOMEM)
+                return STARVE(job);
         }
     }
     return false;
