@@ -38,7 +38,8 @@ def tarball(new_dir, tree):
     need_program("lowdown")
     directory = new_dir("distcheck")
     source.build(directory, tree / "configure")
-    assert "ready for distribution" in source.build(directory, "make", f"-j{source.JOBS}", "distcheck").stdout
+    done = source.build(directory, "make", f"-j{source.JOBS}", "distcheck", env={"VERBOSE": "1"})
+    assert "ready for distribution" in done.stdout
     return next(directory.glob("*.tar.gz"))
 
 
