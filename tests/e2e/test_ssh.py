@@ -118,6 +118,11 @@ def test_programs_on_top_of_ssh(bastion, program, script):
     assert set(bastion.reasons()) == {"ok"}
 
 
+def test_sftp_in_batch_mode(bastion):
+    done = bastion.run("sftp", "-b", "-", "deploy@bastion", input="pwd\ncd nowhere\npwd\n")
+    assert (done.stdout.count("Remote working directory: /home/deploy"), done.returncode) == (1, 1), done.stderr
+
+
 def test_standard_input_and_status_are_the_remote_commands(bastion):
     done = bastion.run("ssh", "deploy@bastion", "cat; exit 7", input="piped\n")
     assert (done.returncode, done.stdout) == (7, "piped\n")
@@ -212,10 +217,10 @@ def test_browser_prompt_takes_a_token_too(bastion):
 
 def test_from_kubectl_create_token_to_sudo(bastion, cluster):
     bastion.configure(cluster.source())
-    cluster.service_account("bastion", "admin")
-    token = cluster.kubectl("create", "token", "admin", "--namespace=bastion", f"--audience={AUDIENCE}").strip()
+    cluster.service_account("whole-way", "admin")
+    token = cluster.kubectl("create", "token", "admin", "--namespace=whole-way", f"--audience={AUDIENCE}").strip()
     words = " ".join(map(str, bastion.words("sudo", "-A", "id", "-un", token=token, user="deploy")))
     done = bastion.run("ssh", "deploy@bastion", f"id -Gn; printenv K8S_OIDC_USER; {words}", token=token)
-    assert done.stdout.splitlines() == [f"deploy {ROLE_GROUP}", "system:serviceaccount:bastion:admin", "root"], done
+    assert done.stdout.splitlines() == [f"deploy {ROLE_GROUP}", "system:serviceaccount:whole-way:admin", "root"], done
     assert [(line["service"], line["reason"], line["source"]) for line in bastion.decisions()] == [
         ("sshd", "ok", "prod"), ("sudo", "ok", "prod")]

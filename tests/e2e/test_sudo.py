@@ -116,8 +116,11 @@ def test_sudo_i_is_a_service_of_its_own(bastion):
     assert (done.returncode, line["service"], line["reason"]) == (1, "sudo-i", "no-role")
 
 
-def test_su_gives_groups_and_variables(bastion):
-    account, groups, variables = who(bastion.call("su", "deploy", "-c", WHO, input=lines(bastion.issuer.token())))
+@pytest.mark.parametrize("arguments, service", [([], "su"), (["-"], "su-l")])
+def test_su_gives_groups_and_variables(bastion, arguments, service):
+    bastion.configure(roles={"operator": {"services": [service], "accounts": ["deploy"], "unixGroups": [ROLE_GROUP]}})
+    done = bastion.call("su", *arguments, "deploy", "-c", WHO, input=lines(bastion.issuer.token()))
+    account, groups, variables = who(done)
     assert (account, groups, variables["K8S_OIDC_USER"]) == ("deploy", {"deploy", ROLE_GROUP}, "corp:alice")
 
 

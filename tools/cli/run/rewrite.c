@@ -69,8 +69,9 @@ static void write_token(struct writer *writer, int indent, const char *key, cons
 static void write_entries(struct writer *writer, const struct node *node, int indent)
 {
     struct job *job = writer->job;
+    bool has_tokens = writer->settings && node == writer->settings;
 
-    if (node == writer->settings) {
+    if (has_tokens) {
         write_token(writer, indent, ID_TOKEN_KEY, writer->tokens.id);
         write_token(writer, indent, REFRESH_TOKEN_KEY, writer->tokens.refresh);
     }
@@ -78,8 +79,7 @@ static void write_entries(struct writer *writer, const struct node *node, int in
         const struct node *key = entry->key, *value = entry->value;
         const char *empty = value->kind == NODE_MAP ? "{}" : "[]";
 
-        if (node == writer->settings && key &&
-            (text_is(key->text, ID_TOKEN_KEY) || text_is(key->text, REFRESH_TOKEN_KEY)))
+        if (has_tokens && key && (text_is(key->text, ID_TOKEN_KEY) || text_is(key->text, REFRESH_TOKEN_KEY)))
             continue;
         list_add(job, &writer->lines,
                  job_format(job, "%*s%s%s%s%s", indent, "", key ? spell(job, key) : "", key ? ":" : "-",

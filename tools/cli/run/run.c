@@ -95,6 +95,20 @@ static bool become_askpass(struct job *job, const struct channel *channel)
     return !job->starved;
 }
 
+/* `sftp -b` tells ssh to try no password, unless an earlier option has said otherwise. */
+static char **allow_passwords(struct job *job, char **words)
+{
+    struct list changed = {0};
+
+    if (!text_is(words[0], "sftp") && !text_ends(words[0], "/sftp"))
+        return words;
+    list_add(job, &changed, words[0]);
+    list_add(job, &changed, "-oBatchMode=no");
+    while (*words)
+        list_add(job, &changed, *++words);
+    return job->starved ? NULL : (char **)changed.at;
+}
+
 static int run(struct job *job, char **words)
 {
     struct channel channel;
@@ -111,7 +125,8 @@ static int run(struct job *job, char **words)
     prctl(PR_SET_DUMPABLE, 0); /* no token in a core file */
     job->client = true;
     logins.job = job;
-    if (!supply_open(job, &supply) || !channel_listen(job, &channel) || !become_askpass(job, &channel))
+    if (!supply_open(job, &supply) || !channel_listen(job, &channel) || !become_askpass(job, &channel) ||
+        !(words = allow_passwords(job, words)))
         return cli_fail(job, EXIT_CANNOT_TELL);
 
     int failure = child_start(job, words);
