@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <jansson.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef int compare_function(const void *, const void *);
 
@@ -25,12 +26,12 @@ static _Thread_local struct {
     size_t count;
 } state;
 
-static bool fails(void)
+static bool fails(size_t size)
 {
     if (!state.running || state.paused)
         return false;
     state.count++;
-    if (!state.fault.at || state.count < state.fault.at ||
+    if (!state.fault.at || size < state.fault.least || state.count < state.fault.at ||
         (state.count > state.fault.at && !state.fault.lasting))
         return false;
     errno = ENOMEM;
@@ -39,27 +40,27 @@ static bool fails(void)
 
 void *faulty_malloc(size_t size)
 {
-    return fails() ? NULL : real_malloc(size);
+    return fails(size) ? NULL : real_malloc(size);
 }
 
 void *faulty_calloc(size_t count, size_t size)
 {
-    return fails() ? NULL : real_calloc(count, size);
+    return fails(count * size) ? NULL : real_calloc(count, size);
 }
 
 void *faulty_realloc(void *old, size_t size)
 {
-    return fails() ? NULL : real_realloc(old, size);
+    return fails(size) ? NULL : real_realloc(old, size);
 }
 
 char *faulty_strdup(const char *text)
 {
-    return fails() ? NULL : real_strdup(text);
+    return fails(strlen(text) + 1) ? NULL : real_strdup(text);
 }
 
 void *faulty_tsearch(const void *key, void **root, compare_function *compare)
 {
-    return fails() ? NULL : real_tsearch(key, root, compare);
+    return fails(3 * sizeof(void *)) ? NULL : real_tsearch(key, root, compare);
 }
 
 void faults_start(struct fault fault)

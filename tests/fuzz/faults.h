@@ -11,6 +11,7 @@
 struct fault {
     size_t at;    /* which allocation fails, counting from 1; 0 for none */
     bool lasting; /* all later ones fail too */
+    size_t least; /* but only those of at least this many bytes, as when memory is nearly full */
 };
 
 void faults_start(struct fault fault);

@@ -88,7 +88,7 @@ TEST(json_take_secret_wipes_janssons_copy)
 }
 
 /* Fails each allocation in turn. Returns how many runs gave another document than the right one. */
-static size_t count_misreadings(struct job *job, const char *text, bool lasting,
+static size_t count_misreadings(struct job *job, const char *text, struct fault fault,
                                 json_t *(*reader)(struct job *, const char *))
 {
     const json_t *right = reader(job, text);
@@ -99,7 +99,7 @@ static size_t count_misreadings(struct job *job, const char *text, bool lasting,
         struct job trial;
 
         job_start(&trial);
-        faults_start((struct fault){at, lasting});
+        faults_start((struct fault){at, fault.lasting, fault.least});
 
         const json_t *value = reader(&trial, text);
         count = faults_stop();
@@ -117,7 +117,8 @@ static json_t *read_with_bare_jansson(struct job *job, const char *text)
 /* The buffer grows within this string, not at its end, where the same fault would run past the buffer. */
 TEST(json_bare_jansson_drops_bytes_when_an_allocation_fails)
 {
-    if (count_misreadings(job, "{'sub':'0123456789abcdefghij'}", false, read_with_bare_jansson) == 0) {
+    if (count_misreadings(job, "{'sub':'0123456789abcdefghij'}", (struct fault){0}, read_with_bare_jansson) ==
+        0) {
         print_message("jansson %s does not need the padding in common/base/json.c\n", jansson_version_str());
         skip();
     }
@@ -136,8 +137,11 @@ TEST(json_is_read_exactly_or_not_at_all_when_allocations_fail)
                 const char *text = job_format(job, "%.*s%s%s", before, forms[i],
                                               random_text(job, DIGITS, size), forms[i] + before + 1);
 
-                CHECK(count_misreadings(job, text, false, read_json) == 0, text);
-                CHECK(count_misreadings(job, text, true, read_json) == 0, text);
+                CHECK(count_misreadings(job, text, (struct fault){0}, read_json) == 0, text);
+                CHECK(count_misreadings(job, text, (struct fault){.lasting = true}, read_json) == 0, text);
+                CHECK(count_misreadings(job, text, (struct fault){.lasting = true, .least = 2 * power},
+                                        read_json) == 0,
+                      text);
             }
         }
     }
