@@ -77,6 +77,7 @@ static bool discovery(struct job *job, struct bytes replies)
 
 static bool device_grant(struct job *job, struct bytes replies)
 {
+    const struct bytes first = next_piece(job, &(struct bytes){replies.data, replies.size}, '\n');
     struct device_grant grant;
     const char *token = NULL;
 
@@ -90,7 +91,7 @@ static bool device_grant(struct job *job, struct bytes replies)
     EXPECT(outside_slept_ms() <= 100 * 1000);
     EXPECT(!token || *token);
     /* The request for the first reply, the discovery document, holds no secret that could be echoed. */
-    EXPECT(memmem(replies.data, strcspn(replies.data, "\n"), FILE_SECRET, strlen(FILE_SECRET)) ||
+    EXPECT(memmem(first.data, first.size, FILE_SECRET, strlen(FILE_SECRET)) ||
            !leaks(job, replies, FILE_SECRET));
     note(token);
     return token;
