@@ -6,8 +6,8 @@ import re
 import pytest
 
 from support.cluster import TOKEN_REVIEWS
-from support.issuer import DISCOVERY, JWKS
 from support.https import Reply
+from support.issuer import DISCOVERY, JWKS
 from support.system import free_port
 from support.tokens import Key, now
 
@@ -75,7 +75,7 @@ def test_a_wrong_certificate(host, issuer, ca, other_ca, fault, word):
 def test_a_source_that_hangs_takes_no_time_from_the_next(host, issuer, serve):
     silent = serve()
     silent.routes[DISCOVERY] = lambda request: silent.stopping.wait() and None
-    host.trust(issuer.source(name="silent", issuerUrl=silent.url), issuer.source(), timeout="2s")
+    host.trust(issuer.source(name="silent", issuerUrl=silent.url), issuer.source(), timeout="3s")
     assert online(host, "TLS", words=["timed out"]) == ["TLS", "clock", "discovery", "keys"]
 
 

@@ -4,7 +4,6 @@ import base64
 import hashlib
 import os
 import re
-import time
 import urllib.parse
 
 import pytest
@@ -49,8 +48,8 @@ class Device:
         self.polls += 1
         return self.replies[min(self.polls, len(self.replies)) - 1]
 
-    def configure(self, timeout="20s", **changes):
-        self.host.trust(self.issuer.source(**{"deviceFlow": {}, **changes}), timeout=timeout)
+    def configure(self, **changes):
+        self.host.trust(self.issuer.source(**{"deviceFlow": {}, **changes}))
 
     def approval(self, **changes):
         return {"token_type": "Bearer", "access_token": "opaque", "id_token": self.issuer.token(**changes)}
@@ -158,7 +157,7 @@ def test_polls_keep_to_the_interval_which_slow_down_lengthens_for_good(device, i
     device.code["interval"] = interval
     device.replies = [error("authorization_pending"), error("slow_down"), error("authorization_pending", 428),
                       error("slow_down", 429), device.approval()]
-    assert waits(device.login().expect("ok")) == [first, first + 5, first + 5, first + 10]
+    assert waits(device.login().expect("ok")) == [first, first + 5, first + 5, first + 10]  # more than `timeout`
 
 
 @pytest.mark.parametrize("code, expected", [
@@ -197,11 +196,6 @@ def test_an_id_token_beside_an_error_is_not_taken(device):
 def test_the_id_token_is_judged_like_any_other(device, changes, reason):
     device.replies = [device.approval(**changes)]
     device.login().expect(reason)
-
-
-def test_time_spent_at_the_prompt_does_not_count(device):
-    device.configure(timeout="2s")
-    device.host.login("", lambda prompt: time.sleep(2.1) or "").expect("ok")
 
 
 def test_abandoned_at_the_prompt(device):

@@ -36,9 +36,9 @@ class Bastion:
         self.host.configure(issuers=[source], bindings=[{"from": "corp", "groups": ["corp:/sre"], "roles": ["sre"]}],
                             roles={"sre": {"services": ["sshd", "sudo"], "ownAccount": True}})
 
-    def ssh(self, tries=1, locale="C.UTF-8"):
+    def ssh(self, tries=1, locale="C.UTF-8", account="alice"):
         return Screen(self.sandbox.command("ssh", "-F", "none", *self.sshd.options, "-o",
-                                           f"NumberOfPasswordPrompts={tries}", "alice@127.0.0.1", GREETING,
+                                           f"NumberOfPasswordPrompts={tries}", f"{account}@127.0.0.1", GREETING,
                                            env={"LC_ALL": locale}))
 
     def sudo(self, *options):
@@ -156,6 +156,14 @@ def test_abandoned_then_approved_opens_nothing(bastion, screen, program):
     with getattr(bastion, program)() as second:
         assert ask_for_code(second) != code
     assert ("allowed",) not in bastion.decisions("result")
+
+
+def test_an_account_that_does_not_exist_gets_a_link_that_opens_nothing(bastion):
+    with bastion.ssh(account="dora") as screen:
+        bastion.provider.approve(ask_for_code(screen))
+        screen.answer(LAST_PROMPT)
+        expect_refusal(screen)
+    assert bastion.decisions("reason", "account") == [("no-role", "dora")]
 
 
 def test_a_password_works_after_a_denial(bastion):

@@ -122,7 +122,7 @@ class Replica(Container):
 def test_the_client_pod_logs_in_to_each_replica_of_the_bastion(cluster, new_sandbox, api_address, tmp_path):
     def log_in(replica, *command):
         client.sandbox.write("/etc/ssh/ssh_config", f"HostName 127.0.0.1\nPort {replica.port}\nHostKeyAlias {SERVICE}\n"
-                                                    "NumberOfPasswordPrompts 1\n")
+                                                    "NumberOfPasswordPrompts 1\nRequestTTY force\n")
         return run(*client.command(), *command, check=False, start_new_session=True)
 
     need_program("sshd", "openssh-server")
@@ -146,7 +146,7 @@ def test_the_client_pod_logs_in_to_each_replica_of_the_bastion(cluster, new_sand
             assert wait_until(replica.decisions, "the pod's log") == [("ok", "ci/deploy")]
 
         secrets = "/var/run/secrets/kubernetes.io/serviceaccount/token /etc/bastion/host-key/key"
-        assert log_in(replicas[0], f"; cat {secrets}").stderr.count("Permission denied") == 2
+        assert log_in(replicas[0], f"; cat {secrets}").stdout.count("Permission denied") == 2
 
         cluster.apply((EXAMPLES / "bastion.yaml").read_text().replace('"ci:deployer"', '"ci:another"'))
         replicas[1].update_volumes()

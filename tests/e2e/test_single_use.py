@@ -26,7 +26,8 @@ def records(host):
 
 
 def record_name(token):
-    return f"{hashlib.sha256(token.rpartition('.')[0].encode()).hexdigest()}.{claims_of(token)['exp']}"
+    digest = hashlib.sha256(token.rpartition(".")[0].encode()).hexdigest()
+    return "{}.{exp}.{iat}".format(digest, **claims_of(token))
 
 
 def plant(host, expiries):
@@ -152,10 +153,12 @@ def test_a_login_does_the_same_work_with_100000_records(host, issuer, state_in_m
 
 
 def test_a_record_lasts_as_long_as_its_token(host, issuer):
-    lasting, brief = issuer.token(), issuer.token(exp=now(3))
-    for token in brief, lasting:
-        host.login(token).expect("ok")
-    wait_until(lambda: now() > claims_of(brief)["exp"], "the token's end")
+    host.login(lasting := issuer.token()).expect("ok")
+    for seconds in 2, 6, 20:  # A busy machine may need more.
+        if host.login(brief := issuer.token(exp=now(seconds))).code == "PAM_SUCCESS":
+            break
+    assert record_name(brief) in records(host)
+    wait_until(lambda: now() >= claims_of(brief)["exp"], "the token's end")
     host.login(later := issuer.token(sub="bob")).expect("ok")
     assert records(host) == {record_name(lasting), record_name(later)}
     host.login(brief).expect("expired")

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from .system import need_program, run
+from .system import need_program, run, wait_until
 
 # For each character of a picture, whether its upper and its lower half have ink.
 HALVES = {" ": (False, False), "\u2580": (True, False), "\u2584": (False, True), "\u2588": (True, True)}
@@ -58,7 +58,8 @@ class Screen:
         self._read_until(lambda: (self.display.cursor.y, self.text) != row)
 
     def interrupt(self):
-        self.child.sendintr()
+        """Presses Ctrl-C until the command ends: sudo misses one that comes just as its prompt appears."""
+        wait_until(lambda: not self.child.isalive() or self.child.sendintr(), "Ctrl-C to work", interval=0.2)
 
     def finish(self):
         """Waits for the command to end. Returns its exit status, or None if a signal ended it."""
