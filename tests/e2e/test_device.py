@@ -232,6 +232,17 @@ def test_a_provider_that_refuses_the_client_is_quoted_in_the_log_alone(device):
     assert "unauthorized" not in shown(device.login().expect("unavailable", "unauthorized_client", "the grant is off"))
 
 
+@pytest.mark.parametrize("method", ["client_secret_basic", "client_secret_post"])
+@pytest.mark.parametrize("path", ["/code", "/token"])
+def test_a_secret_that_the_provider_echoes_stays_out_of_the_log(device, method, path):
+    device.issuer.discovery["token_endpoint_auth_methods_supported"] = [method]
+    device.configure(deviceFlow={"clientSecretFile": device.host.write("secret", SECRET, 0o600)})
+    device.issuer.server.routes[path] = lambda request: error("invalid_client", 401, error_description=" ".join(
+        [SECRET, urllib.parse.quote(SECRET, safe=""), request.headers.get("Authorization", ""), "is wrong"]))
+    detail = device.login().expect("unavailable", "invalid_client", "is wrong").audit["detail"]
+    assert "characters" not in detail and base64.b64encode(b"bastion:a").decode() not in detail
+
+
 @pytest.mark.parametrize("name", ["device_authorization_endpoint", "token_endpoint"])
 @pytest.mark.parametrize("url", [ABSENT, "http://127.0.0.1:1/"])
 def test_the_endpoints_must_be_https(device, name, url):
