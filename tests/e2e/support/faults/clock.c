@@ -1,0 +1,47 @@
+/* For LD_PRELOAD: the wall clock is ahead by the seconds in the file $CLOCK_OFFSET, which a test may change.
+ */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+int shifted_clock_gettime(clockid_t clock, struct timespec *now) __asm__("clock_gettime");
+time_t shifted_time(time_t *out) __asm__("time");
+
+static long offset(void)
+{
+    const char *path = getenv("CLOCK_OFFSET");
+    int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    char text[32] = "";
+
+    if (fd < 0)
+        return 0;
+    if (read(fd, text, sizeof text - 1) <= 0)
+        abort();
+    close(fd);
+    return strtol(text, NULL, 10);
+}
+
+int shifted_clock_gettime(clockid_t clock, struct timespec *now)
+{
+    if (syscall(SYS_clock_gettime, clock, now) != 0)
+        return -1;
+    if (clock == CLOCK_REALTIME)
+        now->tv_sec += offset();
+    return 0;
+}
+
+time_t shifted_time(time_t *out)
+{
+    struct timespec now = {0};
+
+    shifted_clock_gettime(CLOCK_REALTIME, &now);
+    if (out)
+        *out = now.tv_sec;
+    return now.tv_sec;
+}

@@ -1,0 +1,192 @@
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+
+#include "habits.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <grp.h>
+#include <locale.h>
+#include <openssl/err.h>
+#include <openssl/evp.h>
+#include <openssl/provider.h>
+#include <pwd.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "heap.h"
+#include "login.h"
+
+static void reap(int number)
+{
+    int error = errno;
+
+    (void)number;
+    while (waitpid(-1, NULL, WNOHANG) > 0)
+        continue;
+    errno = error;
+}
+
+static void do_nothing(int number)
+{
+    (void)number;
+}
+
+/* Without SA_RESTART, so that system calls fail with EINTR. */
+static void handle(int number, void (*handler)(int))
+{
+    if (sigaction(number, &(struct sigaction){.sa_handler = handler}, NULL) != 0)
+        abort();
+}
+
+static void ignore_sigchld(void)
+{
+    handle(SIGCHLD, SIG_IGN);
+}
+
+static void reap_children(void)
+{
+    handle(SIGCHLD, reap);
+}
+
+static void close_stdin(void)
+{
+    close(STDIN_FILENO);
+}
+
+static void close_stdio(void)
+{
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        close(fd);
+}
+
+static void block_signals(void)
+{
+    sigset_t all;
+
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+}
+
+static void run_timer(void)
+{
+    const struct timeval period = {.tv_usec = 2000};
+
+    handle(SIGALRM, do_nothing);
+    setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);
+}
+
+static void keep_child(void)
+{
+    pid_t pid = fork();
+    siginfo_t info;
+
+    if (pid == 0)
+        _exit(0);
+    waitid(P_PID, (id_t)pid, &info, WEXITED | WNOWAIT);
+}
+
+static void use_openssl(void)
+{
+    if (!OSSL_PROVIDER_load(NULL, "default") || !OSSL_PROVIDER_load(NULL, "base"))
+        abort();
+    ERR_raise(ERR_LIB_USER, 1);
+    ERR_raise(ERR_LIB_USER, 2);
+}
+
+/* OpenSSL sets up each kind of algorithm at its first use. */
+static void use_hmac(void)
+{
+    unsigned char out[EVP_MAX_MD_SIZE];
+
+    if (!EVP_Q_mac(NULL, "HMAC", NULL, "SHA256", NULL, "key", 3, NULL, 0, out, sizeof out, NULL))
+        abort();
+}
+
+/* As sshd, sudo and su have. glibc 2.36 crashes if an allocation fails while it first reads nsswitch.conf. */
+static void look_up_names(void)
+{
+    if (!getpwuid(0) || !getgrgid(0))
+        abort();
+}
+
+static void demand_fips(void)
+{
+    if (!EVP_default_properties_enable_fips(NULL, 1))
+        abort();
+}
+
+void habits_adopt(const char *name)
+{
+    static const struct {
+        const char *name;
+        void (*adopt)(void);
+    } habits[] = {
+        {"ignores-sigchld", ignore_sigchld}, {"reaps-children", reap_children}, {"closed-stdin", close_stdin},
+        {"closed-stdio", close_stdio},       {"blocks-signals", block_signals}, {"runs-a-timer", run_timer},
+        {"has-a-child", keep_child},         {"uses-openssl", use_openssl},     {"used-hmac", use_hmac},
+        {"looked-up-names", look_up_names},  {"demands-fips", demand_fips}};
+
+    for (size_t i = 0; i < sizeof habits / sizeof *habits; i++) {
+        if (strcmp(name, habits[i].name) == 0) {
+            habits[i].adopt();
+            return;
+        }
+    }
+    abort();
+}
+
+int habits_count_descriptors(void)
+{
+    DIR *listing = opendir("/proc/self/fd");
+    int count = 0;
+
+    if (!listing)
+        return 0;
+    while (readdir(listing))
+        count++;
+    closedir(listing);
+    return count;
+}
+
+static int report_provider(OSSL_PROVIDER *provider, void *unused)
+{
+    (void)unused;
+    report("state provider %s", OSSL_PROVIDER_get0_name(provider));
+    return 1;
+}
+
+static void report_openssl(void)
+{
+    report("state error %lx", ERR_peek_error());
+    report("state error %lx", ERR_peek_last_error());
+    OSSL_PROVIDER_do_all(NULL, report_provider, NULL);
+    report("state fips %d", EVP_default_properties_is_fips_enabled(NULL));
+}
+
+void habits_report(void)
+{
+    sigset_t mask;
+
+    sigprocmask(SIG_BLOCK, NULL, &mask);
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action;
+
+        if (sigismember(&mask, number) == 1)
+            report("state blocked %d", number);
+        if (sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_DFL)
+            report("state handler %d:%jx:%x", number, (uintmax_t)(uintptr_t)action.sa_handler,
+                   (unsigned)action.sa_flags);
+    }
+    for (char **variable = environ; *variable; variable++)
+        report("state environment %s", *variable);
+    report("state locale %s", setlocale(LC_ALL, NULL));
+    report_openssl();
+    report("state blocks %ld", heap_blocks());
+}
