@@ -17,10 +17,16 @@
 static const struct api cluster = {
     .access = {"https://kube.example", {.authorization = "Bearer " CREDENTIAL}, "the reviewer"}};
 
+/* Looks past any NUL. */
+static bool holds(struct bytes bytes, const char *text)
+{
+    return memmem(bytes.data, bytes.size, text, strlen(text));
+}
+
 /* A server that spells a secret with escapes means to leak it, and is not stopped. */
 static bool leaks(struct job *job, struct bytes replies, const char *secret)
 {
-    return strstr(job_message(job), secret) && !memchr(replies.data, '\\', replies.size);
+    return strstr(job_message(job), secret) && !holds(replies, "\\");
 }
 
 static bool token_review(struct job *job, struct bytes replies)
@@ -70,7 +76,7 @@ static bool discovery(struct job *job, struct bytes replies)
 
     const json_t *set = origin_fetch_keys(job, &origin);
     EXPECT(set ? jwks_count(set) > 0 : job->reason == REASON_UNAVAILABLE);
-    EXPECT(!set || strstr(replies.data, "\"https://sso.example\"") || strchr(replies.data, '\\'));
+    EXPECT(!set || holds(replies, "\"https://sso.example\"") || holds(replies, "\\"));
     note(json_show(job, set));
     return set;
 }
@@ -91,8 +97,7 @@ static bool device_grant(struct job *job, struct bytes replies)
     EXPECT(outside_slept_ms() <= 100 * 1000);
     EXPECT(!token || *token);
     /* The request for the first reply, the discovery document, holds no secret that could be echoed. */
-    EXPECT(memmem(first.data, first.size, FILE_SECRET, strlen(FILE_SECRET)) ||
-           !leaks(job, replies, FILE_SECRET));
+    EXPECT(holds(first, FILE_SECRET) || !leaks(job, replies, FILE_SECRET));
     note(token);
     return token;
 }
