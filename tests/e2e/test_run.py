@@ -104,7 +104,7 @@ def test_confirmation_needs_a_yes(given, typed, printed):
 
 def test_token_is_in_no_argument_variable_or_file(host, given):
     trace = host.dir / "trace"
-    done = ask(host, given, FIRST, SECOND, THIRD, under=[
+    done = ask(host, given, FIRST, SECOND, THIRD, env={"LSAN_OPTIONS": "detect_leaks=0"}, under=[
         "setsid", "--wait", need_program("strace"), "-fv", "-s100000", "-o", trace, "-etrace=%file"])
     assert done.answers == [ONE, TWO, THREE]
     calls = trace.read_text()
