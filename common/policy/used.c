@@ -17,7 +17,7 @@
 #define CLEARED "cleared"
 
 enum {
-    MINUTE = 60,
+    PERIOD_SECONDS = 600, /* a day of tokens is then a short listing */
     MAX_MARK_BYTES = 25,
     LOGIN_BATCH = 16, /* more than the one record that a login adds, and cheap beside its fsync */
     DIRECTORY_FLAGS = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC,
@@ -128,12 +128,12 @@ struct sweep {
     int64_t now;
     struct dates latest; /* among `records` */
     size_t budget;       /* how many more entries to look at */
-    struct list records, minutes;
+    struct list records, periods;
 };
 
-static void find_expired(struct job *job, int used, const char *minute, struct sweep *sweep)
+static void find_expired(struct job *job, int used, const char *period, struct sweep *sweep)
 {
-    DIR *listing = file_list(used, minute);
+    DIR *listing = file_list(used, period);
     const struct dirent *entry;
 
     if (!listing)
@@ -144,7 +144,7 @@ static void find_expired(struct job *job, int used, const char *minute, struct s
 
         sweep->budget--;
         if (dot && dot != entry->d_name && parse_dates(dot + 1, &dates) && dates.expires <= sweep->now &&
-            list_add(job, &sweep->records, job_format(job, "%s/%s", minute, entry->d_name)))
+            list_add(job, &sweep->records, job_format(job, "%s/%s", period, entry->d_name)))
             sweep->latest = latest(sweep->latest, dates);
     }
     closedir(listing);
@@ -163,12 +163,12 @@ static void clear_expired(struct job *job, int used, size_t budget)
     if (flock(dirfd(listing), LOCK_EX | LOCK_NB) != 0)
         sweep.budget = 0;
     while (sweep.budget && (entry = readdir(listing))) {
-        int64_t minute = text_only(entry->d_name, DIGITS) ? strtoll(entry->d_name, NULL, 10) : INT64_MAX;
+        int64_t period = text_only(entry->d_name, DIGITS) ? strtoll(entry->d_name, NULL, 10) : INT64_MAX;
 
-        if (minute <= sweep.now / MINUTE)
+        if (period <= sweep.now / PERIOD_SECONDS)
             find_expired(job, used, entry->d_name, &sweep);
-        if (minute < sweep.now / MINUTE)
-            list_add(job, &sweep.minutes, job_format(job, "%s", entry->d_name));
+        if (period < sweep.now / PERIOD_SECONDS)
+            list_add(job, &sweep.periods, job_format(job, "%s", entry->d_name));
     }
 
     /* The mark is on disk before any record goes. */
@@ -178,14 +178,14 @@ static void clear_expired(struct job *job, int used, size_t budget)
                       true))) {
         for (size_t i = 0; i < sweep.records.count; i++)
             unlinkat(used, sweep.records.at[i], 0);
-        for (size_t i = 0; i < sweep.minutes.count; i++)
-            unlinkat(used, sweep.minutes.at[i], AT_REMOVEDIR); /* fails unless empty */
+        for (size_t i = 0; i < sweep.periods.count; i++)
+            unlinkat(used, sweep.periods.at[i], AT_REMOVEDIR); /* fails unless empty */
     }
     closedir(listing);
 }
 
 struct record {
-    const char *minute, *name;
+    const char *period, *name;
 };
 
 /* Not the signature, of which anyone can make a second; nor `jti`, which is optional. */
@@ -195,7 +195,7 @@ static bool name_record(struct job *job, const struct token *token, struct recor
 
     if (!hash)
         return false;
-    out->minute = job_format(job, "%" PRId64, token->expires.seconds / MINUTE);
+    out->period = job_format(job, "%" PRId64, token->expires.seconds / PERIOD_SECONDS);
     out->name = job_format(job, "%s.%s", hash, format_dates(job, dates_of(token)));
     return !job->starved;
 }
@@ -213,20 +213,20 @@ static bool check_mark(struct job *job, int used, const char *state_directory, c
                 clock_format(job, mark.expires));
 }
 
-static bool create_record(struct job *job, int used, int minute, const char *name,
+static bool create_record(struct job *job, int used, int period, const char *name,
                           const char *state_directory, const struct token *token)
 {
-    int fd = openat(minute, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int fd = openat(period, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
     if (fd < 0)
         return errno == EEXIST ? replayed(job) : cannot(job, state_directory);
 
     /* The mark is read last, in case another process cleared this very record a moment ago. */
-    bool ok = ((fsync(fd) == 0 && fsync(minute) == 0) || cannot(job, state_directory)) &&
+    bool ok = ((fsync(fd) == 0 && fsync(period) == 0) || cannot(job, state_directory)) &&
               check_mark(job, used, state_directory, token);
     close(fd);
     if (!ok)
-        unlinkat(minute, name, 0); /* a refused login uses nothing up */
+        unlinkat(period, name, 0); /* a refused login uses nothing up */
     return ok;
 }
 
@@ -239,11 +239,11 @@ bool used_claim(struct job *job, const char *state_directory, const struct token
         return false;
     clear_expired(job, used, LOGIN_BATCH);
 
-    int minute = job->starved ? -1 : enter(used, record.minute, true);
-    bool ok = minute < 0 ? cannot(job, state_directory)
-                         : create_record(job, used, minute, record.name, state_directory, token);
-    if (minute >= 0)
-        close(minute);
+    int period = job->starved ? -1 : enter(used, record.period, true);
+    bool ok = period < 0 ? cannot(job, state_directory)
+                         : create_record(job, used, period, record.name, state_directory, token);
+    if (period >= 0)
+        close(period);
     close(used);
     return ok;
 }
@@ -259,7 +259,7 @@ bool used_check(struct job *job, const char *state_directory, const struct token
     if (used < 0)
         return true;
 
-    bool exists = fstatat(used, job_format(job, "%s/%s", record.minute, record.name), &status,
+    bool exists = fstatat(used, job_format(job, "%s/%s", record.period, record.name), &status,
                           AT_SYMLINK_NOFOLLOW) == 0;
     bool ok = exists ? replayed(job) : check_mark(job, used, state_directory, token);
     close(used);

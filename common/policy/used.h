@@ -1,8 +1,8 @@
 /*
  * Records of single-use tokens, under stateDir:
  *
- *   used/MINUTE/HASH.EXP.IAT  an empty file for each token, with MINUTE = EXP / 60 and no .IAT if it has none
- *   used/cleared              "EXP.IAT": the latest of each among the records that were removed
+ *   used/PERIOD/HASH.EXP.IAT  an empty file for each token, with PERIOD = EXP / 600 and no .IAT if it has
+ * none used/cleared              "EXP.IAT": the latest of each among the records that were removed
  *
  * A login finds its record by name, and removes a few expired ones, so its cost does not grow with their
  * number. A token with no later date than `cleared` counts as used: its record may be gone, and the clock set

@@ -131,13 +131,13 @@ class Bench:
         def token(number):
             return self.issuer.token(groups=["team-0"], jti=str(number))
 
-        for state, first in (("live", now(600)), ("expired", now(-4200))):
+        for state, first in (("live", now(600)), ("expired", now(-87000))):
             crowded = self.with_bindings(10, singleUse=True)
-            for number in range(100_000):  # spread over an hour
-                expires = first + number % 3600
-                minute = crowded.state / "used" / str(expires // 60)
-                minute.mkdir(parents=True, exist_ok=True)
-                (minute / f"{hashlib.sha256(str(number).encode()).hexdigest()}.{expires}").touch()
+            for number in range(100_000):  # spread over a day
+                expires = first + number % 86400
+                period = crowded.state / "used" / str(expires // 600)
+                period.mkdir(parents=True, exist_ok=True)
+                (period / f"{hashlib.sha256(str(number).encode()).hexdigest()}.{expires}").touch()
             self.compare(f"A single-use token, with 100,000 {state} records / none", self.login(crowded, token),
                          self.login(self.with_bindings(10, singleUse=True), token))
 

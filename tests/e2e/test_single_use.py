@@ -33,10 +33,10 @@ def record_name(token):
 def plant(host, expiries):
     """Leaves the records of tokens that expire at these times."""
     (host.state / "used").mkdir(0o700, exist_ok=True)
-    for minute in {expiry // 60 for expiry in expiries}:
-        (host.state / f"used/{minute}").mkdir(0o700, exist_ok=True)
+    for period in {expiry // 600 for expiry in expiries}:
+        (host.state / f"used/{period}").mkdir(0o700, exist_ok=True)
     for number, expiry in enumerate(expiries):
-        os.mknod(f"{host.state}/used/{expiry // 60}/{number:064x}.{expiry}")
+        os.mknod(f"{host.state}/used/{expiry // 600}/{number:064x}.{expiry}")
 
 
 def test_a_token_opens_one_login(host, issuer):
@@ -166,7 +166,7 @@ def test_a_record_lasts_as_long_as_its_token(host, issuer):
 
 
 def test_a_login_clears_a_few_expired_records_and_refresh_clears_all(host, issuer):
-    plant(host, range(now(-1000), now(-100)))
+    plant(host, range(now(-1600), now(-700)))
     host.login(token := issuer.token()).expect("ok")
     assert 800 < len(records(host)) < 900
     assert host.refresh().returncode == 0

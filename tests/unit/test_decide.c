@@ -185,9 +185,9 @@ TEST(single_use_records_are_cleared_without_freeing_their_tokens)
 
     MUST(used_clear(job, state));
     MUST(used_claim(job, state, &live) && used_claim(job, state, &old));
-    assert_int_equal(access(scratch(job, "state/used/100"), F_OK), 0);
+    assert_int_equal(access(scratch(job, "state/used/10"), F_OK), 0);
     MUST(used_clear(job, state));
-    assert_int_not_equal(access(scratch(job, "state/used/100"), F_OK), 0);
+    assert_int_not_equal(access(scratch(job, "state/used/10"), F_OK), 0);
     ENDS(used_check(job, state, &live), REASON_REPLAYED, "already opened");
     ENDS(used_check(job, state, &old), REASON_REPLAYED, "set back");
     ENDS(used_claim(job, state, &old), REASON_REPLAYED, "set back");
