@@ -9,6 +9,9 @@
 #include "common/keys/jwks.h"
 #include "common/keys/origin.h"
 
+/* What a pause holds after a refetch. Any other follows a failed fetch, and holds its error if it can. */
+#define REFETCHED "refetched"
+
 enum {
     PAUSE_MS = 10 * 1000
 };
@@ -66,7 +69,7 @@ struct lookup {
     bool has_keys; /* young enough to serve */
     bool verified;
     bool fresh;
-    const char *pause; /* NULL if there is none; else the failed fetch's error, or "" after a refetch */
+    const char *pause; /* or NULL */
 };
 
 static struct lookup look_up(struct job *job, const struct cache *cache, const struct jws *jws)
@@ -85,8 +88,8 @@ static struct lookup look_up(struct job *job, const struct cache *cache, const s
             TRACE(job, "keys", "from the cache, %" PRId64 " s old", age_ms / 1000);
     }
     if (!(found.verified && found.fresh) && slot_read(job, &cache->slot, SLOT_PAUSE, &content, &age_ms) &&
-        age_ms < PAUSE_MS && (found.has_keys || *content.data))
-        found.pause = content.data;
+        age_ms < PAUSE_MS && (found.has_keys || !text_is(content.data, REFETCHED)))
+        found.pause = *content.data ? content.data : "its cause could not be written to the cache";
     return found;
 }
 
@@ -97,8 +100,9 @@ static const json_t *fetch(struct job *job, const struct cache *cache, int *stor
 
     if (set)
         *stored = slot_write(job, &cache->slot, SLOT_ENTRY, bytes_of(json_show(job, set))) ? 0 : errno;
-    else if (job->reason == REASON_UNAVAILABLE && !job->local_fault)
-        slot_write(job, &cache->slot, SLOT_PAUSE, bytes_of(job_message(job)));
+    else if (job->reason == REASON_UNAVAILABLE && !job->local_fault &&
+             !slot_write(job, &cache->slot, SLOT_PAUSE, bytes_of(job_message(job))))
+        slot_write(job, &cache->slot, SLOT_PAUSE, bytes_of("")); /* which fits on a full disk */
     return set;
 }
 
@@ -119,7 +123,7 @@ static bool fetch_and_verify(struct job *job, const struct cache *cache, const s
      * pause over an entry that could not be replaced would keep withdrawn keys in use.
      */
     if (found.has_keys && !found.verified && stored == 0)
-        slot_write(job, &cache->slot, SLOT_PAUSE, bytes_of(""));
+        slot_write(job, &cache->slot, SLOT_PAUSE, bytes_of(REFETCHED));
     TRACE(job, "keys", "%zu fetched by way of %s", jwks_count(set), cache->origin.url);
     return jwks_verify(job, set, jws);
 }
@@ -133,7 +137,7 @@ static bool verify_with_cache(struct job *job, struct cache *cache, const struct
 
         if (found.verified && found.fresh)
             return true;
-        if (found.pause && !*found.pause)
+        if (text_is(found.pause, REFETCHED))
             return found.verified; /* otherwise jwks_verify() has said why */
         if (found.pause) {
             *outage = found.pause;
