@@ -22,7 +22,7 @@ include doc/local.am
 include debian/local.am
 
 # These are shipped whole, so that a new test, example or page needs no line here.
-EXTRA_DIST += tests examples doc README.md CHANGELOG.md .clang-format .clang-tidy .flake8
+EXTRA_DIST += tests examples doc README.md CHANGELOG.md .clang-format .clang-tidy .flake8 .gitignore
 
 dist-hook:
 	find $(distdir) -depth \( -name __pycache__ -o -name .pytest_cache -o -name .deps -o -name .libs \
