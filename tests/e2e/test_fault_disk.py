@@ -90,6 +90,19 @@ def test_a_withdrawn_key_is_refused_though_the_entry_cannot_be_replaced(host, se
             application.login(scene.answer).expect("signature")
 
 
+def test_an_outage_starts_a_pause_even_on_a_full_disk(host, serve, ca, sandbox):
+    scene, disk = Scene("keys", host, serve(), ca), Disk(sandbox, host.cache)
+    with Application(host, sandbox=sandbox) as application:
+        application.login(scene.answer).expect("ok")
+        disk.shell("touch -d '1 hour ago' keys-*")
+        disk.spoil("no space")
+        scene.respond(then=replies.UNAVAILABLE)
+        for outcome in application.logins("run 3"):
+            outcome.expect("ok", "stale keys")
+        application.login(scene.stranger()).expect("unavailable")
+    assert scene.fetches() == 2
+
+
 @pytest.mark.parametrize("fault", ["no inodes", "read-only"])
 @pytest.mark.parametrize("has_records", [False, True])
 def test_a_single_use_token_that_cannot_be_recorded_is_unavailable(host, issuer, sandbox, fault, has_records):
@@ -182,6 +195,9 @@ def test_a_damaged_lock_or_pause_blocks_nothing(host, serve, ca, suffix, what):
     login(host, scene.answer).expect("ok")
     (entry := entry_of(host)).unlink()
     DAMAGES[what](entry.with_suffix(suffix))
+    if (what, suffix) == ("empty", ".pause"):  # This is how a full disk records a failed fetch.
+        login(host, scene.answer).expect("unavailable", "a fetch failed in the last 10 s")
+        host.age_cache(10)
     login(host, scene.answer).expect("ok")
 
 
