@@ -82,8 +82,12 @@ bool slot_write(struct job *job, const struct slot *slot, const char *suffix, st
     struct file_name name = name_of(slot, suffix);
     struct timespec date = slot->opened;
 
-    if (strcmp(suffix, SLOT_ENTRY) != 0)
+    if (strcmp(suffix, SLOT_ENTRY) != 0) {
         clock_gettime(CLOCK_REALTIME, &date);
+
+        int64_t overdue_ms = clock_steady_ms() - job->deadline_ms;
+        date.tv_sec -= overdue_ms > 0 ? overdue_ms / 1000 : 0;
+    }
     errno = EACCES;
     return slot->directory >= 0 &&
            file_replace_dated(job, slot->directory, name.text, slot->mode, content, date);

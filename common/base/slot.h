@@ -44,8 +44,9 @@ bool slot_read(struct job *job, const struct slot *slot, const char *suffix, str
                int64_t *age_ms);
 
 /*
- * An entry is dated from slot_open(), before it was fetched: a sudo that was stopped for a day must not leave
- * yesterday's keys as fresh. On failure sets errno and records no message.
+ * An entry is dated from slot_open(), and a pause no later than the job's deadline: a sudo that was stopped
+ * for a day must not leave yesterday's keys, or yesterday's outage, as news. On failure sets errno and
+ * records no message.
  */
 bool slot_write(struct job *job, const struct slot *slot, const char *suffix, struct bytes content);
 

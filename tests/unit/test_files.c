@@ -210,3 +210,16 @@ TEST(slot_lock_is_a_lease)
     assert_int_equal(count_files(job, "cache/*"), 0);
     job_finish(&holder);
 }
+
+TEST(slot_dates_a_pause_no_later_than_the_deadline)
+{
+    struct slot slot = open_slot(job, STRINGS("a"));
+    struct bytes content;
+    int64_t age_ms;
+
+    job_set_timeout(job, -3600 * 1000);
+    MUST(slot_write(job, &slot, SLOT_PAUSE, bytes_of("an hour ago")));
+    MUST(slot_read(job, &slot, SLOT_PAUSE, &content, &age_ms));
+    assert_in_range(age_ms, 3600000, 3700000);
+    slot_close(job, &slot);
+}
