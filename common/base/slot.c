@@ -134,13 +134,13 @@ bool slot_lock(struct job *job, struct slot *slot)
     return true;
 }
 
-bool slot_wait(struct job *job, struct slot *slot)
+static bool wait_until(struct job *job, struct slot *slot, int64_t end_ms)
 {
     int fd = open_file(slot, LOCK, 0);
     int64_t start = clock_steady_ms();
     bool in_time;
 
-    while ((in_time = clock_steady_ms() < job->deadline_ms)) {
+    while ((in_time = clock_steady_ms() < end_ms)) {
         clock_sleep_ms(POLL_MS);
         if (fd < 0 || !is_linked(fd) || !lease_is_live(job, fd) || flock(fd, LOCK_SH | LOCK_NB) == 0)
             break;
@@ -148,7 +148,17 @@ bool slot_wait(struct job *job, struct slot *slot)
     if (fd >= 0)
         close(fd);
     slot->waited_ms += clock_steady_ms() - start;
-    if (in_time)
+    return in_time;
+}
+
+void slot_wait_briefly(struct job *job, struct slot *slot)
+{
+    wait_until(job, slot, clock_steady_ms() + job->timeout_ms / 4);
+}
+
+bool slot_wait(struct job *job, struct slot *slot)
+{
+    if (wait_until(job, slot, job->deadline_ms))
         return true;
     job_fail(job, REASON_UNAVAILABLE, "timed out waiting for the fetch that another login started");
     job->local_fault = true;

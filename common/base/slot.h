@@ -61,4 +61,7 @@ bool slot_lock(struct job *job, struct slot *slot);
 /* Waits until the present holder has finished or stalled. Fails at the job's deadline. */
 bool slot_wait(struct job *job, struct slot *slot);
 
+/* The same for a quarter of `timeout` at most, for a login that can do without. */
+void slot_wait_briefly(struct job *job, struct slot *slot);
+
 #endif

@@ -70,13 +70,18 @@ struct lookup {
     bool verified;
     bool fresh;
     const char *pause; /* or NULL */
+    const char
+        *outage; /* the error of a fetch that has failed since these keys came, however long ago; or NULL */
 };
 
 static struct lookup look_up(struct job *job, const struct cache *cache, const struct jws *jws)
 {
     struct lookup found = {0};
-    struct bytes content;
-    int64_t age_ms;
+    struct bytes content, pause;
+    int64_t age_ms = INT64_MAX, pause_age_ms;
+
+    /* The pause is written after the entry, so it is read before: it must not vouch for older keys. */
+    bool has_pause = slot_read(job, &cache->slot, SLOT_PAUSE, &pause, &pause_age_ms);
 
     if (slot_read(job, &cache->slot, SLOT_ENTRY, &content, &age_ms)) {
         const json_t *set = json_read_object(job, content, REASON_UNAVAILABLE, "the cache entry");
@@ -87,9 +92,15 @@ static struct lookup look_up(struct job *job, const struct cache *cache, const s
         if (found.verified)
             TRACE(job, "keys", "from the cache, %" PRId64 " s old", age_ms / 1000);
     }
-    if (!(found.verified && found.fresh) && slot_read(job, &cache->slot, SLOT_PAUSE, &content, &age_ms) &&
-        age_ms < PAUSE_MS && (found.has_keys || !text_is(content.data, REFETCHED)))
-        found.pause = *content.data ? content.data : "its cause could not be written to the cache";
+    if ((found.verified && found.fresh) || !has_pause)
+        return found;
+
+    const char *note = *pause.data ? pause.data : "its cause could not be written to the cache";
+    bool failed = !text_is(note, REFETCHED);
+    if (pause_age_ms < PAUSE_MS && (failed || found.has_keys))
+        found.pause = note;
+    if (failed && pause_age_ms < age_ms)
+        found.outage = note;
     return found;
 }
 
@@ -132,7 +143,7 @@ static bool verify_with_cache(struct job *job, struct cache *cache, const struct
                               const char **outage)
 {
     /* Having got the lock, look once more: another login may just have finished the same fetch. */
-    for (bool my_turn = false; !job->starved;) {
+    for (bool my_turn = false, waited = false; !job->starved;) {
         struct lookup found = look_up(job, cache, jws);
 
         if (found.verified && found.fresh)
@@ -148,10 +159,17 @@ static bool verify_with_cache(struct job *job, struct cache *cache, const struct
             return fetch_and_verify(job, cache, jws, found, outage);
         if ((my_turn = slot_lock(job, &cache->slot)))
             continue;
-        if (found.verified)
-            return true; /* only the login that fetches waits for the network */
-        if (!slot_wait(job, &cache->slot))
-            return false;
+        if (!found.verified) {
+            if (!slot_wait(job, &cache->slot))
+                return false;
+        } else if (found.outage ||
+                   waited) { /* in an outage, only the login that fetches waits for the network */
+            *outage = found.outage ? found.outage : "another login's fetch is taking too long";
+            return true;
+        } else { /* an issuer that is well may be about to say that this key is withdrawn */
+            slot_wait_briefly(job, &cache->slot);
+            waited = true;
+        }
     }
     return false;
 }

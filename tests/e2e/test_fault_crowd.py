@@ -120,3 +120,9 @@ def test_an_outage_of_one_source_leaves_the_others_alone(host, scene, issuer):
     scene.respond(then=replies.UNAVAILABLE)
     login(host, scene.answer).expect("unavailable")
     login(host, issuer.token()).expect("ok")
+
+
+def test_a_crowd_cannot_use_a_withdrawn_key_while_one_of_it_fetches(host, cached):
+    host.age_cache(5 * HOUR)
+    cached.issuer.publish(Key(name="next"))
+    all_are(at_once(host, [cached.answer] * 20), "signature")
