@@ -4,7 +4,7 @@ import secrets
 
 import pytest
 
-from support.cluster import RBAC
+from support.cluster import RBAC, FakeCluster
 from support.https import Reply
 from support.system import free_port, wait_until
 
@@ -217,3 +217,14 @@ def test_a_binding_must_ask_a_cluster_that_it_may_ask(host, issuer, fake_cluster
     host.configure(issuers=[issuer.source()], clusters=clusters, roles=ROLES,
                    bindings=[{"from": source, "rbac": rbac, "roles": ["user"]}])
     host.login(issuer.token()).expect("config", words)
+
+
+@pytest.mark.parametrize("allowed, reason", [(True, "ok"), (False, "unavailable")])
+def test_a_cluster_that_hangs_leaves_time_for_another(host, issuer, serve, ca, allowed, reason):
+    hanging, healthy = FakeCluster(serve(), ca), FakeCluster(serve(), ca)
+    hanging.server.routes[ACCESS_REVIEWS] = lambda request: hanging.server.stopping.wait() and None
+    healthy.server.routes[ACCESS_REVIEWS] = Reply({"status": {"allowed": allowed}}, 201)
+    host.trust(issuer.offline_source(host), hanging.source(host, name="a"),
+               healthy.source(host, name="b", audiences=["b"]), timeout="4s",
+               bindings=[{"from": "corp", "rbac": {"cluster": name}, "roles": ["user"]} for name in "ab"])
+    host.login(issuer.token()).expect(reason, *([] if allowed else [hanging.server.url, "timed out"]))
