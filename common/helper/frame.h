@@ -37,6 +37,7 @@ enum frame_tag {
     FRAME_ERROR,     /* the server or the plugin failed, in words */
     FRAME_OWN_ERROR, /* the helper itself did */
     FRAME_WAITED,    /* with an error that is a time-out: how many milliseconds it had */
+    FRAME_AGE,       /* how many seconds a cache has kept the reply */
     FRAME_TAGS,
 
     FRAME_TICK = '.',

@@ -124,7 +124,7 @@ static bool converse(struct job *job, const char *mode, struct bytes request, st
     if (error) {
         job_fail(job, REASON_UNAVAILABLE, "cannot start the helper %s: %s", job->helper,
                  text_errno(job, error));
-        return ADVISE(job, "install it, or give its path with helper=");
+        return ADVISE(job, "install it, or give its path with helper= or --helper");
     }
     stop(pid);
 

@@ -6,8 +6,10 @@
 #include "common/base/text.h"
 #include "common/helper/helper.h"
 
+/* Blotting anything shorter could hit the reply's own words, and a stranger chooses a token's pieces. */
 enum {
-    MIN_SECRET_BYTES = 8 /* blotting a shorter one would hit the reply's own words */
+    MIN_SECRET_BYTES = 8,
+    MIN_PIECE_BYTES = 32,
 };
 
 bool https_is_ca(const char *text)
@@ -45,7 +47,8 @@ static void blot_pieces(struct job *job, struct bytes *body, const char *secret)
     text_split(job, secret, ".", &pieces);
     if (pieces.count == 3 && text_after(secret, "eyJ"))
         for (size_t i = 0; i < pieces.count; i++)
-            blot(body, pieces.at[i]);
+            if (strlen(pieces.at[i]) >= MIN_PIECE_BYTES)
+                blot(body, pieces.at[i]);
 }
 
 bool https_send(struct job *job, const struct connection *connection, const struct request *request,
@@ -71,6 +74,7 @@ bool https_send(struct job *job, const struct connection *connection, const stru
     }
     out->status = (int)frame_number(&reply, FRAME_STATUS);
     out->date = frame_number(&reply, FRAME_DATE);
+    out->age = frame_number(&reply, FRAME_AGE);
     if (reply.field[FRAME_BODY].data)
         out->body = reply.field[FRAME_BODY];
     if (credential)

@@ -31,6 +31,7 @@ struct request {
 struct reply {
     int status;
     struct bytes body; /* with our credential and the request's secret blotted out */
+    int64_t age;       /* seconds for which a cache on the way has kept it */
     int64_t date;      /* the server's clock in seconds, or 0 */
 };
 

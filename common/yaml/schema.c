@@ -50,9 +50,13 @@ static bool is_proxy(const char *text)
 {
     static const char *const schemes[] = {"http://", "https://", "socks5://", "socks5h://"};
 
-    for (size_t i = 0; i < COUNT(schemes); i++)
-        if (text_after(text, schemes[i]))
-            return text_is_word(text + strlen(schemes[i]));
+    for (size_t i = 0; i < COUNT(schemes); i++) {
+        const char *host = text_after(text, schemes[i]);
+
+        /* An "@" after the host means that a "/" in the password has made the rest of it a path. */
+        if (host)
+            return text_is_word(host) && !strchr(host + strcspn(host, "/?#"), '@');
+    }
     return false;
 }
 
@@ -77,7 +81,9 @@ static bool read_text(struct job *job, const struct field *field, const struct n
     if (field->type == FIELD_URL && !text_is_https(text))
         return TREE_FAIL(job, value, "%s is not a plain https URL; write it as https://HOST/PATH", key);
     if (field->type == FIELD_PROXY && !is_proxy(text))
-        return TREE_FAIL(job, value, "%s is not a proxy URL; start it with http://, https:// or socks5://",
+        return TREE_FAIL(job, value,
+                         "%s is not a proxy URL; start it with http://, https:// or socks5://, and "
+                         "percent-encode a password",
                          key);
     if (field->type == FIELD_PATH)
         *out = file_beside(job, value->file, text);

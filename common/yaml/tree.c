@@ -225,16 +225,11 @@ static bool check_depth(struct reader *reader, unsigned depth)
 
 static const struct node *read_alias(struct reader *reader, unsigned depth)
 {
-    const char *name = (const char *)reader->event.data.alias.anchor;
-    const struct node *node = map_get(reader->anchors, name);
+    const struct node *node = map_get(reader->anchors, (const char *)reader->event.data.alias.anchor);
 
-    if (!node)
-        fail_here(
-            reader,
-            job_format(
-                reader->job,
-                "the alias *%s has no anchor before it; put quotes around a value that starts with \"*\"",
-                name));
+    if (!node) /* its name is not shown, since it may be a password that starts with "*" */
+        fail_here(reader,
+                  "an alias has no anchor before it; put quotes around a value that starts with \"*\"");
     return node && add_weight(reader, node->weight) && check_depth(reader, depth + node->height) ? node
                                                                                                  : NULL;
 }

@@ -164,3 +164,14 @@ def test_a_server_that_is_no_cluster(host, fake_cluster):
     fake_cluster.server.routes[TOKEN_REVIEWS] = {"welcome": True}
     host.trust(fake_cluster.source(host))
     online(host, "review")
+
+
+@pytest.mark.parametrize("offset, failed", [(-1800, []), (0, []), (-2400, ["clock"])])
+def test_the_age_of_a_cached_reply_is_no_skew(host, issuer, offset, failed):
+    def discovery(request):
+        request.date_time_string = lambda: email.utils.formatdate(now(offset), usegmt=True)
+        return Reply(issuer.discovery, headers={"Age": 1800})
+
+    issuer.server.routes[DISCOVERY] = discovery
+    host.trust(issuer.source())
+    assert "keys" in online(host, *failed)

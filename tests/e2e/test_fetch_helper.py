@@ -126,3 +126,11 @@ def test_a_clusters_proxy_sees_no_credential(host, fake_cluster, serve, where):
     host.login(fake_cluster.token()).expect("ok")
     (request,) = proxy.requests
     assert request.command == "CONNECT" and "Authorization" not in request.headers
+
+
+@pytest.mark.parametrize("password, reason", [("Hunter2/x", "config"), ("Hunter2#x", "config"),
+                                              ("Hunter2@[", "unavailable"), ("Hunter2", "unavailable")])
+def test_a_proxys_password_is_never_shown(host, issuer, serve, password, reason):
+    host.trust(issuer.source(proxy=f"http://service:{password}@127.0.0.1:{serve(None).port}"))
+    shown = [str(host.login(issuer.token()).expect(reason)), *(path.read_text() for path in host.cache.iterdir())]
+    assert "Hunter2" not in "".join([*shown, host.check("--online").output])

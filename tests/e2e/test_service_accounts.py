@@ -180,3 +180,9 @@ def test_a_token_echoed_in_an_error_stays_out_of_the_log(host, fake_cluster):
     fake_cluster.status = {"error": f"invalid token {token}"}
     result = host.login(token).expect("rejected-by-cluster", "invalid token")
     assert token[:60] not in str(result) + host.explain(token).output
+
+
+def test_a_stranger_cannot_blot_words_out_of_the_clusters_reply(host, cluster):
+    host.trust(cluster.source())
+    result = host.login(cluster.token().rsplit(".", 1)[0] + ".TokenReview").expect("rejected-by-cluster")
+    assert result.messages == []

@@ -42,6 +42,10 @@ static bool check_clock(struct job *job, const struct reply *reply)
         return true;
     }
 
+    /* Some caches keep the first Date and some write their own, so the server's time is between the two. */
+    if (skew > 0)
+        skew = skew > reply->age ? skew - reply->age : 0;
+
     const char *finding =
         job_format(job, "the clock skew is %" PRId64 " s, with this host %s the server", (int64_t)llabs(skew),
                    skew < 0 ? "behind"

@@ -2,6 +2,7 @@
  * store. */
 #include <curl/curl.h>
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/base/clock.h"
@@ -182,7 +183,7 @@ static bool wait_to_retry(const struct transfer *transfer, CURLcode result)
 static void report(struct transfer *transfer, CURLcode result, struct frame *reply)
 {
     struct job *job = transfer->job;
-    struct curl_header *date;
+    struct curl_header *date, *age;
 
     if (result == CURLE_OPERATION_TIMEDOUT) {
         fetch_report_timeout(job, reply);
@@ -190,6 +191,9 @@ static void report(struct transfer *transfer, CURLcode result, struct frame *rep
         fetch_report(job, reply, FRAME_ERROR, "the reply is larger than the limit of %d bytes",
                      MAX_REPLY_BYTES);
     } else if (result != CURLE_OK) {
+        if (strchr(transfer->error,
+                   '@')) /* libcurl quotes a proxy URL that it cannot read, password and all */
+            *transfer->error = '\0';
         fetch_report(
             job, reply, result == CURLE_OUT_OF_MEMORY ? FRAME_OWN_ERROR : FRAME_ERROR, "%s%s",
             *transfer->error ? transfer->error : curl_easy_strerror(result),
@@ -199,8 +203,14 @@ static void report(struct transfer *transfer, CURLcode result, struct frame *rep
     } else {
         frame_set_number(job, reply, FRAME_STATUS, status_of(transfer));
         reply->field[FRAME_BODY] = buffer_bytes(&transfer->body);
+        /* A cache on the way keeps the first Date, and says how long it has kept it. */
+        long kept = curl_easy_header(transfer->curl, "Age", 0, CURLH_HEADER, -1, &age) == CURLHE_OK
+                        ? strtol(age->value, NULL, 10)
+                        : 0;
         if (curl_easy_header(transfer->curl, "Date", 0, CURLH_HEADER, -1, &date) == CURLHE_OK)
             frame_set_number(job, reply, FRAME_DATE, curl_getdate(date->value, NULL));
+        if (kept > 0 && kept <= INT32_MAX)
+            frame_set_number(job, reply, FRAME_AGE, kept);
     }
 }
 
