@@ -12,6 +12,8 @@ enum {
     MAX_NESTING = 64,                 /* of JSON and of YAML */
     MAX_KEYS = 1000,                  /* in one key set */
     MAX_SOURCES = 1000,               /* issuers and clusters together */
+    MAX_ALIASES = 16,                 /* of one source */
+    MAX_AUDIENCES = 100,              /* likewise */
     MAX_TIMEOUT_SECONDS = 3600,
 };
 

@@ -39,6 +39,7 @@ static bool protects_entries(const char *directory, const struct stat *status)
 static enum trust absent(struct job *job, const char *path, int error)
 {
     job_fail(job, REASON_CONFIG, "cannot open %s: %s", path, text_errno(job, error));
+    errno = error;
     return job->starved ? TRUST_UNSAFE : TRUST_ABSENT;
 }
 
@@ -50,7 +51,9 @@ static bool check_step(struct job *job, const char *path, const char *step, cons
         job_fail(job, REASON_CONFIG,
                  "%s is not trusted: the owner of %s is uid %u, not root or the effective user", path, step,
                  status->st_uid);
-        return ADVISE(job, "run: chown -h root %s", step);
+        /* A directory on the way may be someone's home. */
+        return last ? ADVISE(job, "run: chown -h root %s", step)
+                    : ADVISE(job, "keep it under a directory of root's, such as /etc/security");
     }
     if (others_write(status) && !S_ISLNK(status->st_mode) && (last || !protects_entries(step, status))) {
         job_fail(job, REASON_CONFIG,

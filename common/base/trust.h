@@ -12,7 +12,7 @@
 
 enum trust {
     TRUST_UNSAFE,
-    TRUST_ABSENT, /* missing, or out of our reach */
+    TRUST_ABSENT, /* missing, or out of our reach: errno says which */
     TRUST_OK,
 };
 

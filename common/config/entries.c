@@ -1,6 +1,7 @@
 /* Checks within one source or binding. A key that could have no effect is an error, not a silence. */
 #include <string.h>
 
+#include "common/base/bounds.h"
 #include "common/base/text.h"
 #include "common/config/rule.h"
 #include "common/config/shapes.h"
@@ -57,6 +58,15 @@ static bool finish_source(struct job *job, struct source *source)
                              "%s has no use with TokenReview; remove it, or set verify: JWKS", key);
         location = key;
     }
+
+    const struct node *rules = tree_get(source->node, "requiredClaims");
+    if (rules && rules->kind == NODE_NULL) /* as when its last rule has been commented out */
+        return TREE_FAIL(job, rules,
+                         "requiredClaims is empty; add a rule, or remove the key to require none");
+    if (source->issuers.count > MAX_ALIASES || source->audiences.count > MAX_AUDIENCES)
+        return TREE_FAIL(job, source->node,
+                         "more than the limit of %d issuerAliases or %d audiences; use several sources",
+                         MAX_ALIASES, MAX_AUDIENCES);
 
     if (!tree_get(source->node, "maxLifetime"))
         source->max_lifetime = source_uses_review(source) ? 0 : DEFAULT_MAX_LIFETIME;

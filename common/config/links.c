@@ -103,25 +103,47 @@ static bool link_cluster(struct job *job, const struct config *config, const str
     return check_roles(job, config, tree_place(cluster->node, "defaultRoles"), &cluster->default_roles);
 }
 
-static bool check_distinct(struct job *job, const struct source *first, const struct source *second)
+/* `routes` maps each pair of an issuer and an audience so far to its source. */
+static bool add_routes(struct job *job, struct map *routes, const struct source *source)
 {
-    const char *audience = list_shared(&first->issuers, &second->issuers)
-                               ? list_shared(&first->audiences, &second->audiences)
-                               : NULL;
+    for (size_t i = 0; i < source->issuers.count; i++) {
+        for (size_t j = 0; j < source->audiences.count; j++) {
+            const char *audience = source->audiences.at[j];
+            const char *route = job_format(job, "%s\n%s", (const char *)source->issuers.at[i], audience);
+            const struct source *other = map_get(routes, route);
 
-    if (audience)
-        return TREE_FAIL(job, second->node,
-                         "the sources \"%s\" and \"%s\" share an issuer and the audience \"%s\", so a token "
-                         "would fit both; "
-                         "give each its own audience",
-                         first->name, second->name, audience);
-    if (first->is_cluster && second->is_cluster && source_is_in_cluster(first) &&
-        source_is_in_cluster(second))
-        return TREE_FAIL(
-            job, second->node,
-            "both \"%s\" and \"%s\" are the in-cluster one; name a kubeconfig for the other cluster",
-            first->name, second->name);
+            if (other && other != source)
+                return TREE_FAIL(job, source->node,
+                                 "the sources \"%s\" and \"%s\" share an issuer and the audience \"%s\", so "
+                                 "a token would fit both; give each its own audience",
+                                 other->name, source->name, audience);
+            if (!map_put(job, routes, route, source))
+                return false;
+        }
+    }
     return true;
+}
+
+static bool link_sources(struct job *job, const struct config *config)
+{
+    struct map *routes = map_new(job);
+    const struct source *in_cluster = NULL;
+
+    for (size_t i = 0; routes && i < config->sources.count; i++) {
+        const struct source *source = config->sources.at[i];
+
+        if (!add_routes(job, routes, source) || (source->is_cluster && !link_cluster(job, config, source)))
+            return false;
+        if (!source->is_cluster || !source_is_in_cluster(source))
+            continue;
+        if (in_cluster)
+            return TREE_FAIL(
+                job, source->node,
+                "both \"%s\" and \"%s\" are the in-cluster one; name a kubeconfig for the other cluster",
+                in_cluster->name, source->name);
+        in_cluster = source;
+    }
+    return routes != NULL;
 }
 
 bool finish_config(struct job *job, void *object)
@@ -138,14 +160,5 @@ bool finish_config(struct job *job, void *object)
     for (size_t i = 0; i < config->bindings.count; i++)
         if (!link_binding(job, config, config->bindings.at[i]))
             return false;
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
-
-        if (source->is_cluster && !link_cluster(job, config, source))
-            return false;
-        for (size_t j = 0; j < i; j++)
-            if (!check_distinct(job, config->sources.at[j], source))
-                return false;
-    }
-    return true;
+    return link_sources(job, config);
 }

@@ -116,5 +116,7 @@ void refuse_no_role(struct job *job, const struct config *config, const struct i
              holding->names.count ? "no role that this identity holds"
                                   : "this identity holds no role, so nothing",
              login->service, login->account, note);
-    job_advise(job, "bind it to a role that lists both");
+    job_advise(job, "%s",
+               *note ? "log in as its own account, which must exist and be in the memberOf group"
+                     : "bind it to a role that lists both");
 }

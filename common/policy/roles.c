@@ -21,7 +21,8 @@ bool roles_add(struct job *job, struct holding *holding, const struct role *role
     if (role_allows(role, login)) {
         holding->opens = true;
         for (size_t i = 0; i < role->unix_groups.count; i++)
-            if (!list_has(&holding->unix_groups, role->unix_groups.at[i]))
+            if (!map_get(holding->joined, role->unix_groups.at[i]) &&
+                map_put(job, holding->joined, role->unix_groups.at[i], role))
                 list_add(job, &holding->unix_groups, role->unix_groups.at[i]);
     }
     return map_put(job, holding->roles, role->name, role) && list_add(job, &holding->names, role->name);
@@ -32,7 +33,7 @@ bool roles_would_matter(const struct holding *holding, const struct role *role, 
     if (!role_allows(role, login))
         return false;
     for (size_t i = 0; i < role->unix_groups.count; i++)
-        if (!list_has(&holding->unix_groups, role->unix_groups.at[i]))
+        if (!map_get(holding->joined, role->unix_groups.at[i]))
             return true;
     return !holding->opens;
 }
@@ -85,8 +86,8 @@ bool roles_collect(struct job *job, const struct config *config, const struct id
 {
     const struct source *source = identity->source;
 
-    *out = (struct holding){.groups = map_new(job), .roles = map_new(job)};
-    if (!out->groups || !out->roles)
+    *out = (struct holding){.groups = map_new(job), .roles = map_new(job), .joined = map_new(job)};
+    if (!out->groups || !out->roles || !out->joined)
         return false;
     for (size_t i = 0; i < identity->groups.count; i++)
         map_put(job, out->groups, identity->groups.at[i], identity);

@@ -23,6 +23,7 @@ struct holding {
     struct list names;       /* of those roles */
     bool opens;              /* one of them allows the login */
     struct list unix_groups; /* of all that do */
+    struct map *joined;      /* the same, by name */
     struct list offers;      /* of struct offer */
 };
 

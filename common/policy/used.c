@@ -62,8 +62,9 @@ static bool open_used(struct job *job, const char *state_directory, bool create,
     if (trust == TRUST_UNSAFE)
         return false;
     if (trust == TRUST_ABSENT)
-        return !create || FAIL(job, REASON_UNAVAILABLE, "no record of a single-use token can be kept: %s",
-                               job->failure.detail);
+        return (!create && errno == ENOENT) ||
+               FAIL(job, REASON_UNAVAILABLE, "no record of a single-use token can be kept: %s",
+                    job->failure.detail);
 
     bool ok = (*fd = enter(state, "used", create)) >= 0 || (!create && errno == ENOENT) ||
               cannot(job, state_directory);

@@ -6,6 +6,7 @@
 #include "common/base/bounds.h"
 #include "common/base/bytes.h"
 #include "common/base/text.h"
+#include "common/token/jws.h"
 
 enum {
     MIN_TOKEN_BYTES = 64,
@@ -108,9 +109,8 @@ bool answer_collect(struct job *job, const char *first, ask_function *ask, void 
         if (job->starved || !next_part(job, answer = ask(job, context, prompt), number, total, &part))
             return false;
     }
-    if (size > MAX_TOKEN_BYTES)
-        return FAIL(job, REASON_TOO_LARGE, "the token has %zu bytes, over the limit of %d", size,
-                    MAX_TOKEN_BYTES);
+    if (!jws_check_size(job, size))
+        return false;
     out->token = buffer_bytes(&token).data;
     return true;
 }
@@ -119,9 +119,8 @@ bool answer_split(struct job *job, const char *token, struct list *out)
 {
     size_t size = strlen(token), total = (size + PIECE_BYTES - 1) / PIECE_BYTES;
 
-    if (size > MAX_TOKEN_BYTES)
-        return FAIL(job, REASON_TOO_LARGE, "the token has %zu bytes, over the limit of %d", size,
-                    MAX_TOKEN_BYTES);
+    if (!jws_check_size(job, size))
+        return false;
     for (size_t i = 0; i < total; i++)
         list_add(job, out,
                  job_format(job, "%zu/%zu:%.*s", i + 1, total, PIECE_BYTES, token + i * PIECE_BYTES));

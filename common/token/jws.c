@@ -37,14 +37,20 @@ static bool read_header(struct job *job, struct bytes text, struct jws *out)
     return true;
 }
 
+bool jws_check_size(struct job *job, size_t size)
+{
+    return size <= MAX_TOKEN_BYTES ||
+           FAIL(job, REASON_TOO_LARGE, "the token is over the limit of %d bytes", MAX_TOKEN_BYTES);
+}
+
 bool jws_parse(struct job *job, const char *text, struct jws *out)
 {
     const char *first = strchr(text, '.'), *second = first ? strchr(first + 1, '.') : NULL;
     struct bytes header;
 
     *out = (struct jws){0};
-    if (strlen(text) > MAX_TOKEN_BYTES)
-        return FAIL(job, REASON_TOO_LARGE, "the token is over the limit of %d bytes", MAX_TOKEN_BYTES);
+    if (!jws_check_size(job, strlen(text)))
+        return false;
     if (!second || strchr(second + 1, '.')) {
         job_fail(job, REASON_MALFORMED,
                  "the token is not a compact JWS, which is three pieces joined by dots");

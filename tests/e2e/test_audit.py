@@ -88,3 +88,8 @@ def test_a_fault_of_the_host_is_not_described_to_the_client(host, issuer):
     host.trust(issuer.source(caFile="private-path"))
     told += host.login(issuer.token()).expect("config").messages
     assert not any(word in message for message in told for word in ("private-path", str(host.dir), issuer.url))
+
+
+def test_a_gitlab_pipeline_is_the_run(host, issuer):
+    host.trust(issuer.offline_source(host))
+    host.login(issuer.token(pipeline_id="77")).expect("ok", run="77")

@@ -198,3 +198,9 @@ def test_split_prints_nothing_but_a_token(host, issuer):
     for text in "", "a password", issuer.token() + "\nrm -rf .", issuer.token_of_size(65537):
         done = host.command("split", input=text)
         assert done.returncode != 0 and done.stdout == "" and done.stderr
+
+
+def test_check_lists_every_member_of_a_binding(host, issuer):
+    users = [f"user-{number}" for number in range(40)]
+    host.trust(issuer.source(usernamePrefix="-"), bindings=[{"from": "corp", "users": users, "roles": ["user"]}])
+    assert re.findall(r"user-\d+", host.check().stdout) == users

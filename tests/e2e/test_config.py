@@ -222,3 +222,20 @@ def test_a_missing_file_refuses_only_its_source(host, issuer, key):
     host.login(issuer.token(aud="broken")).expect("config", host.dir / "missing.file")
     done = host.check()
     assert done.returncode == 1 and "missing.file" in done.output
+
+
+@pytest.mark.parametrize("changes, words", [
+    ({"requiredClaims": None}, "requiredClaims is empty"),
+    ({"clientId": [str(number) for number in range(101)]}, "100 audiences"),
+    ({"issuerAliases": [str(number) for number in range(17)]}, "16 issuerAliases"),
+])
+def test_a_source_with_too_little_or_too_much(host, issuer, changes, words):
+    host.trust(issuer.source(**changes))
+    host.login(issuer.token()).expect("config", words)
+
+
+def test_a_password_that_looks_like_an_alias_is_not_shown(host, fake_cluster):
+    path = (source := fake_cluster.source(host))["kubeconfig"]
+    path.write_text(path.read_text().replace("token: ", "token: *"))
+    host.trust(source)
+    assert fake_cluster.CREDENTIAL not in str(host.login(fake_cluster.token()).expect("config", "alias"))

@@ -1,9 +1,11 @@
 """What the module links, exports and starts."""
 
 import re
+from pathlib import Path
 
 from support import product
 from support.system import need_program, run
+from support.tokens import parts
 
 RUNTIME = re.compile(r"lib(c|asan|ubsan|m|gcc_s)\.|ld-linux")
 
@@ -45,3 +47,21 @@ def test_a_login_with_cached_keys_starts_nothing_and_connects_nowhere(host, issu
 
     assert len(traced()) == 4
     assert traced() == []
+
+
+def heap_of(pid):
+    start, end = re.search(r"^(\w+)-(\w+) .*\[heap\]$", Path(f"/proc/{pid}/maps").read_text(), re.MULTILINE).groups()
+    with open(f"/proc/{pid}/mem", "rb") as memory:
+        memory.seek(int(start, 16))
+        return memory.read(int(end, 16) - int(start, 16))
+
+
+def test_no_copy_of_the_token_stays_in_the_heap(host, issuer, fake_cluster):
+    """Only the module joins the parts, so a piece that spans two of them can be no one else's copy."""
+    host.trust(issuer.source(), fake_cluster.source(host))
+    for token in issuer.token(), fake_cluster.token():
+        joint = len(token) - 100
+        with host.pam() as pam:
+            pam.authenticate(*parts(token, joint)).expect("ok")
+            heap = heap_of(pam.process.pid)
+        assert b"K8S_OIDC_USER=" in heap and token[joint - 10:joint + 10].encode() not in heap

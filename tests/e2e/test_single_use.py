@@ -185,3 +185,9 @@ def test_a_caller_that_cannot_write_a_record_lets_no_one_in(host, issuer):
 def test_records_that_others_could_remove_are_refused(host, issuer):
     host.state.chmod(0o777)
     host.login(issuer.token()).expect("config", "chmod go-w")
+
+
+def test_check_and_explain_agree_that_a_file_is_no_state_directory(host, issuer):
+    host.trust(issuer.offline_source(host, singleUse=True), stateDir=host.write("file", ""))
+    assert "Not a directory" in host.judge(issuer.token(), "unavailable")["detail"]
+    assert (done := host.check()).returncode == 1 and "stateDir" in done.stderr

@@ -82,10 +82,10 @@ TEST(answer_reads_every_part_of_a_token_that_is_too_large)
     struct person person;
 
     ENDS(collect(job, STRINGS(job_format(job, "1/3:%s", largest), "2/3:b", "3/3:"), &person),
-         REASON_TOO_LARGE, "65537 bytes");
+         REASON_TOO_LARGE, "limit of 65536 bytes");
     assert_int_equal(person.prompts.count, 2);
     ENDS(answer_split(job, job_format(job, "%sb", largest), &person.prompts), REASON_TOO_LARGE,
-         "65537 bytes");
+         "limit of 65536 bytes");
 }
 
 TEST(answer_notes_a_length_at_which_prompts_cut)

@@ -1,5 +1,6 @@
 #include "tools/cli/check.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 #include "common/base/file.h"
@@ -50,7 +51,13 @@ static bool open_files(struct job *job, const struct config *config, const struc
 
 static bool check_directory(struct job *job, const char *key, const char *path)
 {
-    if (trust_path(job, path, false) != TRUST_UNSAFE)
+    int fd;
+    enum trust trust = trust_open_directory(job, path, false, &fd);
+
+    if (trust == TRUST_OK)
+        close(fd);
+    /* The first login makes one that is missing, and root may reach one that this user cannot. */
+    if (trust == TRUST_OK || (trust == TRUST_ABSENT && (errno == ENOENT || errno == EACCES)))
         return true;
     job_prefix(job, key);
     return false;

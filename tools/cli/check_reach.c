@@ -30,26 +30,31 @@ static void describe_rules(struct job *job, const struct list *rules, struct lis
     }
 }
 
-static const char *describe_binding(struct job *job, const struct config *config,
-                                    const struct binding *binding)
+static void add_binding(struct job *job, const struct map *holders, const struct config *config,
+                        const struct binding *binding)
 {
     const struct rbac *rbac = binding->rbac;
     struct list members = {0}, conditions = {0};
 
-    if (binding->users.count)
-        list_add(job, &members, job_format(job, "the users %s", list_show(job, &binding->users)));
-    if (binding->groups.count)
-        list_add(job, &members, job_format(job, "the members of %s", list_show(job, &binding->groups)));
-    if (!members.count)
-        list_add(job, &members, binding->names_members ? "no one" : "everyone");
+    for (size_t i = 0; i < binding->users.count; i++)
+        list_add(job, &members, job_format(job, "the user \"%s\"", (const char *)binding->users.at[i]));
+    for (size_t i = 0; i < binding->groups.count; i++)
+        list_add(job, &members,
+                 job_format(job, "the members of \"%s\"", (const char *)binding->groups.at[i]));
+    if (!binding->names_members)
+        list_add(job, &members, "everyone");
     describe_rules(job, &config_source(config, binding->from)->required_claims, &conditions);
     describe_rules(job, &binding->claims, &conditions);
     if (rbac)
         list_add(job, &conditions,
                  job_format(job, "whom RBAC allows in the cluster %s%s%s", rbac->cluster,
                             rbac->namespace ? ", namespace " : "", rbac->namespace ? rbac->namespace : ""));
-    return job_format(job, "%s: %s%s%s (line %u)", binding->from, list_join(job, &members, " or "),
-                      conditions.count ? " " : "", list_join(job, &conditions, " and "), binding->node->line);
+
+    const char *condition = list_join(job, &conditions, " and ");
+    for (size_t i = 0; i < members.count; i++)
+        add_holder(job, holders, &binding->roles,
+                   job_format(job, "%s: %s%s%s (line %u)", binding->from, (const char *)members.at[i],
+                              *condition ? " " : "", condition, binding->node->line));
 }
 
 static void print_role(struct job *job, const struct role *role, const struct list *holders)
@@ -84,11 +89,8 @@ void check_print_reach(struct job *job, const struct config *config)
         map_put(job, holders, ((const struct role *)config->roles.at[i])->name, &lists[i]);
     for (size_t i = 0; i < config->sources.count; i++)
         add_service_accounts(job, holders, config->sources.at[i]);
-    for (size_t i = 0; i < config->bindings.count; i++) {
-        const struct binding *binding = config->bindings.at[i];
-
-        add_holder(job, holders, &binding->roles, describe_binding(job, config, binding));
-    }
+    for (size_t i = 0; i < config->bindings.count; i++)
+        add_binding(job, holders, config, config->bindings.at[i]);
     for (size_t i = 0; i < config->roles.count; i++) {
         print_role(job, config->roles.at[i], &lists[i]);
         anyone |= lists[i].count > 0;

@@ -5,10 +5,11 @@
 #include "common/base/bounds.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "common/token/jws.h"
 #include "tools/cli/cli.h"
 
 enum {
-    MAX_LINE_BYTES = 4000
+    MAX_LINE_BYTES = 16 * 1024
 };
 
 const char *cli_read_token(struct job *job)
@@ -23,7 +24,7 @@ const char *cli_read_token(struct job *job)
             job_fail(job, REASON_MALFORMED,
                      "the input holds NUL bytes, as UTF-16 does; save it as UTF-8 text");
     } else if (errno == EFBIG) {
-        job_fail(job, REASON_TOO_LARGE, "the token is over the limit of %d bytes", MAX_TOKEN_BYTES);
+        jws_check_size(job, MAX_FILE_BYTES);
     } else {
         job_fail(job, REASON_UNAVAILABLE, "cannot read standard input: %s", text_errno(job, errno));
     }
