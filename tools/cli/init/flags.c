@@ -19,6 +19,7 @@ enum {
 struct flags {
     struct oidc oidc;
     const char *client_id;
+    const struct node *url_flag;
     const struct node *config_file; /* the word --authentication-config */
 };
 
@@ -41,7 +42,7 @@ static bool read_claim(struct job *job, const char *key, const struct node *valu
     return oidc_require_pair(job, oidc, value, REPEAT_REPLACES);
 }
 
-/* When a flag is repeated the last one wins, but algorithms and claims add up. */
+/* Of a repeated flag the last one wins, but algorithms and claims add up, and an issuer is an error. */
 static const struct field fields[] = {
     {LEAD "-issuer-url", FIELD_URL, OIDC(url)},
     {LEAD "-client-id", FIELD_TEXT, .offset = offsetof(struct flags, client_id)},
@@ -108,6 +109,13 @@ static bool read_flag(struct job *job, const struct list *words, size_t *index, 
 
     if (!field || !value)
         return false;
+    if (field->type == FIELD_URL) {
+        if (flags->url_flag)
+            return TREE_FAIL(job, &word->node,
+                             "%s is also on line %u; keep only the command that starts kube-apiserver",
+                             field->key, flags->url_flag->line);
+        flags->url_flag = &word->node;
+    }
     if (equals) {
         *value = *word;
         value->node.text = equals + 1;

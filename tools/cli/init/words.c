@@ -32,16 +32,28 @@ static bool skip_continuation(struct scanner *scanner)
     return true;
 }
 
-static void skip_between_words(struct scanner *scanner)
+/* Returns whether a line ended. To systemd ";" starts a comment too, and none ends a continued line. */
+static bool skip_between_words(struct scanner *scanner, bool at_start)
 {
+    const unsigned first = scanner->line;
+    bool ended = false, in_comment = false;
+
     while (*scanner->at) {
-        if (*scanner->at == '#')
+        const unsigned line = scanner->line;
+        const bool own_line = at_start || line != first;
+
+        if (*scanner->at == '#' || (*scanner->at == ';' && own_line)) {
             scanner->at += strcspn(scanner->at, "\r\n");
-        else if (strchr(SPACES, *scanner->at))
+            in_comment = own_line;
+        } else if (strchr(SPACES, *scanner->at)) {
             take(scanner);
-        else if (!skip_continuation(scanner))
-            return;
+            ended |= scanner->line != line && !in_comment;
+            in_comment &= scanner->line == line;
+        } else if (!skip_continuation(scanner)) {
+            break;
+        }
     }
+    return ended;
 }
 
 /* Writes the word's text to `out`, which has room for it. */
@@ -80,7 +92,8 @@ bool words_split(struct job *job, const struct node *source, struct list *out)
     struct scanner scanner = {job, source->text, source->line};
     char *room = job_alloc(job, strlen(source->text) + 1);
 
-    for (skip_between_words(&scanner); room && *scanner.at; skip_between_words(&scanner)) {
+    skip_between_words(&scanner, true);
+    while (room && *scanner.at) {
         struct word *word = job_alloc(job, sizeof(*word));
 
         if (!word)
@@ -90,6 +103,7 @@ bool words_split(struct job *job, const struct node *source, struct list *out)
         if (!scan_word(&scanner, word, room) || !list_add(job, out, word))
             return false;
         room += strlen(room) + 1;
+        word->ends_line = skip_between_words(&scanner, false);
     }
     return room != NULL;
 }
