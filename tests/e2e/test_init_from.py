@@ -33,6 +33,12 @@ FORMS = {
     "environment file": f'KUBE_API_ARGS="{ONE_LINE}"\n',
     "systemd unit": f"[Unit]\nDescription=API server\n\n[Service]\nExecStart={as_shell(FLAGS)}Restart=always\n",
     "unit with comments": f"; Don't edit\n[Service]\nExecStart={as_shell(FLAGS)} ;ExecStart=k --oidc-client-id=old\n",
+    "other variables": f"""test -n "$IP" || exit
+sudo -u $WHO $BIN/kube-apiserver --bind-address=$IP --etcd-servers "$ETCD" --v=$(cat $F) \\
+  {ONE_LINE} --token-auth-file $F 2>&1 > $LOG | tee $COPY
+$KUBECTL get --raw /livez
+""",
+    "pod with a variable": to_yaml(as_pod(["--advertise-address=$(IP)", *FLAGS])),
     "list": to_yaml(FLAGS),
     "JSON list": json.dumps(FLAGS),
     "pod": to_yaml(as_pod(FLAGS)),
@@ -180,6 +186,15 @@ REFUSED = [
     (to_yaml(as_pod([])), "- name", "there is no --oidc-issuer-url"),
     (to_yaml(as_pod(["--authentication-config=/a.yaml"])), "/a.yaml", "give that file as --from"),
     (to_yaml(as_pod([*FLAGS, "--oidc-groups-claim=$(CLAIM)"])), "$", 'has a "$"'),
+    (to_yaml(as_pod([*FLAGS, "$(EXTRA)"])), "$", '"$(EXTRA)" is not expanded'),
+    (to_yaml({"command": ["sh", "-c", f"exec kube-apiserver {ONE_LINE} $A"]}), "exec", '"$A" is not expanded'),
+    (f"[Service]\nExecStart=/bin/kube-apiserver $B {ONE_LINE}", "$", '"$B" is not expanded'),
+    (f'[Service]\nEnvironment="A={ONE_LINE}"\nExecStart=/bin/kube-apiserver $C', "$", '"$C" is not expanded'),
+    (f"k {ONE_LINE} \\\r\n; note\r\n  ${{D}}", "$", '"${D}" is not expanded'),
+    (f'k {ONE_LINE} --bind-address=$(ip a | head) --profiling "$@"', "$", '"$@" is not expanded'),
+    (flags("$(cat more)"), "$", '"$(cat more)" is not expanded'),
+    (flags("--$E=1"), "$", '"--$E=1" is not expanded'),
+    (flags("--v=$(cat\n$F"), "$", '"$(" is never closed'),
     (to_yaml(as_pod([*FLAGS, {"--oidc-groups-prefix=corp": None}])), "corp", "put quotes around"),
     (to_yaml(as_pod(FLAGS)).replace("    - --oidc-client", "\t- --oidc-client"), "\t", "not valid YAML"),
     (f"```yaml\n{FORMS['pod']}```\n", "`", "not valid YAML"),

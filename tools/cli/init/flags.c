@@ -177,7 +177,7 @@ static bool read_words(struct job *job, const struct list *words, unsigned depth
         if (!ok)
             return false;
     }
-    return true;
+    return words_check_variables(job, words);
 }
 
 bool flags_read(struct job *job, const struct node *place, const struct list *words, struct list *out)

@@ -59,9 +59,10 @@ static bool skip_between_words(struct scanner *scanner, bool at_start)
 /* Writes the word's text to `out`, which has room for it. */
 static bool scan_word(struct scanner *scanner, struct word *word, char *out)
 {
-    char quote = 0;
+    char quote = 0, last = 0;
+    size_t nesting = 0; /* of $(...) */
 
-    while (*scanner->at && (quote || !strchr(SPACES, *scanner->at))) {
+    while (*scanner->at && (quote || nesting || !strchr(SPACES, *scanner->at))) {
         if (quote != '\'' && skip_continuation(scanner)) {
             /* Flags that each start a line are apart, even with no space before the backslash. */
             if (!quote && text_after(scanner->at, "--"))
@@ -81,10 +82,17 @@ static bool scan_word(struct scanner *scanner, struct word *word, char *out)
         } else {
             if (quote != '\'' && strchr(quote ? "$`" : "$`|&;<>()", c))
                 word->unsure = c;
+            if (!quote && c == '(' && (nesting || last == '$'))
+                nesting++;
+            if (!quote && c == ')' && nesting)
+                nesting--;
             *out++ = c;
         }
+        last = c;
     }
-    return !quote || TREE_FAIL(scanner->job, &word->node, "a quote (%c) is never closed; close it", quote);
+    if (quote)
+        return TREE_FAIL(scanner->job, &word->node, "a quote (%c) is never closed; close it", quote);
+    return !nesting || TREE_FAIL(scanner->job, &word->node, "a \"$(\" is never closed; close it");
 }
 
 bool words_split(struct job *job, const struct node *source, struct list *out)
