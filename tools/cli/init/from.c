@@ -37,10 +37,13 @@ static bool is_yaml(const char *text)
 /* What a tree holds, at any depth: kubectl and the OCI CLI wrap objects in others. */
 struct finds {
     struct list oke, containers, api_servers;
+    const struct node *stray; /* a key of OKE's settings that is outside them */
 };
 
 static void search(struct job *job, const struct node *node, bool is_root, struct finds *finds)
 {
+    const struct node *stray = NULL;
+
     if (tree_get(node, "command") || tree_get(node, "args")) {
         list_add(job,
                  text_is(tree_text(node, "name"), "kube-apiserver") ? &finds->api_servers
@@ -55,11 +58,15 @@ static void search(struct job *job, const struct node *node, bool is_root, struc
             list_add(job, &finds->oke, node);
             return;
         }
+        if (oke_is_setting(key) && entry->value->kind != NODE_NULL)
+            stray = entry->key;
         if (text_is(key, "openIdConnectTokenAuthenticationConfig"))
             list_add(job, &finds->oke, entry->value);
         else
             search(job, entry->value, false, finds);
     }
+    if (stray)
+        finds->stray = stray;
 }
 
 static bool check_single(struct job *job, const struct list *found, const char *what)
@@ -89,6 +96,9 @@ static bool read_tree(struct job *job, const struct node *root, struct list *out
                words_of_list(job, tree_get(containers->at[0], "command"), &words) &&
                words_of_list(job, tree_get(containers->at[0], "args"), &words) &&
                flags_read(job, containers->at[0], &words, out);
+    if (finds.oke.count && finds.stray)
+        return TREE_FAIL(job, finds.stray, "%s is outside openIdConnectTokenAuthenticationConfig; move it in",
+                         finds.stray->text);
     if (finds.oke.count)
         return check_single(job, &finds.oke, "cluster's OIDC settings") &&
                oke_read(job, finds.oke.at[0], out);

@@ -55,5 +55,6 @@ bool oke_read(struct job *job, const struct node *settings, struct list *out);
 
 /* A key of the OCI CLI or of its Python SDK as the API spells it: issuerUrl for issuer-url or issuer_url. */
 const char *oke_key(struct job *job, const char *key);
+bool oke_is_setting(const char *key);
 
 #endif

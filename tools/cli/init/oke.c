@@ -92,6 +92,14 @@ static const struct field fields[] = {
 static const struct shape shape = {"openIdConnectTokenAuthenticationConfig", sizeof(struct oidc), fields,
                                    .foreign = true};
 
+bool oke_is_setting(const char *key)
+{
+    for (const struct field *field = fields; field->key; field++)
+        if (text_is(key, field->key))
+            return true;
+    return text_is(key, "configurationFile");
+}
+
 /* An unknown key is an error: it could be a restriction. So is one that configurationFile would override. */
 static bool check_keys(struct job *job, const struct node *settings, bool has_file)
 {
@@ -128,16 +136,23 @@ static bool read_file(struct job *job, const struct node *encoded, struct list *
 bool oke_read(struct job *job, const struct node *settings, struct list *out)
 {
     static const struct field switch_field = {.key = "isOpenIdConnectAuthEnabled", .type = FIELD_BOOL};
+    const struct node *flag = NULL;
     bool enabled = settings->kind != NODE_NULL;
 
-    if (!schema_expect(job, shape.what, settings, NODE_MAP) ||
-        !(settings = oidc_tidy(job, settings, oke_key)))
+    if (!schema_expect(job, shape.what, settings, NODE_MAP))
+        return false;
+    /* Before the nulls are dropped, since a null switch is off. */
+    for (const struct entry *entry = settings->first; entry; entry = entry->next)
+        if (text_is(oke_key(job, entry->key->text), switch_field.key))
+            flag = entry->value;
+    if (!(settings = oidc_tidy(job, settings, oke_key)))
         return false;
 
-    const struct node *flag = tree_get(settings, switch_field.key),
-                      *file = tree_get(settings, "configurationFile");
+    const struct node *file = tree_get(settings, "configurationFile");
     bool has_file = file && !text_is(file->text, "");
-    if (flag && !schema_read_value(job, &switch_field, flag, &enabled))
+    if (flag && flag->kind == NODE_NULL)
+        enabled = false;
+    else if (flag && !schema_read_value(job, &switch_field, flag, &enabled))
         return false;
     if (!enabled)
         return TREE_FAIL(
