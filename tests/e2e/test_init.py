@@ -1,6 +1,7 @@
 """`init --kubeconfig` and `init --issuer`, from nothing to a first login."""
 
 import json
+import os
 import socket
 
 import pytest
@@ -10,6 +11,7 @@ from support.https import Reply
 from support.initial import follow_example, init, refusal
 from support.issuer import CLIENT_ID, DISCOVERY, Issuer
 from support.provider import PUBLIC_CLIENT
+from support.system import NOBODY, need_root
 from support.tokens import ABSENT, merged
 
 
@@ -72,6 +74,16 @@ def test_cluster_refuses_the_credential(host, cluster):
     certificate = cluster.ca.client("someone")
     path = cluster.kubeconfig({"client-certificate": certificate.cert, "client-key": certificate.key})
     assert "system:service-account-issuer-discovery" in refusal(host, "--kubeconfig", path, status=2)
+
+
+def test_kubeconfig_that_is_not_roots(host, cluster):
+    need_root()
+    path, advice = host.write("kubeconfig", cluster.kubeconfig().read_text()), "copy it as root to /etc/security/"
+    init(host, "--kubeconfig", path)
+    assert advice not in host.printed
+    os.chown(path, NOBODY, NOBODY)
+    done = host.command("init", "--kubeconfig", path, uid=NOBODY)
+    assert done.returncode == 0 and advice in done.stdout, done.output
 
 
 def test_kubeconfig_that_a_login_would_refuse(host, fake_cluster):

@@ -37,6 +37,7 @@ bool init_cluster(struct page *page, const struct init_request *request)
     const char *path = file_absolute(job, request->kubeconfig), *issuer;
     struct kube_context context;
     struct list paths = {0};
+    struct stat status;
     struct api api = {0}; /* without a cache, so a plugin's credential is not kept */
 
     if (!path || !list_add(job, &paths, path))
@@ -60,6 +61,10 @@ bool init_cluster(struct page *page, const struct init_request *request)
               "    # Each login asks the cluster with this credential. It needs only the ClusterRole\n"
               "    # system:auth-delegator, so do not leave an administrator's here.",
               page_quote(page, audience));
+    if (stat(path, &status) == 0 && status.st_uid != 0)
+        page_line(page,
+                  "    # This file is not root's, so logins that run as root (sshd, sudo) will refuse it.\n"
+                  "    # For those, copy it as root to /etc/security/k8s_oidc/ and name the copy here.");
     page_key(page, "kubeconfig", path);
     page_key(page, "context", context.name);
     page_line(page,
