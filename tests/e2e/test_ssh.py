@@ -59,7 +59,7 @@ def test_parts_by_the_password_method_are_named_in_the_log(bastion):
 @pytest.mark.parametrize("account, claims, reason, told", [
     ("deploy", {"iat": now(-900), "exp": now(-300)}, "expired", "the token has expired"),
     ("client", {}, "no-role", "corp:alice has no role that opens sshd as client"),
-    ("deploy", {"aud": "wiki"}, "audience", "did not accept the token"),
+    ("deploy", {"aud": "wiki"}, "audience", "bastion asks again: it refused the token"),
 ])
 def test_refused_token_is_sent_once_and_explained(bastion, account, claims, reason, told):
     done = bastion.run("ssh", f"{account}@bastion", "true", token=bastion.issuer.token_of_size(1100, **claims))
@@ -207,6 +207,21 @@ def test_second_factor_is_for_the_person(bastion):
 
     done = bastion.run("ssh", "deploy@bastion", "true")
     assert done.returncode == 255 and 'bastion asks "STRESS Password: "' in done.stderr
+
+
+def test_password_after_the_token_is_for_the_person(bastion):
+    bastion.stack("auth requisite pam_k8s_oidc.so", "auth required pam_unix.so")
+    child = bastion.terminal(*bastion.words("ssh", "ops@bastion", "id -un"))
+    child.expect_exact("(ops@bastion) Password: ")
+    [notice] = child.before.splitlines()
+    assert "bastion asks again" in notice and "denied" not in notice
+    child.sendline(PASSWORD)
+    screen, status = finish(child)
+    assert (screen.split(), status, bastion.reasons()) == (["ops"], 0, ["ok"])
+
+    done = bastion.run("ssh", "ops@bastion", "true")
+    assert done.returncode == 255 and "no terminal" in done.stderr and "or wants a password too" in done.stderr
+    assert "authentication failure" not in bastion.log(), "ssh went on with an empty password"
 
 
 def test_browser_prompt_takes_a_token_too(bastion):

@@ -56,8 +56,23 @@ def test_refused_token_is_not_sent_again(bastion, arguments):
     token = bastion.issuer.token_of_size(1100, iat=now(-900), exp=now(-300))
     done = bastion.run("sudo", "-A", *arguments, "true", user="ops", token=token)
     assert done.returncode == 1 and "pam_k8s_oidc: the token has expired" in done.stderr
-    assert "sudo did not accept the token" in done.stderr and "511" not in done.stderr
+    assert "sudo asks again: it refused the token" in done.stderr and "511" not in done.stderr
     assert bastion.reasons() == ["expired"]
+
+
+@pytest.mark.parametrize("stack, audience, reason", [
+    (["auth requisite pam_k8s_oidc.so", "auth required pam_unix.so"], {}, "ok"),
+    (["@include token-or-password"], {"aud": "wiki"}, "audience")], ids=["both", "refused"])
+@pytest.mark.parametrize("typed, status", [(PASSWORD + "\n", 0), ("\x04", 1)], ids=["password", "end of input"])
+def test_person_answers_when_sudo_asks_again(bastion, stack, audience, reason, typed, status):
+    bastion.stack(*stack)
+    words = bastion.words("sudo", "-A", "true", user="ops", token=bastion.issuer.token(**audience))
+    child = bastion.terminal(*words, user="ops")
+    child.expect_exact("sudo asks again")
+    child.expect_exact("password for ops: ")
+    child.send(typed)
+    assert finish(child)[1] == status
+    assert "authentication failure" not in bastion.log() and bastion.reasons() == [reason]
 
 
 def test_each_sudo_of_a_job_starts_at_part_one(bastion):

@@ -180,9 +180,9 @@ static enum ruling continue_login(struct job *job, struct login *login, const st
     }
     if (!again)
         return not_ours(job, prompt);
-    job_fail(job, REASON_NO_ROLE, "Permission denied: %s did not accept the token; its log says why",
-             login->host);
-    return RULING_FAILED;
+    job_fail(job, REASON_NO_ROLE,
+             "%s asks again: it refused the token (its log says why), or wants a password too", login->host);
+    return RULING_ASKED_AGAIN;
 }
 
 enum ruling logins_answer(struct job *job, struct logins *logins, const struct process *asker,

@@ -1,6 +1,6 @@
 /*
  * Which prompt gets which part of which token. A login belongs to one ssh or sudo process, and is given one
- * token, once: when that process starts again, the token was refused, and it gets no more.
+ * token, once: if that process asks again, only a person may answer.
  */
 #ifndef TOOLS_CLI_RUN_LOGINS_H
 #define TOOLS_CLI_RUN_LOGINS_H
@@ -18,8 +18,9 @@ struct logins {
 
 enum ruling {
     RULING_ANSWER,
-    RULING_NOT_OURS, /* a person may answer it; the job's failure says why the token may not */
-    RULING_FAILED,   /* the login cannot succeed; likewise */
+    RULING_NOT_OURS,    /* a person may answer it; the job's failure says why the token may not */
+    RULING_ASKED_AGAIN, /* the same, after the whole token was sent */
+    RULING_FAILED,      /* the login cannot succeed; likewise */
 };
 
 enum ruling logins_answer(struct job *job, struct logins *logins, const struct process *asker,

@@ -43,11 +43,14 @@ static struct response respond(struct job *job, const struct query *query, pid_t
     enum ruling ruling = logins_answer(job, &logins, &asker, &prompt, &answer);
     if (ruling == RULING_ANSWER)
         return (struct response){RESPONSE_ANSWER, answer};
-    if (ruling == RULING_NOT_OURS && query->has_terminal) {
-        if (prompt_may_start(&prompt) && prompt.host) /* or the user would wonder why the token did not do */
+    if (ruling != RULING_FAILED && query->has_terminal) {
+        /* Or the user would wonder why the token did not do. */
+        if (ruling == RULING_ASKED_AGAIN || (prompt_may_start(&prompt) && prompt.host))
             cli_fail(job, EXIT_NO);
         return (struct response){RESPONSE_TERMINAL};
     }
+    if (ruling == RULING_ASKED_AGAIN)
+        job_prefix(job, "Permission denied, with no terminal to ask on");
     if (ruling == RULING_NOT_OURS)
         job_prefix(job, "there is no terminal to ask on");
     cli_fail(job, EXIT_NO);
