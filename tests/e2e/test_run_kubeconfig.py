@@ -236,6 +236,17 @@ def test_link_and_owner_are_kept(host, idp, ca):
     assert (path.stat().st_uid, path.stat().st_gid, path.stat().st_mode & 0o777) == (NOBODY, NOBODY, 0o600)
 
 
+@pytest.mark.parametrize("refresh", ["shorter", "longer" * 1000], ids=["shorter", "longer"])
+def test_bind_mounted_file_is_written_in_place(host, idp, ca, refresh):
+    need_root()
+    path, point = given(host, oidc(idp.url, ca))[1], host.write("mounted", "")
+    text, idp.reply["refresh_token"] = path.read_text(), refresh
+    mount = ["unshare", "--mount", "sh", "-ec", f'mount --bind {path} {point}; exec "$@"', "sh"]
+    assert logins(host, ["--kubeconfig", point], under=mount) == [ONE]
+    assert path.read_text() == text.replace(EXPIRED, ONE).replace("first-refresh-token", refresh)
+    assert list(host.dir.glob(".new*")) == []
+
+
 def test_refresh_token_is_not_spent_if_it_cannot_be_saved(host, idp, ca):
     need_root()
     options = given(host, oidc(idp.url, ca))

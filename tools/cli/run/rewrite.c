@@ -161,6 +161,20 @@ static bool says(struct job *job, const struct kubeconfig_text *old, const char 
     return text_is(write_afresh(job, &fresh, found), write_afresh(job, old, tokens));
 }
 
+/* For a mount point, which cannot be replaced. Room is taken first, so that a full disk spoils nothing. */
+static bool overwrite(const char *path, struct bytes content)
+{
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+
+    if (fd < 0)
+        return false;
+    errno = posix_fallocate(fd, 0, (off_t)content.size);
+
+    bool ok =
+        errno == 0 && bytes_write(fd, content) && ftruncate(fd, (off_t)content.size) == 0 && fsync(fd) == 0;
+    return close(fd) == 0 && ok;
+}
+
 static bool save(struct job *job, const char *path, struct bytes content)
 {
     char real[PATH_MAX];
@@ -176,6 +190,8 @@ static bool save(struct job *job, const char *path, struct bytes content)
              file_replace(job, directory, name, status.st_mode & ACCESSPERMS, content, true) &&
              (fchownat(directory, name, status.st_uid, status.st_gid, AT_SYMLINK_NOFOLLOW) == 0 ||
               errno == EPERM);
+        if (!ok && errno == EBUSY)
+            ok = overwrite(real, content);
     }
     if (!ok)
         job_fail(job, REASON_CONFIG, "cannot save %s: %s", path, text_errno(job, errno));

@@ -26,6 +26,7 @@ bool rewrite_try(struct job *job, const struct kubeconfig_text *file);
  * Replaces the file atomically, through any symbolic link, and keeps its mode and owner. Only the two values
  * change. Where YAML spells one so that it cannot be changed in place, as over several lines, the whole file
  * is written afresh, as kubectl always does: with every value, but without comments. `id_token` may be NULL.
+ * A file that is a mount point, as with `docker -v`, is overwritten instead of replaced.
  */
 bool rewrite_save(struct job *job, const struct kubeconfig_text *file, const char *id_token,
                   const char *refresh_token);
