@@ -8,9 +8,8 @@ enum {
 };
 
 #define CEL_FIX                                                                                              \
-    "this module has no CEL, so take it out of a copy of the file, and say what it meant with claim rules "  \
-    "in "                                                                                                    \
-    "the new config"
+    "this module has no CEL, so take it out of a copy of the file, "                                         \
+    "and say what it meant with claim rules in the new config"
 
 static bool refuse_cel(struct job *job, const char *key, const struct node *value, void *out)
 {

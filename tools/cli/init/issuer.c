@@ -49,17 +49,15 @@ static const struct provider providers[] = {
      .condition = "claims: {hd: DOMAIN, email: NAME@DOMAIN}"},
     {"entra",
      {{"jwks_uri", "/discovery/v2.0/keys", ANY_START}, {"jwks_uri", "/common/discovery/keys", ANY_START}},
-     "Entra ID. oid is the user's object ID, which needs the scope profile; names and addresses can "
-     "change" REMARK
-     "hands. Groups are object IDs too, once the application has a groups claim. For app roles, use roles.",
+     "Entra ID. oid is the user's object ID, which needs the scope profile; names can change hands." REMARK
+     "Groups are object IDs too, once the application has a groups claim. For app roles, use roles.",
      "oid",
      .groups_claim = "groups",
      .scopes = "profile"},
     {"keycloak",
      {{"jwks_uri", "/protocol/openid-connect/certs", ANY_START}},
-     "Keycloak. If the realm lets people choose or edit their usernames, use sub instead. Groups need "
-     "a" REMARK
-     "Group Membership mapper on the client, and with its full paths they look like /parent/child.",
+     "Keycloak. If the realm lets people choose or edit their usernames, use sub instead." REMARK
+     "Groups need a Group Membership mapper on the client; with full paths they look like /parent/child.",
      "preferred_username",
      .groups_claim = "groups"},
     {"dex",

@@ -106,8 +106,7 @@ const struct node *oidc_tidy(struct job *job, const struct node *node,
 
 /* Writing */
 
-/* To Kubernetes a leading "/" is part of the name. Here it starts a JSON Pointer, so it takes one to say so.
- */
+/* To Kubernetes a leading "/" is part of the name. Here it starts a JSON Pointer, so it needs escaping. */
 static const char *claim_name(struct job *job, const char *name)
 {
     struct buffer pointer = {0};

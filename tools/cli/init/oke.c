@@ -1,5 +1,4 @@
-/* Oracle OKE's openIdConnectTokenAuthenticationConfig, which stands for kube-apiserver's flags or its file.
- */
+/* Oracle OKE's openIdConnectTokenAuthenticationConfig, which stands for kube-apiserver's flags or file. */
 #include <string.h>
 
 #include "common/base/text.h"

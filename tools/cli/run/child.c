@@ -25,8 +25,7 @@ static volatile sig_atomic_t command; /* its process id while it runs, else 0 */
 static int command_status;
 static bool command_was_stopped;
 
-/* What a terminal's keys send has reached the command already. A hang-up may go to a session's leader alone.
- */
+/* A terminal's keys have signalled the command already. A hang-up may go to a session's leader alone. */
 static void pass_on(int number, siginfo_t *info, void *context)
 {
     int error = errno;
@@ -100,8 +99,7 @@ int child_start(struct job *job, char **words)
     return error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
 }
 
-/* Takes any child, since a container's first process inherits orphans. Returns whether the command stopped.
- */
+/* Takes any child, as a container's first process inherits orphans. Returns whether the command stopped. */
 static bool reap(void)
 {
     bool suspended = false;

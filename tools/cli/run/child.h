@@ -22,8 +22,7 @@ struct tool {
     bool interactive; /* gets standard input, which is otherwise the command's alone */
 };
 
-/* Runs a tool and takes its output. It may be waiting for a person, so it has as long as the command lives.
- */
+/* Runs a tool and takes its output. It may wait for a person, so it has as long as the command lives. */
 bool child_capture(struct job *job, struct tool tool, struct bytes *out);
 
 #endif

@@ -119,8 +119,8 @@ static struct login *start_login(struct job *job, struct logins *logins, const s
         list_add(own, &login->parts, job_format(own, "%s", token));
     else
         answer_split(own, token, &login->parts);
-    if (flaw) /* now, since ssh may not ask again; it is still sent, so that the host's log has the cause too
-               */
+    /* Now, since ssh may not ask again. The token is still sent, so that the host's log has the cause. */
+    if (flaw)
         cli_print(job, stderr, "pam-k8s-oidc: warning: %s", flaw);
     if (!own->starved)
         return login;
@@ -173,8 +173,8 @@ static enum ruling continue_login(struct job *job, struct login *login, const st
     if (login->sent < login->parts.count) {
         job_fail(job, REASON_TRUNCATED, "Permission denied: %s did not ask for part %zu of %zu of the token",
                  login->host, login->sent + 1, login->parts.count);
-        job_advise(job, "the account does not exist or may not log in there, or pam_k8s_oidc is not first in "
-                        "its PAM stack");
+        job_advise(job, "the account does not exist or may not log in there, "
+                        "or pam_k8s_oidc is not first in its PAM stack");
         login->parts.count = login->sent;
         return RULING_FAILED;
     }

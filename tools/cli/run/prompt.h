@@ -22,8 +22,7 @@ struct prompt {
 
 struct prompt prompt_read(struct job *job, const char *text, bool from_sudo);
 
-/* Whether the module could start a login with it. Under sudo nearly any text could: users and sudoers choose
- * it. */
+/* Whether the module could start a login with it. Under sudo, whose users choose it, nearly any can. */
 bool prompt_may_start(const struct prompt *prompt);
 
 #endif

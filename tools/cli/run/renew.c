@@ -33,8 +33,8 @@ static const struct field provider_fields[] = {
     {"idp-issuer-url", FIELD_URL, PROVIDER(issuer_url), .flags = REQUIRED},
     {"client-id", FIELD_TEXT, PROVIDER(client_id), .flags = REQUIRED},
     {"client-secret", FIELD_ANY_TEXT, PROVIDER(client_secret)},
-    {"idp-certificate-authority", FIELD_TEXT,
-     PROVIDER(ca_file)}, /* from the working directory, as in kubectl */
+    /* From the working directory, as in kubectl. */
+    {"idp-certificate-authority", FIELD_TEXT, PROVIDER(ca_file)},
     {"idp-certificate-authority-data", FIELD_BASE64, PROVIDER(ca_data)},
     {ID_TOKEN_KEY, FIELD_ANY_TEXT, PROVIDER(id_token)},
     {REFRESH_TOKEN_KEY, FIELD_ANY_TEXT, PROVIDER(refresh_token)},
@@ -74,8 +74,8 @@ static bool can_renew(struct job *job, const struct provider *provider)
 {
     return provider->refresh_token ||
            TREE_FAIL(job, tree_place(provider->node, ID_TOKEN_KEY),
-                     "the id-token is missing or has expired, and there is no refresh-token; sign in to the "
-                     "provider again");
+                     "the id-token is missing or has expired, and there is no refresh-token; "
+                     "sign in to the provider again");
 }
 
 /* Returns the provider's reply. */
@@ -115,8 +115,7 @@ static const char *renew_locked(struct job *job, const char *path, const char *c
         return NULL;
     if (renew_is_fresh(job, provider->id_token))
         return provider->id_token;
-    /* A provider may take each refresh-token only once, so first make sure that its successor can be saved.
-     */
+    /* A provider may take each refresh-token only once, so first check that its successor can be saved. */
     if (!can_renew(job, provider) || !rewrite_try(job, &file) || !(reply = redeem(job, provider)))
         return NULL;
 
