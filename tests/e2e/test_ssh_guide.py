@@ -2,14 +2,65 @@
 
 import re
 
+import pytest
+import yaml
+
 from support import product
-from support.bastion import WHO, who
-from support.cluster import program
-from support.system import CHECKOUT, PATH, wait_until
+from support.bastion import CONFIG, PASSWORD, WHO, Bastion, who
+from support.cluster import kubeconfig, program
+from support.host import to_yaml
+from support.system import CHECKOUT, PATH, need_program, wait_until
 
 pytest_plugins = ["support.bastion"]
 
-BLOCKS = re.findall(r"(?ms)^```sh\n(.*?)^```", (CHECKOUT / "doc/bastion.md").read_text())
+
+def block(sign, page="bastion", language="sh"):
+    blocks = re.findall(rf"(?ms)^```{language}\n(.*?)^```", (CHECKOUT / f"doc/{page}.md").read_text())
+    [found] = [text for text in blocks if sign in text]
+    return found
+
+
+def as_root(commands):
+    return f"systemctl() {{ :; }}; cd /run\n{commands}"
+
+
+@pytest.fixture
+def fresh(new_sandbox, ca):
+    """A host of the test's own, with Debian's stacks."""
+    made = Bastion(new_sandbox(), ca).reset()
+    made.stack("@include common-auth")
+    made.box.shell("rm /etc/pam.d/token-*; ssh-keygen -A")
+    yield made
+    made.server.stop()
+
+
+@pytest.mark.parametrize("passwords, stack", [("no", None), ("yes", "token-or-password")])
+def test_step_4_and_its_undoing_leave_passwords_as_they_were(fresh, passwords, stack):
+    settings = ["Include /etc/ssh/sshd_config.d/*.conf", f"PasswordAuthentication {passwords}"]
+    fresh.write("/etc/ssh/sshd_config", "\n".join([*settings, ""]))
+    assert fresh.box.shell(block("sshd -T")).stdout.split()[1] == passwords
+
+    def opens(name):
+        """Whether a password and a token do, on an sshd that has just read its settings."""
+        fresh.sshd(name, *settings)
+        return [done.returncode == 0 for done in (fresh.ssh_answering(PASSWORD, f"ops@{name}", "true"),
+                                                  fresh.run("ssh", f"ops@{name}", "true"))]
+
+    step = block("stack=")
+    fresh.box.shell(as_root(re.sub("stack=.*", f"stack={stack}", step) if stack else step))
+    assert opens("changed") == [passwords == "yes", True]
+    fresh.box.shell(as_root(block("rm -f")))
+    assert opens("undone") == [passwords == "yes", False]
+    assert fresh.box.read("/etc/pam.d/sshd") == fresh.stacks["sshd"]
+
+
+def test_account_of_the_browser_guide(fresh):
+    config = yaml.safe_load(block("deviceFlow", "browser", "yaml"))
+    config["issuers"][0].update(fresh.issuer.source())
+    fresh.write(CONFIG, to_yaml(config))
+    fresh.box.shell(block("useradd", "browser") + as_root(block("stack=")))
+    token = fresh.issuer.token(email="alice@example.com", email_verified=True, groups=["/sre"])
+    assert who(fresh.run("ssh", "alice@bastion", WHO, token=token))[0] == "alice"
 
 
 def test_expired_account_shuts_out_a_token_and_a_locked_password_does_not(bastion):
@@ -20,18 +71,46 @@ def test_expired_account_shuts_out_a_token_and_a_locked_password_does_not(bastio
     assert "account ops has expired" in bastion.log()
 
 
-def test_from_nothing_to_a_first_login(bastion, start_cluster):
-    box, cluster = bastion.box, start_cluster()
+def use_the_clients(bastion, token, admin_kubeconfig):
+    """Gives the guide's client commands what they name, and runs them."""
+    box = bastion.box
+    for name in ("git", "rsync"):
+        need_program(name)
+    bastion.sshd("db", "Include /etc/ssh/sshd_config.d/*.conf")
+    box.add_user("alice")
+    bastion.write(CONFIG, box.read(CONFIG).replace("accounts: [deploy]", "accounts: [deploy, alice]"))
+    bastion.write("/run/tools/systemctl", '#!/bin/sh\necho "$(id -un) would $*"\n', 0o755)
+    bastion.write("/etc/sudoers.d/path", "Defaults secure_path=/run/tools:/usr/bin\n", 0o440)
+    bastion.write("/run/secrets/bastion/token", token)
+    bastion.write("/home/client/admin", admin_kubeconfig.read_text())
+    bastion.write("/home/client/.kube/config", to_yaml(kubeconfig({"server": "https://127.0.0.1:1"}, {"token": token})))
+    bastion.token_file(token, "deploy")
+    box.shell("git init -q --bare repo", user="deploy")
+    box.shell("""mkdir site; echo page >site/index; cp /run/examples/askpass.sh .
+        git init -q; git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m first
+        git remote add origin deploy@bastion:repo; git config push.default current""", user="client")
+    bastion.decisions()
+
+    printed, env = "", {"KUBECONFIG": "/home/client/admin", "PATH": f"/run/tools:{product.COMMAND.parent}:{PATH}"}
+    for command in block("rsync").replace("\\\n", "").splitlines():
+        if "sudo" in command:  # It is for a session on the host, which has the role's group.
+            command = f"pam-k8s-oidc run --token-file token -- ssh deploy@bastion 'PATH={env['PATH']} {command}'"
+        done = bastion.call("sh", "-c", command, env=env, input="")
+        assert done.returncode == 0 and set(bastion.reasons()) == {"ok"}, (command, done.stderr)
+        printed += done.stdout
+    assert "root would restart app" in printed and "(deployers)" in printed
+    assert box.read("/home/deploy/site/index") == "page\n"
+
+
+def test_from_nothing_to_a_first_login(fresh, start_cluster):
+    bastion, box, cluster = fresh, fresh.box, start_cluster()
     env = {"KUBECONFIG": cluster.admin_kubeconfig, "PATH": f"/run/tools:{product.COMMAND.parent}:{PATH}"}
 
     def follow(sign, user="root"):
-        [commands] = [block for block in BLOCKS if sign in block]
-        start = "systemctl() { :; }; cd /run" if user == "root" else ""
-        return box.shell(f"{start}\n{commands}", user=user, env=env).stdout
+        return box.shell(as_root(block(sign)) if user == "root" else block(sign), user=user, env=env).stdout
 
-    bastion.stack("@include common-auth")
     bastion.write("/etc/sudoers", "@includedir /etc/sudoers.d\n", 0o440)
-    box.shell("rm /etc/pam.d/token-* /etc/security/k8s_oidc.yaml; userdel -rf deploy; ssh-keygen -A")
+    box.shell(f"rm {CONFIG}; userdel -rf deploy")
     box.shell(f"mkdir /run/tools; ln -s {program('kubectl')} /run/tools/kubectl")
 
     follow("kubectl apply")
@@ -39,7 +118,7 @@ def test_from_nothing_to_a_first_login(bastion, start_cluster):
                                       group="authentication.k8s.io", resource="tokenreviews"), "the binding")
     follow("useradd")
     assert "Allowed" in follow("pam-k8s-oidc explain")
-    follow("sshd -t")
+    follow("stack=")
     token = box.read("/home/root/token").strip()
     bastion.token_file(token)
     assert "(deployers)" in follow("ssh deploy@bastion id", user="client")
@@ -50,3 +129,4 @@ def test_from_nothing_to_a_first_login(bastion, start_cluster):
     bastion.write("/etc/sudoers.d/deployers", "%deployers ALL=(root) ALL\n", 0o440)
     done = bastion.run("ssh", "deploy@bastion", f"{product.COMMAND} split | sudo -S id -un", token=token, input=token)
     assert done.stdout == "root\n", done.stderr
+    use_the_clients(bastion, token, cluster.admin_kubeconfig)
