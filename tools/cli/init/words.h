@@ -17,7 +17,7 @@ bool words_split(struct job *job, const struct node *source, struct list *out);
 /* Adds the members of a container's `command` or `args`, which may be NULL. */
 bool words_of_list(struct job *job, const struct node *list, struct list *out);
 
-/* Fails on a variable among kube-apiserver's arguments, unless it is in a flag's value. */
+/* Fails on a variable in place of kube-apiserver's flags, since it could hold a restriction. */
 bool words_check_variables(struct job *job, const struct list *words);
 
 #endif
