@@ -25,8 +25,7 @@ static bool parse(struct walk *walk)
     walk->step = "token";
     if (!token_parse(walk->job, walk->question->answer.token, token))
         return false;
-    TRACE(walk->job, walk->step, "a JWS from \"%s\" for %s", token->issuer,
-          list_show(walk->job, &token->audiences));
+    TRACE(walk->job, walk->step, "a JWS from \"%s\" for %s", token->issuer, list_show(walk->job, &token->audiences));
     return true;
 }
 
@@ -67,8 +66,7 @@ static bool check_claims(struct walk *walk)
     TRACE(job, walk->step, "valid until %s", clock_format(job, token->expires.seconds));
 
     walk->step = "claims";
-    if (!route_check_purpose(job, source, token) ||
-        !claims_require(job, &source->required_claims, token->claims))
+    if (!route_check_purpose(job, source, token) || !claims_require(job, &source->required_claims, token->claims))
         return false;
     if (source->required_claims.count)
         TRACE(job, walk->step, "every rule in requiredClaims holds");
@@ -118,8 +116,7 @@ static void trace_identity(struct job *job, const struct identity *identity)
 
     TRACE(job, "identity", "\"%s\", in the groups %s", identity->username, list_show(job, &identity->groups));
     if (entry)
-        TRACE(job, "roles", "\"%s\" in serviceAccountRoles gives %s", entry->pattern,
-              list_show(job, &entry->roles));
+        TRACE(job, "roles", "\"%s\" in serviceAccountRoles gives %s", entry->pattern, list_show(job, &entry->roles));
     else if (source->is_cluster)
         TRACE(job, "roles", "nothing in serviceAccountRoles matches, and defaultRoles gives %s",
               list_show(job, &source->default_roles));
@@ -152,8 +149,7 @@ static bool authorize(struct walk *walk)
     }
     TRACE(job, walk->step, "a role opens the service \"%s\" as the account \"%s\"", login.service, account);
     if (holding->unix_groups.count)
-        TRACE(job, walk->step, "the session joins the local groups %s",
-              list_show(job, &holding->unix_groups));
+        TRACE(job, walk->step, "the session joins the local groups %s", list_show(job, &holding->unix_groups));
     return true;
 }
 
@@ -175,13 +171,11 @@ static void blame_prompt(struct job *job, size_t cut_at, const struct jws *jws)
 {
     if (!cut_at || (jws->text && jws_looks_whole(jws)))
         return;
-    job_fail(job, REASON_TRUNCATED, "the token was cut at %zu bytes, the most that this prompt takes",
-             cut_at);
+    job_fail(job, REASON_TRUNCATED, "the token was cut at %zu bytes, the most that this prompt takes", cut_at);
     job_advise(job, "send it in parts, with pam-k8s-oidc run or pam-k8s-oidc split");
 }
 
-enum reason decide(struct job *job, const struct config *config, const struct question *question,
-                   struct decision *out)
+enum reason decide(struct job *job, const struct config *config, const struct question *question, struct decision *out)
 {
     struct walk walk = {job, config, question, out, NULL};
 

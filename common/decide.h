@@ -28,7 +28,6 @@ struct decision {
 };
 
 /* Returns REASON_OK, or the reason for job->failure. */
-enum reason decide(struct job *job, const struct config *config, const struct question *question,
-                   struct decision *out);
+enum reason decide(struct job *job, const struct config *config, const struct question *question, struct decision *out);
 
 #endif

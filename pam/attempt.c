@@ -46,10 +46,9 @@ static const struct config *load_config(struct attempt *attempt)
 {
     if (!attempt->options.wrong)
         return config_load(&attempt->job, attempt->options.config);
-    job_fail(&attempt->job, REASON_CONFIG,
-             "the module argument \"%s\" is unknown, or its path is not absolute", attempt->options.wrong);
-    job_advise(&attempt->job,
-               "use config=/PATH, helper=/PATH, device=ISSUER, debug, use_first_pass or try_first_pass");
+    job_fail(&attempt->job, REASON_CONFIG, "the module argument \"%s\" is unknown, or its path is not absolute",
+             attempt->options.wrong);
+    job_advise(&attempt->job, "use config=/PATH, helper=/PATH, device=ISSUER, debug, use_first_pass or try_first_pass");
     return NULL;
 }
 
@@ -66,16 +65,16 @@ static enum reason judge(struct attempt *attempt, const char *answer)
     if (job->starved)
         return job_outcome(job, false);
 
-    bool has_token =
-        *answer ? answer_collect(job, answer, conversation_ask, attempt->pamh, &attempt->question.answer) &&
-                      (config = load_config(attempt))
-                : (config = load_config(attempt)) && browser_sign_in(attempt, config);
+    bool has_token = *answer
+                         ? answer_collect(job, answer, conversation_ask, attempt->pamh, &attempt->question.answer) &&
+                               (config = load_config(attempt))
+                         : (config = load_config(attempt)) && browser_sign_in(attempt, config);
     if (!has_token)
         return job_outcome(job, false);
 
     enum reason reason = decide(job, config, &attempt->question, &attempt->decision);
-    return job_outcome(job, reason == REASON_OK && grant_offer(attempt->pamh, job, attempt->question.account,
-                                                               &attempt->decision));
+    return job_outcome(job, reason == REASON_OK &&
+                                grant_offer(attempt->pamh, job, attempt->question.account, &attempt->decision));
 }
 
 static int result_code(enum reason reason)
@@ -97,9 +96,8 @@ static int pass_on(struct attempt *attempt, const char *answer)
 {
     /* What sshd puts in place of the answer, so that its timing does not show which accounts exist. */
     if (text_after(answer, "\b\n\r\177"))
-        audit_notice(
-            attempt,
-            "sshd withheld the answer: the account does not exist in passwd, or sshd_config denies it");
+        audit_notice(attempt,
+                     "sshd withheld the answer: the account does not exist in passwd, or sshd_config denies it");
     else if (attempt->options.debug)
         audit_notice(attempt, "the answer is left for the next module");
     return PAM_CRED_INSUFFICIENT;
@@ -107,9 +105,8 @@ static int pass_on(struct attempt *attempt, const char *answer)
 
 static int no_answer(struct attempt *attempt)
 {
-    static const char sudo_limit[] =
-        "no answer arrived; sudo drops one of over 511 bytes, so send a token with "
-        "pam-k8s-oidc run or pam-k8s-oidc split";
+    static const char sudo_limit[] = "no answer arrived; sudo drops one of over 511 bytes, so send a token with "
+                                     "pam-k8s-oidc run or pam-k8s-oidc split";
     const void *judged;
 
     if (attempt->options.use_first_pass)

@@ -23,11 +23,9 @@ static void add(struct line *line, const char *prefix, const char *key, const ch
         return;
 
     bool is_long = text_is(key, "username") || text_is(key, "roles") || text_is(key, "detail");
-    const char *escaped =
-        text_escape(line->job, value, "\"\\=", is_long ? MAX_LONG_VALUE_BYTES : MAX_VALUE_BYTES);
+    const char *escaped = text_escape(line->job, value, "\"\\=", is_long ? MAX_LONG_VALUE_BYTES : MAX_VALUE_BYTES);
     const char *quote = text_only(escaped, LOWER UPPER DIGITS "-_.,:/@#+") ? "" : "\"";
-    list_add(line->job, &line->pairs,
-             job_format(line->job, "%s%s=%s%s%s", prefix, key, quote, escaped, quote));
+    list_add(line->job, &line->pairs, job_format(line->job, "%s%s=%s%s%s", prefix, key, quote, escaped, quote));
 }
 
 /* Messages quote names. Single quotes need no escape, and so stay readable. */
@@ -55,8 +53,7 @@ static struct line start_line(struct attempt *attempt, enum reason reason)
 }
 
 /* Even without memory for the whole line, the decision is logged. */
-static void send_line(const struct attempt *attempt, const struct line *line, int priority,
-                      enum reason reason)
+static void send_line(const struct attempt *attempt, const struct line *line, int priority, enum reason reason)
 {
     const char *text = list_join(line->job, &line->pairs, " ");
 
@@ -90,8 +87,7 @@ static void add_token(struct line *line, const struct decision *decision)
         add(line, prefix, "iss", json_text(claims, "iss"));
         add(line, prefix, "sub", json_text(claims, "sub"));
     }
-    add(line, "", "roles",
-        decision->holding.names.count ? list_join(job, &decision->holding.names, ",") : NULL);
+    add(line, "", "roles", decision->holding.names.count ? list_join(job, &decision->holding.names, ",") : NULL);
     add(line, prefix, "jti", claim_text(job, claims, "jti"));
     add(line, prefix, "pod", pod && namespace ? job_format(job, "%s/%s", namespace, pod) : pod);
     add(line, prefix, "run", run ? run : claim_text(job, claims, "pipeline_id")); /* GitLab */
@@ -118,8 +114,7 @@ void audit_decision(struct attempt *attempt, enum reason reason)
     log_trace(attempt);
     add_token(&line, &attempt->decision);
     if (detail || outage)
-        add_detail(&line, detail ? detail
-                                 : job_format(job, "stale keys served, because a fetch failed: %s", outage));
+        add_detail(&line, detail ? detail : job_format(job, "stale keys served, because a fetch failed: %s", outage));
     send_line(attempt, &line, reason == REASON_OK ? LOG_INFO : our_fault ? LOG_ERR : LOG_NOTICE, reason);
 }
 

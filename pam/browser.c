@@ -41,8 +41,7 @@ bool browser_sign_in(struct attempt *attempt, const struct config *config)
     const char *prompt = make_prompt(attempt, &grant);
     /* sudo -p, SUDO_PROMPT and passprompt_override replace every prompt, but no message. */
     if (conversation_is_sudo(attempt))
-        conversation_tell(attempt,
-                          job_format(job, "sign in at %s with the code %s", grant.link, grant.user_code));
+        conversation_tell(attempt, job_format(job, "sign in at %s with the code %s", grant.link, grant.user_code));
     attempt->awaits_browser = true;
     if (job->starved || !conversation_ask(job, attempt->pamh, prompt))
         return FAIL(job, REASON_EXPIRED, "the browser sign-in was abandoned at its prompt");

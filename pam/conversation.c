@@ -39,8 +39,7 @@ static const char *for_stranger(struct attempt *attempt, enum reason reason)
 {
     if (reason == REASON_TRUNCATED || reason == REASON_TOO_LARGE || reason == REASON_MALFORMED)
         return job_message(&attempt->job);
-    /* Judged from the token alone, whatever the reason was, so it does not show whether the issuer is known
-     * here. */
+    /* Judged from the token alone, whatever the reason was, so it does not show whether the issuer is known here. */
     if (token_has_expired(&attempt->decision.token, clock_wall_ms() / 1000))
         return "the token has expired; get a new one";
     if (attempt->awaits_browser && (reason == REASON_NO_ROLE || reason == REASON_EXPIRED))

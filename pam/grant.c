@@ -70,9 +70,8 @@ static struct grant *kept(const pam_handle_t *pamh)
 {
     struct grant *grant = NULL;
 
-    return pam_get_data(pamh, DATA_NAME, (const void **)&grant) == PAM_SUCCESS && grant && grant->confirmed
-               ? grant
-               : NULL;
+    return pam_get_data(pamh, DATA_NAME, (const void **)&grant) == PAM_SUCCESS && grant && grant->confirmed ? grant
+                                                                                                            : NULL;
 }
 
 static bool unpack(struct job *job, const struct grant *grant, struct list *strings)
@@ -116,9 +115,8 @@ static const char *sign(struct job *job, const pam_handle_t *pamh, struct bytes 
     const char *encoded = base64url_encode(job, packed);
     struct bytes signature;
 
-    if (!key.maker ||
-        !hmac_sha256(job, (struct bytes){key.bytes, sizeof(key.bytes)},
-                     bytes_of(job_format(job, "%p %s", (const void *)pamh, encoded)), &signature))
+    if (!key.maker || !hmac_sha256(job, (struct bytes){key.bytes, sizeof(key.bytes)},
+                                   bytes_of(job_format(job, "%p %s", (const void *)pamh, encoded)), &signature))
         return NULL;
 
     const char *text = job_format(job, "%s.%s", base64url_encode(job, signature), encoded);
@@ -209,8 +207,7 @@ static int apply(pam_handle_t *pamh, struct job *job, int flags)
 
     collect(pamh, job);
 
-    /* The signed grant goes before the user's files or shell can see it, and what ~/.pam_environment wrote
-     * goes too. */
+    /* The signed grant goes before the user's files or shell can see it, and what ~/.pam_environment wrote goes too. */
     remove_variables(pamh);
 
     const struct grant *grant = kept(pamh);

@@ -20,8 +20,7 @@ struct waiter {
     struct waiter *outer;       /* of a stack that is running this one from within a module */
 };
 
-/* The function is not given the handle, but it runs on this thread. Static TLS needs no allocation that could
- * fail. */
+/* The function is not given the handle, but it runs on this thread. Static TLS needs no allocation that could fail. */
 static _Thread_local struct waiter *waiting __attribute__((tls_model("initial-exec")));
 
 static void stop_waiting(const struct waiter *waiter)

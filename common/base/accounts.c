@@ -16,10 +16,8 @@ bool account_find(struct job *job, const char *name, struct passwd *out)
     int error = ERANGE;
     char *room;
 
-    for (size_t size = FIRST_ROOM; error == ERANGE && size <= LAST_ROOM && (room = job_alloc(job, size));
-         size *= 4)
-        error =
-            name ? getpwnam_r(name, out, room, size, &found) : getpwuid_r(geteuid(), out, room, size, &found);
+    for (size_t size = FIRST_ROOM; error == ERANGE && size <= LAST_ROOM && (room = job_alloc(job, size)); size *= 4)
+        error = name ? getpwnam_r(name, out, room, size, &found) : getpwuid_r(geteuid(), out, room, size, &found);
     if (error == ENOMEM)
         job_starve(job);
     return found != NULL;
@@ -31,8 +29,7 @@ bool account_find_group(struct job *job, const char *name, gid_t *gid)
     int error = ERANGE;
     char *room;
 
-    for (size_t size = FIRST_ROOM; error == ERANGE && size <= LAST_ROOM && (room = job_alloc(job, size));
-         size *= 4)
+    for (size_t size = FIRST_ROOM; error == ERANGE && size <= LAST_ROOM && (room = job_alloc(job, size)); size *= 4)
         error = getgrnam_r(name, &group, room, size, &found);
     if (error == ENOMEM)
         job_starve(job);

@@ -21,8 +21,7 @@ static bool compute(struct job *job, const struct bytes *key, struct bytes input
         return false;
     ERR_set_mark();
     bool ok = key ? EVP_Q_mac(NULL, "HMAC", NULL, "SHA256", NULL, key->data, key->size,
-                              (const unsigned char *)input.data, input.size, out, SHA256_DIGEST_LENGTH,
-                              NULL) != NULL
+                              (const unsigned char *)input.data, input.size, out, SHA256_DIGEST_LENGTH, NULL) != NULL
                   : EVP_Q_digest(NULL, "SHA256", NULL, input.data, input.size, out, NULL) == 1;
     ERR_pop_to_mark();
 

@@ -69,8 +69,7 @@ const char *file_read_text(struct job *job, const char *path)
 
     const char *text = file_clean_text(job, bytes);
     if (!text)
-        job_fail(job, REASON_CONFIG,
-                 "%s holds NUL bytes, as UTF-16 and binary files do; save it as UTF-8 text", path);
+        job_fail(job, REASON_CONFIG, "%s holds NUL bytes, as UTF-16 and binary files do; save it as UTF-8 text", path);
     return job->starved ? NULL : text;
 }
 
@@ -146,8 +145,7 @@ static bool replace(struct job *job, int directory, const char *name, mode_t mod
     return ok && (!durable || fsync(directory) == 0);
 }
 
-bool file_replace(struct job *job, int directory, const char *name, mode_t mode, struct bytes content,
-                  bool durable)
+bool file_replace(struct job *job, int directory, const char *name, mode_t mode, struct bytes content, bool durable)
 {
     return replace(job, directory, name, mode, content, NULL, durable);
 }

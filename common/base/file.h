@@ -26,8 +26,7 @@ const char *file_absolute(struct job *job, const char *path);
  * Replaces `name` in `directory` atomically, so that a reader sees the old content or the new. With
  * `durable`, the new content is on disk before this returns. On failure sets errno and records no message.
  */
-bool file_replace(struct job *job, int directory, const char *name, mode_t mode, struct bytes content,
-                  bool durable);
+bool file_replace(struct job *job, int directory, const char *name, mode_t mode, struct bytes content, bool durable);
 
 /* The same, giving the file this modification time. */
 bool file_replace_dated(struct job *job, int directory, const char *name, mode_t mode, struct bytes content,

@@ -97,11 +97,10 @@ const char *job_message(struct job *job);
 void job_trace(struct job *job, const struct finding *finding);
 
 /* Traces a step that passed. The arguments are evaluated only when a trace is kept. */
-#define TRACE(job, name, ...)                                                                                \
-    do {                                                                                                     \
-        if ((job)->tracing)                                                                                  \
-            job_trace(                                                                                       \
-                job, &(struct finding){.step = (name), .ok = true, .detail = job_format(job, __VA_ARGS__)}); \
+#define TRACE(job, name, ...)                                                                                          \
+    do {                                                                                                               \
+        if ((job)->tracing)                                                                                            \
+            job_trace(job, &(struct finding){.step = (name), .ok = true, .detail = job_format(job, __VA_ARGS__)});     \
     } while (0)
 
 #endif

@@ -121,8 +121,7 @@ static json_t *parse(struct job *job, struct bytes text, const char **problem)
     while (padding < longest)
         padding *= 2;
 
-    struct feed feed = {.text = job_format(job, "[\"%*s\",%s]", (int)padding, "", copy),
-                        .padding_end = 2 + padding};
+    struct feed feed = {.text = job_format(job, "[\"%*s\",%s]", (int)padding, "", copy), .padding_end = 2 + padding};
     json_error_t error = {0};
     if (job->starved)
         return NULL;

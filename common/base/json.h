@@ -25,8 +25,7 @@ const char *json_take_secret(struct job *job, const json_t *object, const char *
 /* Whether a member that was looked up is missing or null. */
 bool json_is_absent(const json_t *value);
 
-/* Adds a string, or the members of an array of strings, to `out`. False, with no message, for anything else.
- */
+/* Adds a string, or the members of an array of strings, to `out`. False, with no message, for anything else. */
 bool json_to_list(struct job *job, const json_t *value, struct list *out);
 
 /* A new reference to an array of these strings, for json_pack()'s "o"; or NULL. */

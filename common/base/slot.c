@@ -20,8 +20,8 @@ enum {
     OPEN_FLAGS = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY,
 };
 
-bool slot_open(struct job *job, const char *directory, const char *kind, const struct list *identity,
-               mode_t mode, struct slot *slot)
+bool slot_open(struct job *job, const char *directory, const char *kind, const struct list *identity, mode_t mode,
+               struct slot *slot)
 {
     const char *hash = sha256_hex(job, bytes_pack(job, identity));
 
@@ -61,8 +61,7 @@ void slot_remove(const struct slot *slot, const char *suffix)
         unlinkat(slot->directory, name.text, 0);
 }
 
-bool slot_read(struct job *job, const struct slot *slot, const char *suffix, struct bytes *out,
-               int64_t *age_ms)
+bool slot_read(struct job *job, const struct slot *slot, const char *suffix, struct bytes *out, int64_t *age_ms)
 {
     int fd = open_file(slot, suffix, 0);
     struct stat status;
@@ -89,8 +88,7 @@ bool slot_write(struct job *job, const struct slot *slot, const char *suffix, st
         date.tv_sec -= overdue_ms > 0 ? overdue_ms / 1000 : 0;
     }
     errno = EACCES;
-    return slot->directory >= 0 &&
-           file_replace_dated(job, slot->directory, name.text, slot->mode, content, date);
+    return slot->directory >= 0 && file_replace_dated(job, slot->directory, name.text, slot->mode, content, date);
 }
 
 static bool is_linked(int fd)

@@ -33,15 +33,14 @@ struct slot {
 
 /* Names the slot by a hash of the strings in `identity`. Fails if the directory, which may be NULL, breaks
  * the ownership rule. */
-bool slot_open(struct job *job, const char *directory, const char *kind, const struct list *identity,
-               mode_t mode, struct slot *slot);
+bool slot_open(struct job *job, const char *directory, const char *kind, const struct list *identity, mode_t mode,
+               struct slot *slot);
 
 /* Also unlocks. */
 void slot_close(struct job *job, struct slot *slot);
 
 /* False for a miss, which includes a file from the future: its age is unknown. */
-bool slot_read(struct job *job, const struct slot *slot, const char *suffix, struct bytes *out,
-               int64_t *age_ms);
+bool slot_read(struct job *job, const struct slot *slot, const char *suffix, struct bytes *out, int64_t *age_ms);
 
 /*
  * An entry is dated from slot_open(), and a pause no later than the job's deadline: a sudo that was stopped

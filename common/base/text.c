@@ -135,8 +135,7 @@ static bool is_prefixed(const char *whole, const char *part)
 {
     size_t size = strlen(whole), part_size = strlen(part);
 
-    return part_size && size > part_size && text_ends(whole, part) &&
-           strchr(":#/-_", whole[size - part_size - 1]);
+    return part_size && size > part_size && text_ends(whole, part) && strchr(":#/-_", whole[size - part_size - 1]);
 }
 
 static const char *slip(struct job *job, const char *expected, const char *actual)

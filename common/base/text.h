@@ -35,8 +35,7 @@ bool text_split(struct job *job, const char *text, const char *separators, struc
 /* Whether the whole text matches; `*` is any run of bytes. Takes linear time. */
 bool text_glob(const char *pattern, const char *text);
 
-/* Writes \xNN for each byte that is not printable ASCII or is in `also`, and "..." for what follows `limit`.
- */
+/* Writes \xNN for each byte that is not printable ASCII or is in `also`, and "..." for what follows `limit`. */
 const char *text_escape(struct job *job, const char *text, const char *also, size_t limit);
 
 /* Names the slip by which `actual` misses one of the expected strings, such as a trailing slash; or NULL. */

@@ -44,21 +44,18 @@ static enum trust absent(struct job *job, const char *path, int error)
 }
 
 /* Checks `step`, which is `path` or something on the way to it. */
-static bool check_step(struct job *job, const char *path, const char *step, const struct stat *status,
-                       bool last)
+static bool check_step(struct job *job, const char *path, const char *step, const struct stat *status, bool last)
 {
     if (!owner_trusted(status)) {
-        job_fail(job, REASON_CONFIG,
-                 "%s is not trusted: the owner of %s is uid %u, not root or the effective user", path, step,
-                 status->st_uid);
+        job_fail(job, REASON_CONFIG, "%s is not trusted: the owner of %s is uid %u, not root or the effective user",
+                 path, step, status->st_uid);
         /* A directory on the way may be someone's home. */
         return last ? ADVISE(job, "run: chown -h root %s", step)
                     : ADVISE(job, "keep it under a directory of root's, such as /etc/security");
     }
     if (others_write(status) && !S_ISLNK(status->st_mode) && (last || !protects_entries(step, status))) {
-        job_fail(job, REASON_CONFIG,
-                 "%s is not trusted: %s is writable by its group or by others (mode %04o)", path, step,
-                 status->st_mode & 07777);
+        job_fail(job, REASON_CONFIG, "%s is not trusted: %s is writable by its group or by others (mode %04o)", path,
+                 step, status->st_mode & 07777);
         return ADVISE(job, "run: chmod go-w %s", step);
     }
     return true;

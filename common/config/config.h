@@ -111,8 +111,7 @@ struct config {
     struct map *sources_by_name, *roles_by_name;
 };
 
-/* Reads the file, and opens none that it names. Returns NULL with a `config` failure. Starts the job's
- * timeout. */
+/* Reads the file, and opens none that it names. Returns NULL with a `config` failure. Starts the job's timeout. */
 const struct config *config_load(struct job *job, const char *path);
 
 /* The same for a tree that is already read. */

@@ -37,8 +37,7 @@ static bool check_ca(struct job *job, const struct source *source)
     if (source->ca_data && source->ca_file)
         return TREE_FAIL(job, place, "both caFile and caData give the CA; keep one");
     return !source->ca_data || https_is_ca(source->ca_data) ||
-           TREE_FAIL(job, place,
-                     "caData holds no PEM certificate; write \"caData: |\" and the PEM lines below it");
+           TREE_FAIL(job, place, "caData holds no PEM certificate; write \"caData: |\" and the PEM lines below it");
 }
 
 static bool finish_source(struct job *job, struct source *source)
@@ -51,8 +50,8 @@ static bool finish_source(struct job *job, struct source *source)
         if (!tree_get(source->node, key))
             continue;
         if (location)
-            return TREE_FAIL(job, tree_place(source->node, key),
-                             "both %s and %s say where keys come from; keep one", location, key);
+            return TREE_FAIL(job, tree_place(source->node, key), "both %s and %s say where keys come from; keep one",
+                             location, key);
         if (source_uses_review(source))
             return TREE_FAIL(job, tree_place(source->node, key),
                              "%s has no use with TokenReview; remove it, or set verify: JWKS", key);
@@ -61,18 +60,16 @@ static bool finish_source(struct job *job, struct source *source)
 
     const struct node *rules = tree_get(source->node, "requiredClaims");
     if (rules && rules->kind == NODE_NULL) /* as when its last rule has been commented out */
-        return TREE_FAIL(job, rules,
-                         "requiredClaims is empty; add a rule, or remove the key to require none");
+        return TREE_FAIL(job, rules, "requiredClaims is empty; add a rule, or remove the key to require none");
     if (source->issuers.count > MAX_ALIASES || source->audiences.count > MAX_AUDIENCES)
         return TREE_FAIL(job, source->node,
-                         "more than the limit of %d issuerAliases or %d audiences; use several sources",
-                         MAX_ALIASES, MAX_AUDIENCES);
+                         "more than the limit of %d issuerAliases or %d audiences; use several sources", MAX_ALIASES,
+                         MAX_AUDIENCES);
 
     if (!tree_get(source->node, "maxLifetime"))
         source->max_lifetime = source_uses_review(source) ? 0 : DEFAULT_MAX_LIFETIME;
     else if (source->max_lifetime == 0)
-        return TREE_FAIL(job, tree_place(source->node, "maxLifetime"),
-                         "maxLifetime is zero; give a longer one");
+        return TREE_FAIL(job, tree_place(source->node, "maxLifetime"), "maxLifetime is zero; give a longer one");
     return list_add(job, &source->issuers, source->issuer_url) && check_ca(job, source) &&
            finish_algorithms(job, source);
 }
@@ -82,10 +79,9 @@ static bool finish_prefixes(struct job *job, struct source *source)
     const char *prefix = source->username_prefix;
 
     if (text_is(prefix, ""))
-        return TREE_FAIL(
-            job, tree_place(source->node, "usernamePrefix"),
-            "usernamePrefix is empty, which Kubernetes reads in two ways; write \"-\" for no prefix, or "
-            "remove the key for the default");
+        return TREE_FAIL(job, tree_place(source->node, "usernamePrefix"),
+                         "usernamePrefix is empty, which Kubernetes reads in two ways; write \"-\" for no prefix, or "
+                         "remove the key for the default");
     if (prefix && text_has_control(prefix))
         return TREE_FAIL(job, tree_place(source->node, "usernamePrefix"),
                          "usernamePrefix holds a line break or another control character; remove it");
@@ -115,8 +111,7 @@ bool finish_cluster(struct job *job, void *object)
 
     source->is_cluster = true;
     if (source->in_cluster == IN_CLUSTER_TRUE && clash)
-        return TREE_FAIL(job, tree_place(source->node, clash),
-                         "%s has no use with inCluster: true; remove one", clash);
+        return TREE_FAIL(job, tree_place(source->node, clash), "%s has no use with inCluster: true; remove one", clash);
     return finish_source(job, source);
 }
 
@@ -125,9 +120,9 @@ bool finish_own_account(struct job *job, void *object)
     const struct own_account *own = object;
     const char *star = strchr(own->match, '*');
 
-    return (star && !strchr(star + 1, '*')) || TREE_FAIL(job, tree_place(own->node, "match"),
-                                                         "match needs exactly one \"*\"; put it where the "
-                                                         "account's name stands, as in \"*@example.com\"");
+    return (star && !strchr(star + 1, '*')) ||
+           TREE_FAIL(job, tree_place(own->node, "match"),
+                     "match needs exactly one \"*\"; put it where the account's name stands, as in \"*@example.com\"");
 }
 
 bool finish_binding(struct job *job, void *object)
@@ -140,10 +135,8 @@ bool finish_binding(struct job *job, void *object)
         return TREE_FAIL(job, tree_place(node, "claims"),
                          "claims is empty; add a rule, or write everyone: true to mean no condition");
     if (binding->everyone && binding->names_members)
-        return TREE_FAIL(job, tree_place(node, "everyone"),
-                         "everyone: true contradicts users and groups; keep one");
+        return TREE_FAIL(job, tree_place(node, "everyone"), "everyone: true contradicts users and groups; keep one");
     if (!binding->everyone && !binding->names_members && binding->claims.count == 0 && !binding->rbac)
-        return TREE_FAIL(job, node,
-                         "a binding needs a condition; add users, groups, claims, rbac or everyone: true");
+        return TREE_FAIL(job, node, "a binding needs a condition; add users, groups, claims, rbac or everyone: true");
     return true;
 }

@@ -33,8 +33,7 @@ static bool check_roles(struct job *job, const struct config *config, const stru
             continue;
         for (size_t j = 0; j < config->roles.count; j++)
             list_add(job, &defined, ((const struct role *)config->roles.at[j])->name);
-        return TREE_FAIL(job, place, "the role \"%s\" is not defined under roles; %s",
-                         (const char *)names->at[i],
+        return TREE_FAIL(job, place, "the role \"%s\" is not defined under roles; %s", (const char *)names->at[i],
                          schema_suggest(job, names->at[i], &defined, "add it, or use one of:"));
     }
     return true;
@@ -56,8 +55,7 @@ static struct source *find_source(struct job *job, const struct config *config, 
     return NULL;
 }
 
-static bool link_rbac(struct job *job, const struct config *config, const struct source *from,
-                      const struct rbac *rbac)
+static bool link_rbac(struct job *job, const struct config *config, const struct source *from, const struct rbac *rbac)
 {
     const struct node *place = tree_place(rbac->node, "cluster");
     struct source *cluster = find_source(job, config, place, rbac->cluster);
@@ -68,8 +66,7 @@ static bool link_rbac(struct job *job, const struct config *config, const struct
         return TREE_FAIL(job, place, "rbac names the issuer \"%s\"; name a cluster", cluster->name);
     /* system:serviceaccount:NS:NAME is someone else in each cluster. */
     if (from->is_cluster && from != cluster)
-        return TREE_FAIL(job, place,
-                         "a binding from the cluster \"%s\" may ask only that cluster; write cluster: %s",
+        return TREE_FAIL(job, place, "a binding from the cluster \"%s\" may ask only that cluster; write cluster: %s",
                          from->name, from->name);
     cluster->answers_rbac = true;
     return true;
@@ -80,8 +77,7 @@ static bool link_binding(struct job *job, const struct config *config, const str
     const struct source *from = find_source(job, config, tree_place(binding->node, "from"), binding->from);
 
     return from && check_roles(job, config, tree_place(binding->node, "roles"), &binding->roles) &&
-           (!binding->rbac || link_rbac(job, config, from, binding->rbac)) &&
-           check_pinned(job, from, binding);
+           (!binding->rbac || link_rbac(job, config, from, binding->rbac)) && check_pinned(job, from, binding);
 }
 
 static bool link_cluster(struct job *job, const struct config *config, const struct source *cluster)
@@ -89,11 +85,10 @@ static bool link_cluster(struct job *job, const struct config *config, const str
     const char *unused = cluster->server ? "server" : cluster->context ? "context" : NULL;
 
     if (unused && !source_uses_api(cluster))
-        return TREE_FAIL(
-            job, tree_place(cluster->node, unused),
-            "%s has no use, since this cluster's keys do not come from its API server; remove it, or take "
-            "the keys from there with kubeconfig or inCluster: true",
-            unused);
+        return TREE_FAIL(job, tree_place(cluster->node, unused),
+                         "%s has no use, since this cluster's keys do not come from its API server; remove it, or take "
+                         "the keys from there with kubeconfig or inCluster: true",
+                         unused);
     for (size_t i = 0; i < cluster->service_account_roles.count; i++) {
         const struct account_roles *entry = cluster->service_account_roles.at[i];
 
@@ -114,8 +109,8 @@ static bool add_routes(struct job *job, struct map *routes, const struct source 
 
             if (other && other != source)
                 return TREE_FAIL(job, source->node,
-                                 "the sources \"%s\" and \"%s\" share an issuer and the audience \"%s\", so "
-                                 "a token would fit both; give each its own audience",
+                                 "the sources \"%s\" and \"%s\" share an issuer and the audience \"%s\", so a token "
+                                 "would fit both; give each its own audience",
                                  other->name, source->name, audience);
             if (!map_put(job, routes, route, source))
                 return false;
@@ -137,10 +132,9 @@ static bool link_sources(struct job *job, const struct config *config)
         if (!source->is_cluster || !source_is_in_cluster(source))
             continue;
         if (in_cluster)
-            return TREE_FAIL(
-                job, source->node,
-                "both \"%s\" and \"%s\" are the in-cluster one; name a kubeconfig for the other cluster",
-                in_cluster->name, source->name);
+            return TREE_FAIL(job, source->node,
+                             "both \"%s\" and \"%s\" are the in-cluster one; name a kubeconfig for the other cluster",
+                             in_cluster->name, source->name);
         in_cluster = source;
     }
     return routes != NULL;

@@ -55,8 +55,7 @@ static bool pins_every_test(const struct rule *rule, bool starts_with_owner)
         const struct rule_test *test = rule->tests.at[i];
         size_t literal = strcspn(test->text, "*");
 
-        if (test->kind == RULE_GLOB && test->text[literal] &&
-            !(starts_with_owner && memchr(test->text, '/', literal)))
+        if (test->kind == RULE_GLOB && test->text[literal] && !(starts_with_owner && memchr(test->text, '/', literal)))
             return false;
     }
     return true;
@@ -80,12 +79,11 @@ bool check_pinned(struct job *job, const struct source *source, const struct bin
     const char *example = public_example(source);
 
     /* `groups` would let in others than the `users` beside it. */
-    if (!example || (tree_get(binding->node, "users") && binding->groups.count == 0) ||
-        has_pin(&binding->claims) || has_pin(&source->required_claims))
+    if (!example || (tree_get(binding->node, "users") && binding->groups.count == 0) || has_pin(&binding->claims) ||
+        has_pin(&source->required_claims))
         return true;
-    return TREE_FAIL(
-        job, binding->node,
-        "anyone can get a token from %s, and neither this binding nor the issuer \"%s\" has a pin; add "
-        "users, or a rule such as {%s} under claims or requiredClaims",
-        source->issuer_url, source->name, example);
+    return TREE_FAIL(job, binding->node,
+                     "anyone can get a token from %s, and neither this binding nor the issuer \"%s\" has a pin; add "
+                     "users, or a rule such as {%s} under claims or requiredClaims",
+                     source->issuer_url, source->name, example);
 }

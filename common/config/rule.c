@@ -10,8 +10,7 @@ bool rule_check_name(struct job *job, const struct node *place, const char *name
         return TREE_FAIL(job, place, "a claim's name is empty; give one");
     for (const char *tilde = name; *name == '/' && (tilde = strchr(tilde, '~')); tilde++)
         if (tilde[1] != '0' && tilde[1] != '1')
-            return TREE_FAIL(job, place, "\"%s\" is not a JSON Pointer; write \"~\" as ~0 and \"/\" as ~1",
-                             name);
+            return TREE_FAIL(job, place, "\"%s\" is not a JSON Pointer; write \"~\" as ~0 and \"/\" as ~1", name);
     return true;
 }
 
@@ -28,14 +27,13 @@ static bool read_test(struct job *job, struct rule *rule, const struct node *nod
     else if (node->count == 1 && tree_text(node, "contains"))
         *test = (struct rule_test){RULE_CONTAINS, tree_text(node, "contains")};
     else
-        return TREE_FAIL(
-            job, node,
-            "the rule for the claim \"%s\" has %s; write a value, [a, b], {glob: \"a*\"} or {contains: a}, "
-            "and name a nested claim as /outer/inner",
-            rule->claim,
-            node->kind == NODE_MAP && node->count == 1
-                ? job_format(job, "an unknown or empty key \"%s\"", node->first->key->text)
-                : "the wrong form");
+        return TREE_FAIL(job, node,
+                         "the rule for the claim \"%s\" has %s; write a value, [a, b], {glob: \"a*\"} or {contains: "
+                         "a}, and name a nested claim as /outer/inner",
+                         rule->claim,
+                         node->kind == NODE_MAP && node->count == 1
+                             ? job_format(job, "an unknown or empty key \"%s\"", node->first->key->text)
+                             : "the wrong form");
     return list_add(job, &rule->tests, test);
 }
 

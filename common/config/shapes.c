@@ -46,8 +46,8 @@ static const void *read_account_roles(struct job *job, const struct entry *entry
     *out = (struct account_roles){.node = entry->value, .pattern = entry->key->text};
     if (!is_account_pattern(job, out->pattern)) {
         tree_fail(job, entry->key,
-                  "\"%s\" in serviceAccountRoles can match no ServiceAccount; write \"NAMESPACE:NAME\" "
-                  "or \"*:NAME\", or bind the group system:serviceaccounts:NAMESPACE",
+                  "\"%s\" in serviceAccountRoles can match no ServiceAccount; write \"NAMESPACE:NAME\" or \"*:NAME\", "
+                  "or bind the group system:serviceaccounts:NAMESPACE",
                   out->pattern);
         return NULL;
     }
@@ -74,8 +74,7 @@ static const struct field device_flow_fields[] = {
     {0},
 };
 
-static const struct shape device_flow_shape = {"deviceFlow", sizeof(struct device_flow),
-                                               .fields = device_flow_fields};
+static const struct shape device_flow_shape = {"deviceFlow", sizeof(struct device_flow), .fields = device_flow_fields};
 
 #define SOURCE(member) .offset = offsetof(struct source, member)
 
@@ -109,8 +108,7 @@ static const struct field issuer_fields[] = {
     {0},
 };
 
-static const char *const verify_choices[] = {
-    [VERIFY_TOKEN_REVIEW] = "TokenReview", [VERIFY_JWKS] = "JWKS", NULL};
+static const char *const verify_choices[] = {[VERIFY_TOKEN_REVIEW] = "TokenReview", [VERIFY_JWKS] = "JWKS", NULL};
 static const char *const in_cluster_choices[] = {
     [IN_CLUSTER_AUTO] = "auto", [IN_CLUSTER_TRUE] = "true", [IN_CLUSTER_FALSE] = "false", NULL};
 
@@ -210,5 +208,4 @@ static const struct field config_fields[] = {
     {0},
 };
 
-const struct shape config_shape = {"the config", sizeof(struct config), config_fields,
-                                   .finish = finish_config};
+const struct shape config_shape = {"the config", sizeof(struct config), config_fields, .finish = finish_config};

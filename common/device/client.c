@@ -2,11 +2,10 @@
 
 #include "common/base/text.h"
 
-struct oauth_client oauth_client(struct job *job, struct connection connection, const json_t *discovery,
-                                 const char *id, const char *secret)
+struct oauth_client oauth_client(struct job *job, struct connection connection, const json_t *discovery, const char *id,
+                                 const char *secret)
 {
-    struct oauth_client client = {connection, job_format(job, "client_id=%s", text_form_encode(job, id)),
-                                  NULL};
+    struct oauth_client client = {connection, job_format(job, "client_id=%s", text_form_encode(job, id)), NULL};
     struct list methods = {0};
 
     if (!secret)
@@ -27,8 +26,7 @@ struct oauth_client oauth_client(struct job *job, struct connection connection, 
 bool oauth_post(struct job *job, const struct oauth_client *client, const char *url, const char *fields,
                 struct reply *out)
 {
-    const struct request request = {url, CONTENT_FORM, job_format(job, "%s&%s", fields, client->form),
-                                    client->secret};
+    const struct request request = {url, CONTENT_FORM, job_format(job, "%s&%s", fields, client->form), client->secret};
 
     return https_send(job, &client->connection, &request, out);
 }

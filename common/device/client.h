@@ -11,10 +11,9 @@ struct oauth_client {
     const char *secret; /* or NULL */
 };
 
-/* `secret` is NULL for a public client. It goes in a Basic header, unless `discovery` offers only the form.
- */
-struct oauth_client oauth_client(struct job *job, struct connection connection, const json_t *discovery,
-                                 const char *id, const char *secret);
+/* `secret` is NULL for a public client. It goes in a Basic header, unless `discovery` offers only the form. */
+struct oauth_client oauth_client(struct job *job, struct connection connection, const json_t *discovery, const char *id,
+                                 const char *secret);
 
 /* Posts `fields`, which are encoded already, with the client's. */
 bool oauth_post(struct job *job, const struct oauth_client *client, const char *url, const char *fields,

@@ -31,8 +31,7 @@ const struct source *device_source(struct job *job, const struct config *config,
     return NULL;
 }
 
-/* `openid` is what brings an id_token. Without a list, also ask for the standard scope of the username's
- * claim. */
+/* `openid` is what brings an id_token. Without a list, also ask for the standard scope of the username's claim. */
 static const char *scopes(struct job *job, const struct source *source)
 {
     const struct list *listed = &source->device_flow->scopes;
@@ -66,8 +65,7 @@ bool device_read_code(struct job *job, const json_t *reply, struct device_grant 
     for (size_t i = 0; !(link && *link) && i < COUNT(links); i++)
         link = json_text(reply, links[i]);
     if (!(grant->device_code = json_text(reply, "device_code")) || !code || !*code || !link)
-        return FAIL(job, REASON_UNAVAILABLE,
-                    "the provider's reply lacks device_code, user_code or verification_uri");
+        return FAIL(job, REASON_UNAVAILABLE, "the provider's reply lacks device_code, user_code or verification_uri");
     if (!text_after(link, "https://") || !text_is_word(link) || strlen(link) > MAX_LINK_BYTES)
         return FAIL(job, REASON_UNAVAILABLE, "the provider's verification_uri is not a plain https URL");
 
@@ -91,8 +89,7 @@ static const char *make_challenge(struct job *job, struct device_grant *grant)
     return sha256(job, bytes_of(grant->verifier), &digest) ? base64url_encode(job, digest) : NULL;
 }
 
-bool device_begin(struct job *job, const struct config *config, const struct source *source,
-                  struct device_grant *out)
+bool device_begin(struct job *job, const struct config *config, const struct source *source, struct device_grant *out)
 {
     const char *secret_file = source->device_flow->client_secret_file, *secret = NULL, *url, *challenge;
     const json_t *discovery, *body;
@@ -100,16 +97,16 @@ bool device_begin(struct job *job, const struct config *config, const struct sou
     struct reply reply;
 
     *out = (struct device_grant){0};
-    if ((secret_file && !(secret = file_read_text(job, secret_file))) ||
-        !origin_open(job, config, source, &origin) || !(discovery = origin_discover(job, &origin)) ||
+    if ((secret_file && !(secret = file_read_text(job, secret_file))) || !origin_open(job, config, source, &origin) ||
+        !(discovery = origin_discover(job, &origin)) ||
         !(url = origin_endpoint(job, discovery, "device_authorization_endpoint")) ||
         !(out->token_url = origin_endpoint(job, discovery, "token_endpoint")) ||
         !(challenge = make_challenge(job, out)))
         return false;
     out->client = oauth_client(job, origin.connection, discovery, source->audiences.at[0], secret);
 
-    const char *fields = job_format(job, "scope=%s&code_challenge=%s&code_challenge_method=S256",
-                                    scopes(job, source), challenge);
+    const char *fields =
+        job_format(job, "scope=%s&code_challenge=%s&code_challenge_method=S256", scopes(job, source), challenge);
     job_set_timeout(job, job->timeout_ms);
     return oauth_post(job, &out->client, url, fields, &reply) && (body = https_json(job, url, &reply)) &&
            device_read_code(job, body, out);

@@ -18,8 +18,7 @@ struct device_grant {
 const struct source *device_source(struct job *job, const struct config *config, const char *name);
 
 /* Asks the issuer for a code. */
-bool device_begin(struct job *job, const struct config *config, const struct source *source,
-                  struct device_grant *out);
+bool device_begin(struct job *job, const struct config *config, const struct source *source, struct device_grant *out);
 
 /* Reads the issuer's answer to that. */
 bool device_read_code(struct job *job, const json_t *reply, struct device_grant *grant);
@@ -27,8 +26,7 @@ bool device_read_code(struct job *job, const json_t *reply, struct device_grant 
 /* The link as a QR code of text lines, or NULL if the helper cannot draw one that fits a terminal. */
 const char *device_qr_code(struct job *job, const struct device_grant *grant);
 
-/* Polls for up to 100 s, and returns the id_token. A denial fails as `no-role`, and no answer as `expired`.
- */
+/* Polls for up to 100 s, and returns the id_token. A denial fails as `no-role`, and no answer as `expired`. */
 const char *device_wait(struct job *job, struct device_grant *grant);
 
 #endif

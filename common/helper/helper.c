@@ -19,8 +19,7 @@ enum {
 
 static int prepare(posix_spawn_file_actions_t *files, posix_spawnattr_t *attributes, int channel)
 {
-    /* A session of its own keeps the caller's terminal from stopping it, and lets us end its children with
-     * it. */
+    /* A session of its own keeps the caller's terminal from stopping it, and lets us end its children with it. */
     const short flags = POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK;
     sigset_t all, none;
 
@@ -30,10 +29,8 @@ static int prepare(posix_spawn_file_actions_t *files, posix_spawnattr_t *attribu
                    posix_spawn_file_actions_adddup2(files, STDIN_FILENO, STDOUT_FILENO) ||
                    posix_spawn_file_actions_addopen(files, STDERR_FILENO, "/dev/null", O_WRONLY, 0) ||
                    posix_spawn_file_actions_addclosefrom_np(files, STDERR_FILENO + 1) ||
-                   posix_spawn_file_actions_addchdir_np(files, "/") ||
-                   posix_spawnattr_setflags(attributes, flags) ||
-                   posix_spawnattr_setsigdefault(attributes, &all) ||
-                   posix_spawnattr_setsigmask(attributes, &none)
+                   posix_spawn_file_actions_addchdir_np(files, "/") || posix_spawnattr_setflags(attributes, flags) ||
+                   posix_spawnattr_setsigdefault(attributes, &all) || posix_spawnattr_setsigmask(attributes, &none)
                ? ENOMEM
                : 0;
 }
@@ -69,8 +66,7 @@ static void stop(pid_t pid)
         continue;
 }
 
-/* Sends what the socket takes, and ends our half after the last byte. MSG_NOSIGNAL spares the host a SIGPIPE.
- */
+/* Sends what the socket takes, and ends our half after the last byte. MSG_NOSIGNAL spares the host a SIGPIPE. */
 static void send_some(int channel, struct bytes *left)
 {
     ssize_t sent = send(channel, left->data, left->size, MSG_NOSIGNAL | MSG_DONTWAIT);
@@ -122,8 +118,7 @@ static bool converse(struct job *job, const char *mode, struct bytes request, st
     bool ok = !error && exchange(job, ends[0], request, &output);
     close(ends[0]);
     if (error) {
-        job_fail(job, REASON_UNAVAILABLE, "cannot start the helper %s: %s", job->helper,
-                 text_errno(job, error));
+        job_fail(job, REASON_UNAVAILABLE, "cannot start the helper %s: %s", job->helper, text_errno(job, error));
         return ADVISE(job, "install it, or give its path with helper= or --helper");
     }
     stop(pid);
@@ -148,9 +143,7 @@ bool helper_call(struct job *job, const char *mode, struct frame *request, struc
         return true;
 
     job_fail(job, REASON_UNAVAILABLE, "%s", reply->field[FRAME_ERROR].data);
-    /* Whoever stops their own sudo until its time is nearly up must not make the server look dead to
-     * everyone. */
-    job->local_fault =
-        reply->field[FRAME_WAITED].data && frame_number(reply, FRAME_WAITED) < job->timeout_ms / 4;
+    /* Whoever stops their own sudo until its time is nearly up must not make the server look dead to everyone. */
+    job->local_fault = reply->field[FRAME_WAITED].data && frame_number(reply, FRAME_WAITED) < job->timeout_ms / 4;
     return false;
 }

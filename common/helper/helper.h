@@ -1,5 +1,4 @@
-/* Runs the helper for one request, without disturbing a host that is threaded, ignores SIGCHLD or has no
- * stdin. */
+/* Runs the helper for one request, without disturbing a host that is threaded, ignores SIGCHLD or has no stdin. */
 #ifndef COMMON_HELPER_HELPER_H
 #define COMMON_HELPER_HELPER_H
 

@@ -51,8 +51,7 @@ static void blot_pieces(struct job *job, struct bytes *body, const char *secret)
                 blot(body, pieces.at[i]);
 }
 
-bool https_send(struct job *job, const struct connection *connection, const struct request *request,
-                struct reply *out)
+bool https_send(struct job *job, const struct connection *connection, const struct request *request, struct reply *out)
 {
     const char *credential = connection->authorization ? strchr(connection->authorization, ' ') : NULL;
     struct frame reply, frame = {{
@@ -88,8 +87,7 @@ bool https_send(struct job *job, const struct connection *connection, const stru
 
 const json_t *https_json(struct job *job, const char *url, const struct reply *reply)
 {
-    const json_t *body =
-        json_read_object(job, reply->body, REASON_UNAVAILABLE, job_format(job, "%s: the reply", url));
+    const json_t *body = json_read_object(job, reply->body, REASON_UNAVAILABLE, job_format(job, "%s: the reply", url));
 
     if (reply->status == 200 || reply->status == 201)
         return body;
@@ -108,6 +106,5 @@ const json_t *https_get_json(struct job *job, const struct connection *connectio
 {
     struct reply reply;
 
-    return https_send(job, connection, &(struct request){.url = url}, &reply) ? https_json(job, url, &reply)
-                                                                              : NULL;
+    return https_send(job, connection, &(struct request){.url = url}, &reply) ? https_json(job, url, &reply) : NULL;
 }

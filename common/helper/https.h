@@ -36,11 +36,9 @@ struct reply {
 };
 
 /* Succeeds on any HTTP status. The helper follows no redirect, and tries once more after a 429 or a reset. */
-bool https_send(struct job *job, const struct connection *connection, const struct request *request,
-                struct reply *out);
+bool https_send(struct job *job, const struct connection *connection, const struct request *request, struct reply *out);
 
-/* The reply's JSON object if its status is 200 or 201. Otherwise NULL, with what the server said if it is
- * JSON. */
+/* The reply's JSON object if its status is 200 or 201. Otherwise NULL, with what the server said if it is JSON. */
 const json_t *https_json(struct job *job, const char *url, const struct reply *reply);
 
 /* A GET, then https_json(). */

@@ -19,8 +19,7 @@ enum {
 
 static bool decode(struct job *job, const json_t *value, struct bytes *out)
 {
-    return json_is_string(value) &&
-           base64_decode(job, json_string_value(value), json_string_length(value), out);
+    return json_is_string(value) && base64_decode(job, json_string_value(value), json_string_length(value), out);
 }
 
 static EVP_PKEY *from_parameters(const char *type, OSSL_PARAM *parameters)
@@ -68,8 +67,7 @@ static EVP_PKEY *import_curve(struct job *job, const json_t *jwk, enum scheme sc
     struct buffer point = {0};
     struct bytes x, y;
 
-    if (!curve || curve->scheme != scheme || !decode(job, json_object_get(jwk, "x"), &x) ||
-        x.size != curve->field_size)
+    if (!curve || curve->scheme != scheme || !decode(job, json_object_get(jwk, "x"), &x) || x.size != curve->field_size)
         return NULL;
     if (scheme == SCHEME_EDDSA)
         return EVP_PKEY_new_raw_public_key_ex(NULL, "ED25519", NULL, (const unsigned char *)x.data, x.size);
@@ -77,12 +75,12 @@ static EVP_PKEY *import_curve(struct job *job, const json_t *jwk, enum scheme sc
         !buffer_add(job, &point, &(char){POINT_CONVERSION_UNCOMPRESSED}, 1) ||
         !buffer_add(job, &point, x.data, x.size) || !buffer_add(job, &point, y.data, y.size))
         return NULL;
-    return from_parameters(
-        "EC", (OSSL_PARAM[]){
-                  OSSL_PARAM_construct_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, (char *)curve->curve, 0),
-                  OSSL_PARAM_construct_octet_string(OSSL_PKEY_PARAM_PUB_KEY, point.data, point.size),
-                  OSSL_PARAM_construct_end(),
-              });
+    return from_parameters("EC",
+                           (OSSL_PARAM[]){
+                               OSSL_PARAM_construct_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, (char *)curve->curve, 0),
+                               OSSL_PARAM_construct_octet_string(OSSL_PKEY_PARAM_PUB_KEY, point.data, point.size),
+                               OSSL_PARAM_construct_end(),
+                           });
 }
 
 /* The certificate is only a wrapper: trust in the key comes from where the set was found. */
@@ -121,8 +119,7 @@ static const char *classify(struct key *key, const char *type)
     const char *actual = "OKP";
 
     if (EVP_PKEY_is_a(key->public_key, "RSA"))
-        return !type || text_is(type, "RSA") ? check_rsa(key->public_key)
-                                             : "its \"kty\" is not its certificate's";
+        return !type || text_is(type, "RSA") ? check_rsa(key->public_key) : "its \"kty\" is not its certificate's";
     if (EVP_PKEY_is_a(key->public_key, "ED25519")) {
         key->curve = algorithm_find("EdDSA");
     } else if (EVP_PKEY_is_a(key->public_key, "EC") &&
@@ -146,8 +143,7 @@ static const char *check_purpose(struct job *job, const json_t *jwk)
         if (!json_is_absent(json_object_get(jwk, strings[i])) && !json_text(jwk, strings[i]))
             return "its \"kty\", \"kid\", \"use\" or \"alg\" is not a string";
     if ((use && *use && !text_is(use, "sig")) ||
-        (!json_is_absent(operations) &&
-         !(json_to_list(job, operations, &allowed) && list_has(&allowed, "verify"))))
+        (!json_is_absent(operations) && !(json_to_list(job, operations, &allowed) && list_has(&allowed, "verify"))))
         return "its \"use\" or \"key_ops\" is not for signatures";
     return json_object_get(jwk, "d") ? "its private half is published" : NULL;
 }
@@ -159,8 +155,7 @@ static void release_key(void *key)
 
 static const char *import(struct job *job, const json_t *jwk, struct key *out)
 {
-    const char *type = json_text(jwk, "kty"), *algorithm = json_text(jwk, "alg"),
-               *problem = check_purpose(job, jwk);
+    const char *type = json_text(jwk, "kty"), *algorithm = json_text(jwk, "alg"), *problem = check_purpose(job, jwk);
     EVP_PKEY *key = NULL;
 
     if (problem)
@@ -234,13 +229,12 @@ bool jwk_verifies(const struct key *key, const struct algorithm *algorithm, stru
 
     /* The salt may have any length, as kube-apiserver allows. */
     EVP_MD_CTX *context = EVP_MD_CTX_new();
-    bool ok = size && context &&
-              EVP_DigestVerifyInit_ex(context, &settings, algorithm->digest, NULL, NULL, key->public_key,
-                                      NULL) == 1 &&
-              (algorithm->scheme != SCHEME_PSS ||
-               (EVP_PKEY_CTX_set_rsa_padding(settings, RSA_PKCS1_PSS_PADDING) > 0 &&
-                EVP_PKEY_CTX_set_rsa_pss_saltlen(settings, RSA_PSS_SALTLEN_AUTO) > 0)) &&
-              EVP_DigestVerify(context, bytes, size, (const unsigned char *)message.data, message.size) == 1;
+    bool ok =
+        size && context &&
+        EVP_DigestVerifyInit_ex(context, &settings, algorithm->digest, NULL, NULL, key->public_key, NULL) == 1 &&
+        (algorithm->scheme != SCHEME_PSS || (EVP_PKEY_CTX_set_rsa_padding(settings, RSA_PKCS1_PSS_PADDING) > 0 &&
+                                             EVP_PKEY_CTX_set_rsa_pss_saltlen(settings, RSA_PSS_SALTLEN_AUTO) > 0)) &&
+        EVP_DigestVerify(context, bytes, size, (const unsigned char *)message.data, message.size) == 1;
     EVP_MD_CTX_free(context);
     OPENSSL_free(der);
     return ok;

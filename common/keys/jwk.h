@@ -1,5 +1,4 @@
-/* One public key, as JSON (RFC 7517) and as OpenSSL's. Callers keep OpenSSL's error queue clean: see jwks.c.
- */
+/* One public key, as JSON (RFC 7517) and as OpenSSL's. Callers keep OpenSSL's error queue clean: see jwks.c. */
 #ifndef COMMON_KEYS_JWK_H
 #define COMMON_KEYS_JWK_H
 

@@ -93,14 +93,11 @@ bool jwks_verify(struct job *job, const json_t *set, const struct jws *jws)
         return ADVISE(job, "the token was changed, or someone else signed it");
     }
     if (search.imported)
-        return FAIL(job, REASON_ALGORITHM,
-                    "%s does not fit the type, curve or \"alg\" of the key that the token names",
+        return FAIL(job, REASON_ALGORITHM, "%s does not fit the type, curve or \"alg\" of the key that the token names",
                     jws->algorithm);
     if (search.unusable)
-        return FAIL(job, REASON_SIGNATURE, "the key that the token names is skipped because %s",
-                    search.unusable);
+        return FAIL(job, REASON_SIGNATURE, "the key that the token names is skipped because %s", search.unusable);
     job_fail(job, REASON_SIGNATURE, "the issuer has no usable key with the token's \"kid\"");
     job_compare(job, list_show(job, &search.other_ids), job_format(job, "\"%.100s\"", jws->key_id));
-    return ADVISE(
-        job, "check that this source's keys come from the token's issuer, and that an RSA key has 2048 bits");
+    return ADVISE(job, "check that this source's keys come from the token's issuer, and that an RSA key has 2048 bits");
 }

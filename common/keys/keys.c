@@ -50,8 +50,7 @@ struct cache {
 };
 
 /* Keys that were fetched under one CA, or from one place, are never trusted for another. */
-static bool cache_open(struct job *job, const struct config *config, const struct source *source,
-                       struct cache *cache)
+static bool cache_open(struct job *job, const struct config *config, const struct source *source, struct cache *cache)
 {
     *cache = (struct cache){.settings = config->cache, .slot.directory = -1};
     if (!origin_open(job, config, source, &cache->origin))
@@ -60,8 +59,8 @@ static bool cache_open(struct job *job, const struct config *config, const struc
     const struct connection *connection = &cache->origin.connection;
     const void *identity[] = {source->issuer_url, cache->origin.url, connection->ca ? connection->ca : "",
                               connection->server_name ? connection->server_name : ""};
-    return slot_open(job, config->cache->directory, "keys", &(struct list){identity, COUNT(identity), 0},
-                     0644, &cache->slot);
+    return slot_open(job, config->cache->directory, "keys", &(struct list){identity, COUNT(identity), 0}, 0644,
+                     &cache->slot);
 }
 
 /* What the cache says about one token. */
@@ -69,9 +68,8 @@ struct lookup {
     bool has_keys; /* young enough to serve */
     bool verified;
     bool fresh;
-    const char *pause; /* or NULL */
-    const char
-        *outage; /* the error of a fetch that has failed since these keys came, however long ago; or NULL */
+    const char *pause;  /* or NULL */
+    const char *outage; /* the error of a fetch that has failed since these keys came, however long ago; or NULL */
 };
 
 static struct lookup look_up(struct job *job, const struct cache *cache, const struct jws *jws)
@@ -117,8 +115,8 @@ static const json_t *fetch(struct job *job, const struct cache *cache, int *stor
     return set;
 }
 
-static bool fetch_and_verify(struct job *job, const struct cache *cache, const struct jws *jws,
-                             struct lookup found, const char **outage)
+static bool fetch_and_verify(struct job *job, const struct cache *cache, const struct jws *jws, struct lookup found,
+                             const char **outage)
 {
     int stored = 0;
     const json_t *set = fetch(job, cache, &stored);
@@ -139,8 +137,7 @@ static bool fetch_and_verify(struct job *job, const struct cache *cache, const s
     return jwks_verify(job, set, jws);
 }
 
-static bool verify_with_cache(struct job *job, struct cache *cache, const struct jws *jws,
-                              const char **outage)
+static bool verify_with_cache(struct job *job, struct cache *cache, const struct jws *jws, const char **outage)
 {
     /* Having got the lock, look once more: another login may just have finished the same fetch. */
     for (bool my_turn = false, waited = false; !job->starved;) {
@@ -152,8 +149,7 @@ static bool verify_with_cache(struct job *job, struct cache *cache, const struct
             return found.verified; /* otherwise jwks_verify() has said why */
         if (found.pause) {
             *outage = found.pause;
-            return found.verified ||
-                   FAIL(job, REASON_UNAVAILABLE, "a fetch failed in the last 10 s: %s", found.pause);
+            return found.verified || FAIL(job, REASON_UNAVAILABLE, "a fetch failed in the last 10 s: %s", found.pause);
         }
         if (my_turn)
             return fetch_and_verify(job, cache, jws, found, outage);
@@ -162,8 +158,7 @@ static bool verify_with_cache(struct job *job, struct cache *cache, const struct
         if (!found.verified) {
             if (!slot_wait(job, &cache->slot))
                 return false;
-        } else if (found.outage ||
-                   waited) { /* in an outage, only the login that fetches waits for the network */
+        } else if (found.outage || waited) { /* in an outage, only the login that fetches waits for the network */
             *outage = found.outage ? found.outage : "another login's fetch is taking too long";
             return true;
         } else { /* an issuer that is well may be about to say that this key is withdrawn */
@@ -174,8 +169,8 @@ static bool verify_with_cache(struct job *job, struct cache *cache, const struct
     return false;
 }
 
-bool keys_verify(struct job *job, const struct config *config, const struct source *source,
-                 const struct jws *jws, const char **outage)
+bool keys_verify(struct job *job, const struct config *config, const struct source *source, const struct jws *jws,
+                 const char **outage)
 {
     struct cache cache;
 

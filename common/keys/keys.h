@@ -7,8 +7,8 @@
 #include "common/token/jws.h"
 
 /* Sets `*outage` to the error if a fetch has failed and keys past their ttl served instead. */
-bool keys_verify(struct job *job, const struct config *config, const struct source *source,
-                 const struct jws *jws, const char **outage);
+bool keys_verify(struct job *job, const struct config *config, const struct source *source, const struct jws *jws,
+                 const char **outage);
 
 /* Fetches the source's keys whatever their age, and fails unless they are in the cache afterwards. */
 const json_t *keys_refresh(struct job *job, const struct config *config, const struct source *source);

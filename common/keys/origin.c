@@ -8,12 +8,10 @@
 
 static const char *discovery_url(struct job *job, const struct source *source)
 {
-    return source->discovery_url ? source->discovery_url
-                                 : text_url_join(job, source->issuer_url, DISCOVERY_PATH);
+    return source->discovery_url ? source->discovery_url : text_url_join(job, source->issuer_url, DISCOVERY_PATH);
 }
 
-bool origin_open(struct job *job, const struct config *config, const struct source *source,
-                 struct origin *out)
+bool origin_open(struct job *job, const struct config *config, const struct source *source, struct origin *out)
 {
     *out = (struct origin){.source = source, .connection.proxy = source->proxy};
     if (source_keys_from_api(source)) {
@@ -41,8 +39,7 @@ const json_t *origin_discover(struct job *job, const struct origin *origin)
     const char *slip = issuer ? text_near_miss(job, &source->issuers, issuer) : NULL;
     job_fail(job, REASON_UNAVAILABLE, "%s: the discovery document does not name this issuer", url);
     job_compare(job, list_show(job, &source->issuers), json_show(job, json_object_get(document, "issuer")));
-    job_advise(job, "%s%sset issuerUrl to exactly what the provider calls itself", slip ? slip : "",
-               slip ? ": " : "");
+    job_advise(job, "%s%sset issuerUrl to exactly what the provider calls itself", slip ? slip : "", slip ? ": " : "");
     return NULL;
 }
 
@@ -67,7 +64,6 @@ const json_t *origin_fetch_keys(struct job *job, const struct origin *origin)
         if (!discovery || !(url = origin_endpoint(job, discovery, "jwks_uri")))
             return NULL;
     }
-    set = origin->api ? api_get(job, origin->api, API_KEYS_PATH)
-                      : https_get_json(job, &origin->connection, url);
+    set = origin->api ? api_get(job, origin->api, API_KEYS_PATH) : https_get_json(job, &origin->connection, url);
     return set ? jwks_usable(job, set, REASON_UNAVAILABLE, url) : NULL;
 }

@@ -15,8 +15,7 @@ struct origin {
 };
 
 /* Reads the source's CA file or kubeconfig, and makes no request. */
-bool origin_open(struct job *job, const struct config *config, const struct source *source,
-                 struct origin *out);
+bool origin_open(struct job *job, const struct config *config, const struct source *source, struct origin *out);
 
 /* The source's discovery document, which must name its issuer. */
 const json_t *origin_discover(struct job *job, const struct origin *origin);

@@ -14,8 +14,7 @@ const char *access_bearer(struct job *job, const char *token, enum reason reason
 {
     if (text_is_word(token))
         return job_format(job, "Bearer %s", token);
-    job_fail(job, reason, "%s: the token is empty, or has a space, a line break or another odd character",
-             origin);
+    job_fail(job, reason, "%s: the token is empty, or has a space, a line break or another odd character", origin);
     return NULL;
 }
 
@@ -36,8 +35,7 @@ static bool read_pem(struct job *job, const char *data, const char *path, const 
 
 static bool read_credential(struct job *job, const struct kube_user *user, struct access *out)
 {
-    static const char *const unsupported[] = {"auth-provider", "username", "password", "as",
-                                              "as-uid",        "as-groups"};
+    static const char *const unsupported[] = {"auth-provider", "username", "password", "as", "as-uid", "as-groups"};
     struct connection *connection = &out->connection;
     const struct node *node = user->node;
 
@@ -64,17 +62,14 @@ static bool read_credential(struct job *job, const struct kube_user *user, struc
         const char *place = job_format(job, "%s:%u", node->file, tree_place(node, "token")->line);
 
         return list_add(job, &out->secret_files, node->file) &&
-               (connection->authorization =
-                    access_bearer(job, text_trim(job, user->token), REASON_CONFIG, place));
+               (connection->authorization = access_bearer(job, text_trim(job, user->token), REASON_CONFIG, place));
     }
     if (!connection->key && !(out->exec = user->exec))
-        return TREE_FAIL(job, node,
-                         "this user has no credential; give token, tokenFile, a client certificate or exec");
+        return TREE_FAIL(job, node, "this user has no credential; give token, tokenFile, a client certificate or exec");
     return true;
 }
 
-static bool read_context(struct job *job, const struct kube_context *context, const char *server,
-                         struct access *out)
+static bool read_context(struct job *job, const struct kube_context *context, const char *server, struct access *out)
 {
     const struct kube_cluster *cluster = context->cluster;
 
@@ -87,8 +82,7 @@ static bool read_context(struct job *job, const struct kube_context *context, co
     if (cluster->insecure)
         return TREE_FAIL(
             job, tree_place(cluster->node, "insecure-skip-tls-verify"),
-            "insecure-skip-tls-verify would let anyone answer for the cluster; give certificate-authority "
-            "instead");
+            "insecure-skip-tls-verify would let anyone answer for the cluster; give certificate-authority instead");
     if (!out->server || !text_is_https(out->server))
         return TREE_FAIL(job, tree_place(cluster->node, "server"),
                          "server is not an https URL; write https://HOST:PORT");
@@ -126,8 +120,7 @@ static bool read_pod(struct job *job, const struct source *source, struct access
     if (!out->server)
         out->server = "https://kubernetes.default.svc";
     if (!text_is_https(out->server))
-        return FAIL(job, REASON_CONFIG,
-                    "KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT make no URL; set server");
+        return FAIL(job, REASON_CONFIG, "KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT make no URL; set server");
     return (out->connection.ca = https_read_ca(job, POD_DIRECTORY "/ca.crt")) &&
            read_token_file(job, POD_DIRECTORY "/token", out);
 }
@@ -140,16 +133,14 @@ static bool find_kubeconfig(struct job *job, const struct source *source, struct
     if (source->kubeconfig)
         return list_add(job, paths, source->kubeconfig);
     if (!source->context)
-        return TREE_FAIL(
-            job, source->node,
-            "the cluster \"%s\" names no kubeconfig, so it needs a context, lest \"kubectl config "
-            "use-context\" change who may log in; add kubeconfig or context",
-            source->name);
+        return TREE_FAIL(job, source->node,
+                         "the cluster \"%s\" names no kubeconfig, so it needs a context, lest \"kubectl config "
+                         "use-context\" change who may log in; add kubeconfig or context",
+                         source->name);
     if (list)
         return text_split(job, list, ":", paths);
     if (!account_find(job, NULL, &account))
-        return TREE_FAIL(job, source->node,
-                         "the effective user has no home directory in passwd; name a kubeconfig");
+        return TREE_FAIL(job, source->node, "the effective user has no home directory in passwd; name a kubeconfig");
     return list_add(job, paths, job_format(job, "%s/.kube/config", account.pw_dir));
 }
 
@@ -161,8 +152,7 @@ bool access_for_source(struct job *job, const struct source *source, struct acce
     if (source_is_in_cluster(source)) {
         if (!read_pod(job, source, out))
             return false;
-    } else if (!find_kubeconfig(job, source, &paths) ||
-               !kubeconfig_load(job, &paths, source->context, &context) ||
+    } else if (!find_kubeconfig(job, source, &paths) || !kubeconfig_load(job, &paths, source->context, &context) ||
                !read_context(job, &context, source->server, out)) {
         return false;
     }

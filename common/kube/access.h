@@ -9,14 +9,13 @@
 struct access {
     const char *server;
     struct connection connection;
-    const char *origin;           /* for messages: where this came from */
-    struct list secret_files;     /* the paths that hold its credential */
-    const struct kube_exec *exec; /* set if the credential is a plugin's, and so not yet in `connection` */
+    const char *origin;                 /* for messages: where this came from */
+    struct list secret_files;           /* the paths that hold its credential */
+    const struct kube_exec *exec;       /* set if the credential is a plugin's, and so not yet in `connection` */
     const struct kube_cluster *cluster; /* for the plugin; NULL in-cluster */
 };
 
-/* Chooses between the pod's own credential and a kubeconfig, reads the files, and applies the source's
- * overrides. */
+/* Chooses between the pod's own credential and a kubeconfig, reads the files, and applies the source's overrides. */
 bool access_for_source(struct job *job, const struct source *source, struct access *out);
 
 /* Reads the files of a kubeconfig's context. */

@@ -31,8 +31,7 @@ static bool send_with_plugin(struct job *job, struct api *api, const struct requ
 {
     const struct connection *connection = &api->access.connection;
 
-    if ((!api->plugin.output.data && !ask_plugin(job, api)) ||
-        !https_send(job, connection, request, &api->reply))
+    if ((!api->plugin.output.data && !ask_plugin(job, api)) || !https_send(job, connection, request, &api->reply))
         return false;
     /* A kept credential may have been withdrawn since; a new one deserves a try. */
     if (api->reply.status == 401 && api->plugin.was_kept &&
@@ -65,9 +64,7 @@ const json_t *api_get(struct job *job, struct api *api, const char *path)
     return call(job, api, &(struct request){.url = text_url_join(job, api->access.server, path)});
 }
 
-const json_t *api_post(struct job *job, struct api *api, const char *path, const char *body,
-                       const char *secret)
+const json_t *api_post(struct job *job, struct api *api, const char *path, const char *body, const char *secret)
 {
-    return call(job, api,
-                &(struct request){text_url_join(job, api->access.server, path), CONTENT_JSON, body, secret});
+    return call(job, api, &(struct request){text_url_join(job, api->access.server, path), CONTENT_JSON, body, secret});
 }

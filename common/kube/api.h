@@ -16,7 +16,6 @@ struct api *api_open(struct job *job, const struct config *config, const struct 
 
 /* Each returns the reply's JSON object. `secret` is as in struct request. */
 const json_t *api_get(struct job *job, struct api *api, const char *path);
-const json_t *api_post(struct job *job, struct api *api, const char *path, const char *body,
-                       const char *secret);
+const json_t *api_post(struct job *job, struct api *api, const char *path, const char *body, const char *secret);
 
 #endif

@@ -50,13 +50,13 @@ static bool set_variable(struct job *job, struct list *environment, const char *
     return list_add(job, environment, assignment);
 }
 
-bool exec_environment(struct job *job, const struct kube_exec *exec, const struct kube_cluster *cluster,
-                      const char *ca, bool interactive, struct list *environment)
+bool exec_environment(struct job *job, const struct kube_exec *exec, const struct kube_cluster *cluster, const char *ca,
+                      bool interactive, struct list *environment)
 {
-    const json_t *info = json_keep(
-        job, json_pack("{s:s, s:s, s:{s:O*, s:b}}", "kind", "ExecCredential", "apiVersion", exec->api_version,
-                       "spec", "cluster", exec->wants_cluster ? describe_cluster(job, cluster, ca) : NULL,
-                       "interactive", interactive));
+    const json_t *info =
+        json_keep(job, json_pack("{s:s, s:s, s:{s:O*, s:b}}", "kind", "ExecCredential", "apiVersion", exec->api_version,
+                                 "spec", "cluster", exec->wants_cluster ? describe_cluster(job, cluster, ca) : NULL,
+                                 "interactive", interactive));
 
     for (size_t i = 0; i < exec->variables.count; i++) {
         const struct kube_variable *variable = exec->variables.at[i];
@@ -66,13 +66,11 @@ bool exec_environment(struct job *job, const struct kube_exec *exec, const struc
     return set_variable(job, environment, "KUBERNETES_EXEC_INFO", json_show(job, info)) && !job->starved;
 }
 
-bool exec_read_output(struct job *job, const struct kube_exec *exec, struct bytes output,
-                      struct credential *out)
+bool exec_read_output(struct job *job, const struct kube_exec *exec, struct bytes output, struct credential *out)
 {
     const char *what = job_format(job, "the output of the exec plugin %s", exec->command);
     const json_t *root = json_read_object(job, output, REASON_UNAVAILABLE, what);
-    const json_t *status = json_object_get(root, "status"),
-                 *expiry = json_object_get(status, "expirationTimestamp");
+    const json_t *status = json_object_get(root, "status"), *expiry = json_object_get(status, "expirationTimestamp");
 
     if (!root)
         return false;
@@ -81,17 +79,14 @@ bool exec_read_output(struct job *job, const struct kube_exec *exec, struct byte
                                json_take_secret(job, status, "clientKeyData"), INT64_MAX};
     if (!text_is(json_text(root, "kind"), "ExecCredential") ||
         !text_is(json_text(root, "apiVersion"), exec->api_version))
-        return FAIL(job, REASON_UNAVAILABLE, "%s is not an ExecCredential of apiVersion %s", what,
-                    exec->api_version);
+        return FAIL(job, REASON_UNAVAILABLE, "%s is not an ExecCredential of apiVersion %s", what, exec->api_version);
     if (!out->certificate != !out->key)
         return FAIL(job, REASON_UNAVAILABLE, "%s has only one of a certificate and its key", what);
     if (!out->token && !out->key)
         return FAIL(job, REASON_UNAVAILABLE, "%s has no token and no certificate in \"status\"", what);
     if (out->token && !text_is_word(out->token))
         return FAIL(job, REASON_UNAVAILABLE, "%s has a token with a space or another odd character", what);
-    if (!json_is_absent(expiry) &&
-        !(json_is_string(expiry) && clock_parse(json_string_value(expiry), &out->expires)))
-        return FAIL(job, REASON_UNAVAILABLE, "%s has an expirationTimestamp that is not an RFC 3339 date",
-                    what);
+    if (!json_is_absent(expiry) && !(json_is_string(expiry) && clock_parse(json_string_value(expiry), &out->expires)))
+        return FAIL(job, REASON_UNAVAILABLE, "%s has an expirationTimestamp that is not an RFC 3339 date", what);
     return !job->starved;
 }

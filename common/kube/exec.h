@@ -11,13 +11,11 @@ struct credential {
     int64_t expires;               /* seconds since 1970; INT64_MAX if the plugin gave no time */
 };
 
-/* Adds "NAME=value" for the kubeconfig's `env` and for KUBERNETES_EXEC_INFO. A later name overrides an
- * earlier. */
-bool exec_environment(struct job *job, const struct kube_exec *exec, const struct kube_cluster *cluster,
-                      const char *ca, bool interactive, struct list *environment);
+/* Adds "NAME=value" for the kubeconfig's `env` and for KUBERNETES_EXEC_INFO. A later name overrides an earlier. */
+bool exec_environment(struct job *job, const struct kube_exec *exec, const struct kube_cluster *cluster, const char *ca,
+                      bool interactive, struct list *environment);
 
 /* Reads what the plugin printed. Fails as `unavailable`, and never quotes the output. */
-bool exec_read_output(struct job *job, const struct kube_exec *exec, struct bytes output,
-                      struct credential *out);
+bool exec_read_output(struct job *job, const struct kube_exec *exec, struct bytes output, struct credential *out);
 
 #endif

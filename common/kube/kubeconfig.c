@@ -20,8 +20,7 @@ static const struct field cluster_fields[] = {
     {0},
 };
 
-static const struct shape cluster_shape = {"a cluster", sizeof(struct kube_cluster), cluster_fields,
-                                           .foreign = true};
+static const struct shape cluster_shape = {"a cluster", sizeof(struct kube_cluster), cluster_fields, .foreign = true};
 
 static const struct field variable_fields[] = {
     {"name", FIELD_TEXT, offsetof(struct kube_variable, name), .flags = REQUIRED},
@@ -40,18 +39,15 @@ static bool finish_exec(struct job *job, void *object)
         exec->command = file_beside(job, exec->node->file, exec->command);
     return text_is(exec->api_version, "client.authentication.k8s.io/v1") ||
            text_is(exec->api_version, "client.authentication.k8s.io/v1beta1") ||
-           TREE_FAIL(
-               job, tree_place(exec->node, "apiVersion"),
-               "exec's apiVersion \"%s\" is not supported; use client.authentication.k8s.io/v1 or v1beta1",
-               exec->api_version);
+           TREE_FAIL(job, tree_place(exec->node, "apiVersion"),
+                     "exec's apiVersion \"%s\" is not supported; use client.authentication.k8s.io/v1 or v1beta1",
+                     exec->api_version);
 }
 
 #define EXEC(member) .offset = offsetof(struct kube_exec, member)
 
-static const char *const interactive_modes[] = {[INTERACTIVE_IF_AVAILABLE] = "IfAvailable",
-                                                [INTERACTIVE_NEVER] = "Never",
-                                                [INTERACTIVE_ALWAYS] = "Always",
-                                                NULL};
+static const char *const interactive_modes[] = {
+    [INTERACTIVE_IF_AVAILABLE] = "IfAvailable", [INTERACTIVE_NEVER] = "Never", [INTERACTIVE_ALWAYS] = "Always", NULL};
 
 static const struct field exec_fields[] = {
     {"apiVersion", FIELD_TEXT, EXEC(api_version), .flags = REQUIRED},
@@ -83,8 +79,8 @@ static const struct field user_fields[] = {
 static const struct shape user_shape = {"a user", sizeof(struct kube_user), user_fields, .foreign = true};
 
 /* In one file, finds `KINDs: [{name: NAME, KIND: ...}]`, and adds the other names to `others`. */
-static bool find_in(struct job *job, const struct node *root, const char *kind, const char *name,
-                    struct list *others, const struct node **found)
+static bool find_in(struct job *job, const struct node *root, const char *kind, const char *name, struct list *others,
+                    const struct node **found)
 {
     const char *key = job_format(job, "%ss", kind);
     const struct node *list = tree_get(root, key);
@@ -99,8 +95,7 @@ static bool find_in(struct job *job, const struct node *root, const char *kind, 
         else if (*found)
             return TREE_FAIL(job, entry->value, "the %s \"%s\" is defined twice; keep one", kind, name);
         else if (!(*found = tree_get(entry->value, kind)))
-            return TREE_FAIL(job, entry->value, "the %s \"%s\" needs the key \"%s\"; add it", kind, name,
-                             kind);
+            return TREE_FAIL(job, entry->value, "the %s \"%s\" needs the key \"%s\"; add it", kind, name, kind);
     }
     return true;
 }
@@ -120,8 +115,7 @@ static const struct node *find(struct job *job, const struct list *roots, const 
         if (!find_in(job, roots->at[i], kind, name, &others, &found))
             return NULL;
     if (!found)
-        tree_fail(job, place, "there is no %s \"%s\"; %s", kind, name,
-                  schema_suggest(job, name, &others, "it has:"));
+        tree_fail(job, place, "there is no %s \"%s\"; %s", kind, name, schema_suggest(job, name, &others, "it has:"));
     return found;
 }
 
@@ -133,16 +127,14 @@ bool kubeconfig_select(struct job *job, const struct list *roots, const char *na
         const struct node *root = roots->at[i];
 
         if (root->kind != NODE_MAP)
-            return TREE_FAIL(job, root,
-                             "this is not a kubeconfig, which is a map of clusters, users and contexts");
+            return TREE_FAIL(job, root, "this is not a kubeconfig, which is a map of clusters, users and contexts");
         if (!name || !*name)
             name = tree_text(root, "current-context");
     }
     if (!name || !*name)
         return TREE_FAIL(job, roots->at[0], "there is no current-context; name a context");
     if (!(context = find(job, roots, "context", name, roots->at[0])) ||
-        !(cluster =
-              find(job, roots, "cluster", tree_text(context, "cluster"), tree_place(context, "cluster"))) ||
+        !(cluster = find(job, roots, "cluster", tree_text(context, "cluster"), tree_place(context, "cluster"))) ||
         !(user = find(job, roots, "user", tree_text(context, "user"), tree_place(context, "user"))))
         return false;
 

@@ -45,8 +45,7 @@ struct plugin {
     struct slot slot;
 };
 
-static bool plugin_open(struct job *job, const char *directory, const struct access *access,
-                        struct plugin *plugin)
+static bool plugin_open(struct job *job, const char *directory, const struct access *access, struct plugin *plugin)
 {
     const struct kube_exec *exec = access->exec;
     struct list arguments = {0}, environment = {0}, identity = {0};
@@ -73,8 +72,7 @@ static bool plugin_open(struct job *job, const char *directory, const struct acc
     return slot_open(job, directory, "exec", &identity, 0600, &plugin->slot);
 }
 
-static bool read_kept(struct job *job, const struct plugin *plugin, const char *refused,
-                      struct plugin_result *result)
+static bool read_kept(struct job *job, const struct plugin *plugin, const char *refused, struct plugin_result *result)
 {
     int64_t age_ms;
 
@@ -116,8 +114,7 @@ static bool obtain(struct job *job, struct plugin *plugin, struct plugin_result 
         if (read_kept(job, plugin, refused, result))
             return true;
         /* Logins that waited for a run share its failure. The next one tries again. */
-        if (slot_read(job, &plugin->slot, SLOT_PAUSE, &error, &age_ms) &&
-            age_ms < clock_steady_ms() - started)
+        if (slot_read(job, &plugin->slot, SLOT_PAUSE, &error, &age_ms) && age_ms < clock_steady_ms() - started)
             return FAIL(job, REASON_UNAVAILABLE, "%s", error.data);
         if (my_turn)
             return run(job, plugin, result);

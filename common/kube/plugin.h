@@ -1,5 +1,4 @@
-/* The module's own credential from an exec plugin: run by the helper, kept in the cache, shared by all
- * logins. */
+/* The module's own credential from an exec plugin: run by the helper, kept in the cache, shared by all logins. */
 #ifndef COMMON_KUBE_PLUGIN_H
 #define COMMON_KUBE_PLUGIN_H
 

@@ -36,23 +36,18 @@ bool review_vouches(struct job *job, const json_t *reply, const char *username, 
     if (!json_is_true(json_object_get(status, "authenticated")) || (error && *error)) {
         job_fail(job, REASON_REJECTED_BY_CLUSTER, "the cluster refuses the token: %.300s",
                  error ? error : "no reason given");
-        return ADVISE(job,
-                      "check that this cluster issued it, and that its ServiceAccount and pod still exist");
+        return ADVISE(job, "check that this cluster issued it, and that its ServiceAccount and pod still exist");
     }
 
-    /* `authenticated` is not enough: the server says it of anonymous users, and of its other kinds of token.
-     */
-    if (!json_to_list(job, json_object_get(status, "audiences"), &confirmed) ||
-        !list_shared(&confirmed, audiences)) {
+    /* `authenticated` is not enough: the server says it of anonymous users, and of its other kinds of token. */
+    if (!json_to_list(job, json_object_get(status, "audiences"), &confirmed) || !list_shared(&confirmed, audiences)) {
         job_fail(job, REASON_REJECTED_BY_CLUSTER, "the cluster does not confirm the token's audience");
         job_compare(job, list_show(job, audiences), json_show(job, json_object_get(status, "audiences")));
         return false;
     }
     if (!text_is(json_text(user, "username"), username)) {
-        job_fail(job, REASON_REJECTED_BY_CLUSTER,
-                 "the cluster takes the token for another username than its \"sub\"");
-        job_compare(job, job_format(job, "\"%s\"", username),
-                    json_show(job, json_object_get(user, "username")));
+        job_fail(job, REASON_REJECTED_BY_CLUSTER, "the cluster takes the token for another username than its \"sub\"");
+        job_compare(job, job_format(job, "\"%s\"", username), json_show(job, json_object_get(user, "username")));
         return false;
     }
     return json_is_absent(user_groups) || json_to_list(job, user_groups, groups) ||
@@ -61,24 +56,21 @@ bool review_vouches(struct job *job, const json_t *reply, const char *username, 
 
 const json_t *review_access(struct job *job, struct api *api, const struct access_question *question)
 {
-    const json_t *review = json_keep(
-        job, json_pack("{s:s, s:s, s:{s:s, s:o, s:{s:s, s:s, s:s, s:s, s:s}}}", "apiVersion",
-                       "authorization.k8s.io/v1", "kind", "SubjectAccessReview", "spec", "user",
-                       question->username, "groups", json_from_list(question->groups), "resourceAttributes",
-                       "group", RBAC_GROUP, "resource", RBAC_RESOURCE, "verb", RBAC_VERB, "name",
-                       question->role, "namespace", question->namespace ? question->namespace : ""));
+    const json_t *review =
+        json_keep(job, json_pack("{s:s, s:s, s:{s:s, s:o, s:{s:s, s:s, s:s, s:s, s:s}}}", "apiVersion",
+                                 "authorization.k8s.io/v1", "kind", "SubjectAccessReview", "spec", "user",
+                                 question->username, "groups", json_from_list(question->groups), "resourceAttributes",
+                                 "group", RBAC_GROUP, "resource", RBAC_RESOURCE, "verb", RBAC_VERB, "name",
+                                 question->role, "namespace", question->namespace ? question->namespace : ""));
 
-    return api_post(job, api, "/apis/authorization.k8s.io/v1/subjectaccessreviews", json_show(job, review),
-                    NULL);
+    return api_post(job, api, "/apis/authorization.k8s.io/v1/subjectaccessreviews", json_show(job, review), NULL);
 }
 
 bool review_allows(struct job *job, const json_t *reply, bool *allowed)
 {
-    const json_t *status = read_status(job, reply, "SubjectAccessReview"),
-                 *answer = json_object_get(status, "allowed");
+    const json_t *status = read_status(job, reply, "SubjectAccessReview"), *answer = json_object_get(status, "allowed");
 
     *allowed = json_is_true(answer) && !json_is_true(json_object_get(status, "denied"));
-    return status &&
-           (json_is_boolean(answer) ||
-            FAIL(job, REASON_UNAVAILABLE, "the cluster's SubjectAccessReview says neither yes nor no"));
+    return status && (json_is_boolean(answer) ||
+                      FAIL(job, REASON_UNAVAILABLE, "the cluster's SubjectAccessReview says neither yes nor no"));
 }

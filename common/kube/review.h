@@ -8,8 +8,7 @@
 #define RBAC_RESOURCE "hostroles"
 #define RBAC_VERB "use"
 
-/* Sends a TokenReview, and returns the reply. `token` must need no escaping in JSON, as a parsed JWS does
- * not. */
+/* Sends a TokenReview, and returns the reply. `token` must need no escaping in JSON, as a parsed JWS does not. */
 const json_t *review_token(struct job *job, struct api *api, const char *token, const struct list *audiences);
 
 /*

@@ -14,8 +14,7 @@ static bool check_email(struct job *job, const struct source *source, const json
 
     if (!source_uses_email(source) || json_is_true(verified) || (!verified && source->assume_email_verified))
         return true;
-    job_fail(job, REASON_CLAIM,
-             "the username is an e-mail address, and \"email_verified\" does not vouch for it");
+    job_fail(job, REASON_CLAIM, "the username is an e-mail address, and \"email_verified\" does not vouch for it");
     job_compare(job, "true", json_show(job, verified));
     return ADVISE(job, "%s",
                   verified ? "verify the address at the provider"
@@ -38,16 +37,14 @@ static bool map_username(struct job *job, struct identity *identity)
     identity->username = job_format(job, "%s%s", source->username_prefix, name);
     return !text_after(identity->username, RESERVED_PREFIX) ||
            FAIL(job, REASON_USERNAME,
-                "the username \"%s\" starts with \"" RESERVED_PREFIX "\", and an issuer cannot "
-                "speak for Kubernetes",
+                "the username \"%s\" starts with \"" RESERVED_PREFIX "\", and an issuer cannot speak for Kubernetes",
                 identity->username);
 }
 
 /* Nothing here is ever fetched, but kube-apiserver refuses a token whose distributed claims make no sense. */
 static bool distributed_claims_are_sound(const json_t *claims)
 {
-    json_t *names = json_object_get(claims, "_claim_names"),
-           *sources = json_object_get(claims, "_claim_sources");
+    json_t *names = json_object_get(claims, "_claim_names"), *sources = json_object_get(claims, "_claim_sources");
     const json_t *source;
     const char *name;
 
@@ -56,8 +53,7 @@ static bool distributed_claims_are_sound(const json_t *claims)
         if (!json_is_string(source) || !json_is_object(json_object_get(sources, json_string_value(source))))
             return false;
     }
-    return (json_is_absent(names) || json_is_object(names)) &&
-           (json_is_absent(sources) || json_is_object(sources));
+    return (json_is_absent(names) || json_is_object(names)) && (json_is_absent(sources) || json_is_object(sources));
 }
 
 static bool map_groups(struct job *job, struct identity *identity)
@@ -68,28 +64,24 @@ static bool map_groups(struct job *job, struct identity *identity)
     /* Taking "left out" for "none" would quietly give this person other roles than were meant. */
     if (!claim && token_claim(job, json_object_get(identity->claims, "_claim_names"), source->groups_claim)) {
         job_fail(job, REASON_GROUPS,
-                 "the provider left \"%s\" out of the token (\"_claim_names\"), as Entra ID does above "
-                 "200 groups",
+                 "the provider left \"%s\" out of the token (\"_claim_names\"), as Entra ID does above 200 groups",
                  source->groups_claim);
         return ADVISE(job, "have it send only the groups assigned to this application, or use app roles");
     }
     if (!distributed_claims_are_sound(identity->claims))
-        return FAIL(
-            job, REASON_GROUPS,
-            "the token's \"_claim_names\" does not fit its \"_claim_sources\", so groups may be missing");
+        return FAIL(job, REASON_GROUPS,
+                    "the token's \"_claim_names\" does not fit its \"_claim_sources\", so groups may be missing");
     if (claim && !json_to_list(job, claim, &identity->groups)) {
         job_fail(job, REASON_GROUPS, "the claim \"%s\" cannot be groups", source->groups_claim);
         job_compare(job, "a string or an array of strings", json_show(job, claim));
         return ADVISE(job, "change groupsClaim, or what the provider sends");
     }
     for (size_t i = 0; i < identity->groups.count; i++) {
-        const char *group =
-            job_format(job, "%s%s", source->groups_prefix, (const char *)identity->groups.at[i]);
+        const char *group = job_format(job, "%s%s", source->groups_prefix, (const char *)identity->groups.at[i]);
 
         if (text_after(group, RESERVED_PREFIX)) {
             job_fail(job, REASON_GROUPS,
-                     "the group \"%s\" starts with \"" RESERVED_PREFIX "\", and an issuer cannot speak "
-                     "for Kubernetes",
+                     "the group \"%s\" starts with \"" RESERVED_PREFIX "\", and an issuer cannot speak for Kubernetes",
                      group);
             return ADVISE(job, "set groupsPrefix");
         }
@@ -98,8 +90,7 @@ static bool map_groups(struct job *job, struct identity *identity)
     return true;
 }
 
-bool identity_of_person(struct job *job, const struct source *source, const json_t *claims,
-                        struct identity *out)
+bool identity_of_person(struct job *job, const struct source *source, const json_t *claims, struct identity *out)
 {
     struct identity identity = {.source = source, .claims = claims};
 
@@ -148,8 +139,7 @@ const char *identity_disowns(struct job *job, const struct identity *identity, c
     int before = (int)strcspn(own->match, "*");
     const char *owner = job_format(job, "%.*s%s%s", before, own->match, account, own->match + before + 1);
     if (!*account || !text_is(identity->username, owner))
-        return job_format(job, "by ownAccount's match it belongs to \"%s\", not \"%s\"", owner,
-                          identity->username);
+        return job_format(job, "by ownAccount's match it belongs to \"%s\", not \"%s\"", owner, identity->username);
     /* Some directories find a name whatever its case, or by an alias. */
     if (!account_find(job, account, &entry) || !text_is(entry.pw_name, account))
         return "it does not exist in passwd under exactly that name";

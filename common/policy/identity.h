@@ -14,8 +14,7 @@ struct identity {
 };
 
 /* For an issuer. Fails as `username`, `groups` or, for an address that is not verified, `claim`. */
-bool identity_of_person(struct job *job, const struct source *source, const json_t *claims,
-                        struct identity *out);
+bool identity_of_person(struct job *job, const struct source *source, const json_t *claims, struct identity *out);
 
 /* For a cluster, with the groups that Kubernetes gives every ServiceAccount. Fails as `username`. */
 bool identity_of_service_account(struct job *job, const struct source *source, const json_t *claims,

@@ -16,8 +16,8 @@ struct inquiry {
 static bool ask(struct job *job, struct inquiry *inquiry, const struct offer *offer, bool *allowed)
 {
     const struct rbac *rbac = offer->rbac;
-    const struct access_question question = {inquiry->identity->username, &inquiry->identity->groups,
-                                             offer->role->name, rbac->namespace};
+    const struct access_question question = {inquiry->identity->username, &inquiry->identity->groups, offer->role->name,
+                                             rbac->namespace};
     struct api *api = (struct api *)map_get(inquiry->apis, rbac->cluster);
 
     if (!api && !(api = api_open(job, inquiry->config, config_source(inquiry->config, rbac->cluster))))
@@ -33,19 +33,18 @@ static void trace_answer(struct job *job, const struct offer *offer, bool answer
     const struct rbac *rbac = offer->rbac;
     const char *where = rbac->namespace ? job_format(job, " in the namespace \"%s\"", rbac->namespace) : "";
     struct finding finding = {"rbac", allowed,
-                              .detail =
-                                  job_format(job, "the cluster \"%s\" %s the role \"%s\"%s", rbac->cluster,
-                                             allowed    ? "allows"
-                                             : answered ? "does not allow"
-                                                        : "gave no answer about",
-                                             offer->role->name, where)};
+                              .detail = job_format(job, "the cluster \"%s\" %s the role \"%s\"%s", rbac->cluster,
+                                                   allowed    ? "allows"
+                                                   : answered ? "does not allow"
+                                                              : "gave no answer about",
+                                                   offer->role->name, where)};
 
     if (!answered)
         finding.fix = job_message(job);
     else if (!allowed)
-        finding.fix = job_format(
-            job, "grant the verb " RBAC_VERB " on " RBAC_RESOURCE "." RBAC_GROUP " named \"%s\" with a %s",
-            offer->role->name, rbac->namespace ? "RoleBinding there" : "ClusterRoleBinding");
+        finding.fix =
+            job_format(job, "grant the verb " RBAC_VERB " on " RBAC_RESOURCE "." RBAC_GROUP " named \"%s\" with a %s",
+                       offer->role->name, rbac->namespace ? "RoleBinding there" : "ClusterRoleBinding");
     job_trace(job, &finding);
 }
 
@@ -53,15 +52,13 @@ static const char *question_key(struct job *job, const struct offer *offer)
 {
     const struct rbac *rbac = offer->rbac;
 
-    return job_format(job, "%s %s %s", rbac->cluster, offer->role->name,
-                      rbac->namespace ? rbac->namespace : "");
+    return job_format(job, "%s %s %s", rbac->cluster, offer->role->name, rbac->namespace ? rbac->namespace : "");
 }
 
 static bool is_open(struct job *job, const struct inquiry *inquiry, const struct offer *offer)
 {
     return roles_would_matter(inquiry->holding, offer->role, inquiry->login) &&
-           !map_get(inquiry->settled, offer->rbac->cluster) &&
-           !map_get(inquiry->settled, question_key(job, offer));
+           !map_get(inquiry->settled, offer->rbac->cluster) && !map_get(inquiry->settled, question_key(job, offer));
 }
 
 /* A cluster that hangs must leave time for another one's "yes". */

@@ -14,13 +14,12 @@ static struct finding describe_role(struct job *job, const struct role *role, co
     const char *asked = has_service ? login->account : login->service;
 
     if (has_service && role->own_account)
-        return (struct finding){
-            "role", .detail = job_format(job, "\"%s\" opens one's own account, and \"%s\" is not that: %s",
-                                         role->name, asked, login->not_own)};
+        return (struct finding){"role",
+                                .detail = job_format(job, "\"%s\" opens one's own account, and \"%s\" is not that: %s",
+                                                     role->name, asked, login->not_own)};
     return (struct finding){
         "role",
-        .detail =
-            job_format(job, "\"%s\" does not list this %s", role->name, has_service ? "account" : "service"),
+        .detail = job_format(job, "\"%s\" does not list this %s", role->name, has_service ? "account" : "service"),
         .expected = list_show(job, listed),
         .actual = job_format(job, "\"%s\"", asked),
         .fix = text_near_miss(job, listed, asked),
@@ -53,8 +52,7 @@ static void trace_binding(struct job *job, const struct binding *binding, const 
                           const struct holding *holding)
 {
     const struct rule *rule = claims_failing_rule(job, &binding->claims, identity->claims);
-    const char *lead =
-        job_format(job, "line %u would give %s", binding->node->line, list_show(job, &binding->roles));
+    const char *lead = job_format(job, "line %u would give %s", binding->node->line, list_show(job, &binding->roles));
     struct finding finding = {.step = "binding"};
 
     if (!binding_names(binding, identity, holding)) {
@@ -90,13 +88,12 @@ static void trace_causes(struct job *job, const struct config *config, const str
     for (size_t i = 0; i < config->bindings.count; i++) {
         const struct binding *binding = config->bindings.at[i];
 
-        if (text_is(binding->from, identity->source->name) && would_open(config, binding, login) &&
-            shown++ < MAX_SHOWN)
+        if (text_is(binding->from, identity->source->name) && would_open(config, binding, login) && shown++ < MAX_SHOWN)
             trace_binding(job, binding, identity, holding);
     }
     if (shown > MAX_SHOWN)
-        job_trace(job, &(struct finding){
-                           "binding", .detail = job_format(job, "%zu more do not hold", shown - MAX_SHOWN)});
+        job_trace(job,
+                  &(struct finding){"binding", .detail = job_format(job, "%zu more do not hold", shown - MAX_SHOWN)});
 }
 
 void refuse_no_role(struct job *job, const struct config *config, const struct identity *identity,
@@ -113,8 +110,7 @@ void refuse_no_role(struct job *job, const struct config *config, const struct i
             note = job_format(job, ", which is not its own: %s", login->not_own);
     }
     job_fail(job, REASON_NO_ROLE, "%s opens the service \"%s\" as the account \"%s\"%s",
-             holding->names.count ? "no role that this identity holds"
-                                  : "this identity holds no role, so nothing",
+             holding->names.count ? "no role that this identity holds" : "this identity holds no role, so nothing",
              login->service, login->account, note);
     job_advise(job, "%s",
                *note ? "log in as its own account, which must exist and be in the memberOf group"

@@ -55,8 +55,7 @@ const struct account_roles *roles_entry_for(struct job *job, const struct identi
     return wildcard;
 }
 
-bool binding_names(const struct binding *binding, const struct identity *identity,
-                   const struct holding *holding)
+bool binding_names(const struct binding *binding, const struct identity *identity, const struct holding *holding)
 {
     for (size_t i = 0; i < binding->groups.count; i++)
         if (map_get(holding->groups, binding->groups.at[i]))
@@ -65,8 +64,8 @@ bool binding_names(const struct binding *binding, const struct identity *identit
 }
 
 /* With `rbac`, the roles are only offered. */
-static void give(struct job *job, const struct config *config, const struct list *names,
-                 const struct rbac *rbac, const struct login *login, struct holding *holding)
+static void give(struct job *job, const struct config *config, const struct list *names, const struct rbac *rbac,
+                 const struct login *login, struct holding *holding)
 {
     for (size_t i = 0; i < names->count; i++) {
         const struct role *role = config_role(config, names->at[i]);

@@ -1,5 +1,4 @@
-/* From an identity to roles, and from roles to a verdict. Pure: what needs passwd or a cluster is passed in.
- */
+/* From an identity to roles, and from roles to a verdict. Pure: what needs passwd or a cluster is passed in. */
 #ifndef COMMON_POLICY_ROLES_H
 #define COMMON_POLICY_ROLES_H
 
@@ -43,7 +42,6 @@ bool role_allows(const struct role *role, const struct login *login);
 const struct account_roles *roles_entry_for(struct job *job, const struct identity *identity);
 
 /* Whether the binding has no `users` or `groups`, or the identity is in one. */
-bool binding_names(const struct binding *binding, const struct identity *identity,
-                   const struct holding *holding);
+bool binding_names(const struct binding *binding, const struct identity *identity, const struct holding *holding);
 
 #endif

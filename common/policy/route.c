@@ -3,8 +3,7 @@
 #include "common/base/text.h"
 
 /* Shows `expected` against `actual`, and advises on a near miss if there is one. */
-static void compare(struct job *job, const struct list *expected, const struct list *actual,
-                    const char *advice)
+static void compare(struct job *job, const struct list *expected, const struct list *actual, const char *advice)
 {
     const char *slip = NULL;
 
@@ -46,8 +45,8 @@ const struct source *route_token(struct job *job, const struct config *config, c
         if (!list_has(&source->issuers, token->issuer) || !list_shared(&source->audiences, &token->audiences))
             continue;
         if (found) {
-            job_fail(job, REASON_AUDIENCE, "the token's \"aud\" fits two sources, \"%s\" and \"%s\"",
-                     found->name, source->name);
+            job_fail(job, REASON_AUDIENCE, "the token's \"aud\" fits two sources, \"%s\" and \"%s\"", found->name,
+                     source->name);
             job_advise(job, "ask for a token with the audience of only one");
             return NULL;
         }
@@ -74,8 +73,7 @@ bool route_check_purpose(struct job *job, const struct source *source, const str
     const struct list *parties = &source->authorized_parties;
 
     if (json_object_get(token->claims, "events")) {
-        job_fail(job, REASON_CLAIM,
-                 "the token has an \"events\" claim, so it is a logout token or another notice");
+        job_fail(job, REASON_CLAIM, "the token has an \"events\" claim, so it is a logout token or another notice");
         return ADVISE(job, "send an id_token");
     }
     if (source->is_cluster || !party ||

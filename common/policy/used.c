@@ -25,8 +25,8 @@ enum {
 
 static bool cannot(struct job *job, const char *state_directory)
 {
-    return FAIL(job, REASON_UNAVAILABLE, "cannot keep the record of a single-use token in %s: %s",
-                state_directory, text_errno(job, errno));
+    return FAIL(job, REASON_UNAVAILABLE, "cannot keep the record of a single-use token in %s: %s", state_directory,
+                text_errno(job, errno));
 }
 
 static bool replayed(struct job *job)
@@ -63,11 +63,9 @@ static bool open_used(struct job *job, const char *state_directory, bool create,
         return false;
     if (trust == TRUST_ABSENT)
         return (!create && errno == ENOENT) ||
-               FAIL(job, REASON_UNAVAILABLE, "no record of a single-use token can be kept: %s",
-                    job->failure.detail);
+               FAIL(job, REASON_UNAVAILABLE, "no record of a single-use token can be kept: %s", job->failure.detail);
 
-    bool ok = (*fd = enter(state, "used", create)) >= 0 || (!create && errno == ENOENT) ||
-              cannot(job, state_directory);
+    bool ok = (*fd = enter(state, "used", create)) >= 0 || (!create && errno == ENOENT) || cannot(job, state_directory);
     close(state);
     return ok;
 }
@@ -105,8 +103,7 @@ static bool covers(struct dates mark, struct dates dates)
 
 static struct dates latest(struct dates a, struct dates b)
 {
-    return (struct dates){a.expires > b.expires ? a.expires : b.expires,
-                          a.issued > b.issued ? a.issued : b.issued};
+    return (struct dates){a.expires > b.expires ? a.expires : b.expires, a.issued > b.issued ? a.issued : b.issued};
 }
 
 /* A mark that is damaged stands for the present, which refuses nothing that has yet to expire. */
@@ -175,8 +172,7 @@ static void clear_expired(struct job *job, int used, size_t budget)
     /* The mark is on disk before any record goes. */
     if (read_mark(job, used, &mark) &&
         (covers(mark, sweep.latest) ||
-         file_replace(job, used, CLEARED, 0600, bytes_of(format_dates(job, latest(mark, sweep.latest))),
-                      true))) {
+         file_replace(job, used, CLEARED, 0600, bytes_of(format_dates(job, latest(mark, sweep.latest))), true))) {
         for (size_t i = 0; i < sweep.records.count; i++)
             unlinkat(used, sweep.records.at[i], 0);
         for (size_t i = 0; i < sweep.periods.count; i++)
@@ -207,15 +203,14 @@ static bool check_mark(struct job *job, int used, const char *state_directory, c
 
     if (!read_mark(job, used, &mark))
         return cannot(job, state_directory);
-    return !covers(mark, dates_of(token)) ||
-           FAIL(job, REASON_REPLAYED,
-                "this single-use token may have been used: records up to %s are cleared, and this "
-                "host's clock has since been set back",
-                clock_format(job, mark.expires));
+    return !covers(mark, dates_of(token)) || FAIL(job, REASON_REPLAYED,
+                                                  "this single-use token may have been used: records up to %s are "
+                                                  "cleared, and this host's clock has since been set back",
+                                                  clock_format(job, mark.expires));
 }
 
-static bool create_record(struct job *job, int used, int period, const char *name,
-                          const char *state_directory, const struct token *token)
+static bool create_record(struct job *job, int used, int period, const char *name, const char *state_directory,
+                          const struct token *token)
 {
     int fd = openat(period, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
@@ -260,8 +255,8 @@ bool used_check(struct job *job, const char *state_directory, const struct token
     if (used < 0)
         return true;
 
-    bool exists = fstatat(used, job_format(job, "%s/%s", record.period, record.name), &status,
-                          AT_SYMLINK_NOFOLLOW) == 0;
+    bool exists =
+        fstatat(used, job_format(job, "%s/%s", record.period, record.name), &status, AT_SYMLINK_NOFOLLOW) == 0;
     bool ok = exists ? replayed(job) : check_mark(job, used, state_directory, token);
     close(used);
     return ok;

@@ -13,8 +13,7 @@
 
 #include "common/token/token.h"
 
-/* Creates the record, exclusively and durably. Fails as `replayed` if it exists, `unavailable` if it cannot.
- */
+/* Creates the record, exclusively and durably. Fails as `replayed` if it exists, `unavailable` if it cannot. */
 bool used_claim(struct job *job, const char *state_directory, const struct token *token);
 
 /* Fails as `replayed` if used_claim() would, and changes nothing. */

@@ -26,14 +26,13 @@ struct part {
 static bool read_part(const char *answer, struct part *part)
 {
     const char *text = answer + strspn(answer, SPACES);
-    size_t first = strspn(text, DIGITS),
-           second = first && text[first] == '/' ? strspn(text + first + 1, DIGITS) : 0;
+    size_t first = strspn(text, DIGITS), second = first && text[first] == '/' ? strspn(text + first + 1, DIGITS) : 0;
     bool labelled = second && text[first + 1 + second] == ':';
 
     *part = (struct part){1, 1, text, 0};
     if (labelled)
-        *part = (struct part){strtoul(text, NULL, 10), strtoul(text + first + 1, NULL, 10),
-                              text + first + second + 2, 0};
+        *part =
+            (struct part){strtoul(text, NULL, 10), strtoul(text + first + 1, NULL, 10), text + first + second + 2, 0};
     part->size = strlen(part->piece);
     while (part->size && strchr(SPACES, part->piece[part->size - 1]))
         part->size--;
@@ -58,8 +57,7 @@ static void note_limit(const char *answer, struct answer *out)
             out->cut_at = size;
 }
 
-static bool next_part(struct job *job, const char *answer, unsigned long number, unsigned long total,
-                      struct part *part)
+static bool next_part(struct job *job, const char *answer, unsigned long number, unsigned long total, struct part *part)
 {
     if (!answer)
         return FAIL(job, REASON_TRUNCATED, "part %lu of %lu did not arrive", number, total);
@@ -69,13 +67,10 @@ static bool next_part(struct job *job, const char *answer, unsigned long number,
         return true;
     if (labelled && part->number == 1 && part->total == total && number == 2) {
         job_fail(job, REASON_TRUNCATED,
-                 "part 1 of %lu came twice, as it does by ssh's password method, which cannot "
-                 "carry parts",
-                 total);
+                 "part 1 of %lu came twice, as it does by ssh's password method, which cannot carry parts", total);
         return ADVISE(job, "use keyboard-interactive: set KbdInteractiveAuthentication yes on the server");
     }
-    job_fail(job, REASON_TRUNCATED, "the answer to the prompt for part %lu of %lu was not that part", number,
-             total);
+    job_fail(job, REASON_TRUNCATED, "the answer to the prompt for part %lu of %lu was not that part", number, total);
     return ADVISE(job, "send the parts in order, one at each prompt");
 }
 
@@ -88,8 +83,7 @@ bool answer_collect(struct job *job, const char *first, ask_function *ask, void 
     *out = (struct answer){0};
     read_part(first, &part);
     if (part.total > MAX_TOKEN_PARTS)
-        return FAIL(job, REASON_TOO_LARGE, "the token comes in more than the limit of %d parts",
-                    MAX_TOKEN_PARTS);
+        return FAIL(job, REASON_TOO_LARGE, "the token comes in more than the limit of %d parts", MAX_TOKEN_PARTS);
     if (part.number != 1 || part.total == 0) {
         job_fail(job, REASON_TRUNCATED, "the first answer was part %lu of %lu", part.number, part.total);
         return ADVISE(job, "start with part 1");
@@ -122,7 +116,6 @@ bool answer_split(struct job *job, const char *token, struct list *out)
     if (!jws_check_size(job, size))
         return false;
     for (size_t i = 0; i < total; i++)
-        list_add(job, out,
-                 job_format(job, "%zu/%zu:%.*s", i + 1, total, PIECE_BYTES, token + i * PIECE_BYTES));
+        list_add(job, out, job_format(job, "%zu/%zu:%.*s", i + 1, total, PIECE_BYTES, token + i * PIECE_BYTES));
     return !job->starved;
 }

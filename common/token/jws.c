@@ -52,16 +52,14 @@ bool jws_parse(struct job *job, const char *text, struct jws *out)
     if (!jws_check_size(job, strlen(text)))
         return false;
     if (!second || strchr(second + 1, '.')) {
-        job_fail(job, REASON_MALFORMED,
-                 "the token is not a compact JWS, which is three pieces joined by dots");
+        job_fail(job, REASON_MALFORMED, "the token is not a compact JWS, which is three pieces joined by dots");
         return ADVISE(job, "send one whole id_token or ServiceAccount token, not encrypted");
     }
 
     struct jws jws = {.text = text, .signed_part = {text, (size_t)(second - text)}};
     if (!decode(job, "header", text, (size_t)(first - text), &header) ||
         !decode(job, "payload", first + 1, (size_t)(second - first - 1), &jws.payload) ||
-        !decode(job, "signature", second + 1, strlen(second + 1), &jws.signature) ||
-        !read_header(job, header, &jws))
+        !decode(job, "signature", second + 1, strlen(second + 1), &jws.signature) || !read_header(job, header, &jws))
         return false;
     *out = jws;
     return true;

@@ -15,8 +15,7 @@ struct jws {
 /* Fails as `too-large` past MAX_TOKEN_BYTES. */
 bool jws_check_size(struct job *job, size_t size);
 
-/* Fails as `malformed` or `too-large`. Reads only `alg` and `kid`: keys and URLs in the header are ignored.
- */
+/* Fails as `malformed` or `too-large`. Reads only `alg` and `kid`: keys and URLs in the header are ignored. */
 bool jws_parse(struct job *job, const char *text, struct jws *out);
 
 /* Whether the signature is as long as its algorithm's usually are. */

@@ -31,8 +31,7 @@ static bool read_claims(struct job *job, struct token *token)
 
     token->issuer = json_text(claims, "iss");
     if (text_is(token->issuer, "kubernetes/serviceaccount")) {
-        job_fail(job, REASON_MALFORMED,
-                 "this is a legacy Secret token, which has no audience and never expires");
+        job_fail(job, REASON_MALFORMED, "this is a legacy Secret token, which has no audience and never expires");
         return ADVISE(job, "get one with: kubectl create token NAME --audience AUDIENCE");
     }
     for (size_t i = 0; i < COUNT(required); i++)
@@ -43,8 +42,8 @@ static bool read_claims(struct job *job, struct token *token)
             return FAIL(job, REASON_MALFORMED, "the token's \"%s\" is not a string", strings[i]);
     if (!json_to_list(job, json_object_get(claims, "aud"), &token->audiences))
         return FAIL(job, REASON_MALFORMED, "the token's \"aud\" is not a string or an array of strings");
-    return read_date(job, claims, "exp", &token->expires) &&
-           read_date(job, claims, "nbf", &token->not_before) && read_date(job, claims, "iat", &token->issued);
+    return read_date(job, claims, "exp", &token->expires) && read_date(job, claims, "nbf", &token->not_before) &&
+           read_date(job, claims, "iat", &token->issued);
 }
 
 bool token_parse(struct job *job, const char *text, struct token *out)
@@ -64,8 +63,7 @@ static bool check_started(struct job *job, const char *name, struct date date, i
 {
     if (!date.present || date.seconds <= now + CLOCK_SKEW)
         return true;
-    job_fail(job, REASON_NOT_YET_VALID, "the token's \"%s\" is %" PRId64 " s in the future", name,
-             date.seconds - now);
+    job_fail(job, REASON_NOT_YET_VALID, "the token's \"%s\" is %" PRId64 " s in the future", name, date.seconds - now);
     job_compare(job, job_format(job, "at most %s", clock_format(job, now + CLOCK_SKEW)),
                 clock_format(job, date.seconds));
     return ADVISE(job, "check the clocks of this host and of the issuer");
@@ -78,8 +76,7 @@ bool token_check_dates(struct job *job, const struct token *token, int64_t now, 
 
     if (token_has_expired(token, now)) {
         job_fail(job, REASON_EXPIRED, "the token expired %" PRId64 " s ago", now - expires);
-        job_compare(job, job_format(job, "\"exp\" after %s", clock_format(job, now)),
-                    clock_format(job, expires));
+        job_compare(job, job_format(job, "\"exp\" after %s", clock_format(job, now)), clock_format(job, expires));
         return ADVISE(job, "get a new token");
     }
     if (!check_started(job, "nbf", token->not_before, now) || !check_started(job, "iat", token->issued, now))
@@ -104,9 +101,7 @@ static const json_t *follow(struct job *job, const json_t *value, const char *st
         *end++ = (char)(step[i] != '~' ? step[i] : step[++i] == '1' ? '/' : '~');
     if (!json_is_array(value))
         return json_object_get(value, key);
-    return text_only(key, DIGITS) && (*key != '0' || size == 1)
-               ? json_array_get(value, strtoul(key, NULL, 10))
-               : NULL;
+    return text_only(key, DIGITS) && (*key != '0' || size == 1) ? json_array_get(value, strtoul(key, NULL, 10)) : NULL;
 }
 
 const json_t *token_claim(struct job *job, const json_t *claims, const char *name)

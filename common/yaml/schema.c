@@ -7,8 +7,7 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 
-/* Whether they are the same but for case and a changed run of at most two characters, as after a typing slip.
- */
+/* Whether they are the same but for case and a changed run of at most two characters, as after a typing slip. */
 static bool is_close(const char *a, const char *b)
 {
     size_t a_size = strlen(a), b_size = strlen(b), same = 0;
@@ -42,8 +41,7 @@ bool schema_expect(struct job *job, const char *key, const struct node *value, e
 
     if (value->kind == kind || (value->kind == NODE_NULL && kind != NODE_TEXT))
         return true;
-    return TREE_FAIL(job, value, "%s must be %s, not %s; %s", key, kinds[kind], kinds[value->kind],
-                     fixes[kind]);
+    return TREE_FAIL(job, value, "%s must be %s, not %s; %s", key, kinds[kind], kinds[value->kind], fixes[kind]);
 }
 
 static bool is_proxy(const char *text)
@@ -81,10 +79,9 @@ static bool read_text(struct job *job, const struct field *field, const struct n
     if (field->type == FIELD_URL && !text_is_https(text))
         return TREE_FAIL(job, value, "%s is not a plain https URL; write it as https://HOST/PATH", key);
     if (field->type == FIELD_PROXY && !is_proxy(text))
-        return TREE_FAIL(job, value,
-                         "%s is not a proxy URL; start it with http://, https:// or socks5://, and "
-                         "percent-encode a password",
-                         key);
+        return TREE_FAIL(
+            job, value,
+            "%s is not a proxy URL; start it with http://, https:// or socks5://, and percent-encode a password", key);
     if (field->type == FIELD_PATH)
         *out = file_beside(job, value->file, text);
     return true;
@@ -116,8 +113,7 @@ static bool read_duration(struct job *job, const char *key, const struct node *v
     int64_t scale = text_is(unit, "s") ? 1 : text_is(unit, "m") ? 60 : text_is(unit, "h") ? 3600 : 0;
 
     if (digits == 0 || digits > 9 || scale == 0)
-        return TREE_FAIL(job, value,
-                         "%s must be a duration; write up to nine digits and s, m or h, as in 30s", key);
+        return TREE_FAIL(job, value, "%s must be a duration; write up to nine digits and s, m or h, as in 30s", key);
     *out = strtol(value->text, NULL, 10) * scale;
     return true;
 }
@@ -127,8 +123,7 @@ static bool read_choice(struct job *job, const struct field *field, const struct
     struct list choices = {0};
 
     for (int i = 0; field->choices[i]; i++) {
-        if (text_is(field->choices[i], value->text) ||
-            text_is(field->choices[i], canonical_bool(value->text))) {
+        if (text_is(field->choices[i], value->text) || text_is(field->choices[i], canonical_bool(value->text))) {
             *out = i;
             return true;
         }
@@ -138,8 +133,7 @@ static bool read_choice(struct job *job, const struct field *field, const struct
                      list_join(job, &choices, " or "));
 }
 
-static bool read_member(struct job *job, const struct field *field, const struct node *value,
-                        struct list *out)
+static bool read_member(struct job *job, const struct field *field, const struct node *value, struct list *out)
 {
     const struct field text_field = {.key = field->key,
                                      .type = field->type == FIELD_TEXTS ? FIELD_TEXT : FIELD_ANY_TEXT};
@@ -220,8 +214,8 @@ static bool check_key(struct job *job, const struct shape *shape, const struct n
                      schema_suggest(job, key->text, &known, "its keys are"));
 }
 
-static bool read_field(struct job *job, const struct shape *shape, const struct field *field,
-                       const struct node *map, char *object)
+static bool read_field(struct job *job, const struct shape *shape, const struct field *field, const struct node *map,
+                       char *object)
 {
     const struct node *value = tree_get(map, field->key);
 

@@ -48,8 +48,7 @@ struct shape {
     const char *what; /* for messages: "an issuer" */
     size_t size;
     const struct field *fields, *more_fields;
-    bool foreign; /* another program's format: unknown keys are skipped, and null or "" is the same as no key
-                   */
+    bool foreign; /* another program's format: unknown keys are skipped, and null or "" is the same as no key */
     bool (*finish)(struct job *job, void *object); /* checks across keys; may be NULL */
 };
 

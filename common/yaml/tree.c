@@ -58,8 +58,7 @@ static bool syntax_error(struct reader *reader)
     }
 
     const char *context =
-        parser->context ? job_format(job, " %s from line %zu", parser->context, parser->context_mark.line + 1)
-                        : "";
+        parser->context ? job_format(job, " %s from line %zu", parser->context, parser->context_mark.line + 1) : "";
     const char *fix =
         strstr(parser->problem, "Unicode")
             ? "write the character itself, not a pair of \\u escapes"
@@ -79,9 +78,8 @@ static bool add_weight(struct reader *reader, size_t weight)
 {
     reader->weight += weight;
     return reader->weight <= MAX_YAML_VALUES ||
-           fail_here(reader,
-                     job_format(reader->job, "more than the limit of %d values, with aliases expanded",
-                                MAX_YAML_VALUES));
+           fail_here(reader, job_format(reader->job, "more than the limit of %d values, with aliases expanded",
+                                        MAX_YAML_VALUES));
 }
 
 /* `!admin` unquoted is a tag on an empty value. Reading it as that value would be a silent mistake. */
@@ -157,8 +155,7 @@ static bool merge(struct job *job, struct open_map *map, const struct node *from
 {
     const struct entry only = {.value = from};
 
-    for (const struct entry *source = from->kind == NODE_LIST ? from->first : &only; source;
-         source = source->next) {
+    for (const struct entry *source = from->kind == NODE_LIST ? from->first : &only; source; source = source->next) {
         if (source->value->kind != NODE_MAP)
             return TREE_FAIL(job, from, "only a map can be merged with \"<<\"");
         for (const struct entry *entry = source->value->first; entry; entry = entry->next)
@@ -185,13 +182,11 @@ static bool read_map(struct reader *reader, struct node *node, unsigned depth)
         if (!key || !advance(reader) || !(value = read_node(reader, depth)))
             return false;
         if (!key->text)
-            return TREE_FAIL(job, key,
-                             "a key must be text; put quotes around one that starts with \"{\" or \"[\"");
+            return TREE_FAIL(job, key, "a key must be text; put quotes around one that starts with \"{\" or \"[\"");
 
         bool merging = text_is(key->text, "<<");
         if ((earlier = merging ? merged : find_key(&map, key->text)))
-            return TREE_FAIL(job, key, "repeated key \"%s\", first on line %u; keep one", key->text,
-                             earlier->line);
+            return TREE_FAIL(job, key, "repeated key \"%s\", first on line %u; keep one", key->text, earlier->line);
         if (merging)
             merged = value;
         else if (!put(job, &map, key, value))
@@ -219,8 +214,7 @@ static bool read_list(struct reader *reader, struct node *node, unsigned depth)
 static bool check_depth(struct reader *reader, unsigned depth)
 {
     return depth <= MAX_NESTING ||
-           fail_here(reader,
-                     job_format(reader->job, "nests deeper than the limit of %d levels", MAX_NESTING));
+           fail_here(reader, job_format(reader->job, "nests deeper than the limit of %d levels", MAX_NESTING));
 }
 
 static const struct node *read_alias(struct reader *reader, unsigned depth)
@@ -228,10 +222,8 @@ static const struct node *read_alias(struct reader *reader, unsigned depth)
     const struct node *node = map_get(reader->anchors, (const char *)reader->event.data.alias.anchor);
 
     if (!node) /* its name is not shown, since it may be a password that starts with "*" */
-        fail_here(reader,
-                  "an alias has no anchor before it; put quotes around a value that starts with \"*\"");
-    return node && add_weight(reader, node->weight) && check_depth(reader, depth + node->height) ? node
-                                                                                                 : NULL;
+        fail_here(reader, "an alias has no anchor before it; put quotes around a value that starts with \"*\"");
+    return node && add_weight(reader, node->weight) && check_depth(reader, depth + node->height) ? node : NULL;
 }
 
 /* Reads the node that starts at the current event, and stops at its last event. */

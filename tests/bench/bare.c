@@ -67,17 +67,14 @@ __attribute__((visibility("default"))) int pam_sm_authenticate(pam_handle_t *pam
     unsigned char signature[ROOM];
 
     (void)flags;
-    if (argc < 1 || pam_get_authtok(pamh, PAM_AUTHTOK, &token, NULL) != PAM_SUCCESS ||
-        !(dot = strrchr(token, '.')))
+    if (argc < 1 || pam_get_authtok(pamh, PAM_AUTHTOK, &token, NULL) != PAM_SUCCESS || !(dot = strrchr(token, '.')))
         return PAM_AUTH_ERR;
 
     OSSL_LIB_CTX *library = argc > 1 ? start_openssl(argv[1]) : NULL;
     EVP_MD_CTX *context = EVP_MD_CTX_new();
     size_t size = (size_t)decode(dot + 1, signature);
-    return EVP_DigestVerifyInit_ex(context, NULL, "SHA256", library, NULL, read_key(library, argv[0]),
-                                   NULL) == 1 &&
-                   EVP_DigestVerify(context, signature, size, (const unsigned char *)token,
-                                    (size_t)(dot - token)) == 1
+    return EVP_DigestVerifyInit_ex(context, NULL, "SHA256", library, NULL, read_key(library, argv[0]), NULL) == 1 &&
+                   EVP_DigestVerify(context, signature, size, (const unsigned char *)token, (size_t)(dot - token)) == 1
                ? PAM_SUCCESS
                : PAM_AUTH_ERR;
 }

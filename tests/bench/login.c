@@ -1,5 +1,4 @@
-/* The smallest PAM host: bench-login CONFDIR SERVICE ANSWER_FILE RESULT. Succeeds if the stack returns
- * RESULT. */
+/* The smallest PAM host: bench-login CONFDIR SERVICE ANSWER_FILE RESULT. Succeeds if the stack returns RESULT. */
 #include <security/pam_appl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,8 +6,7 @@
 
 static char answer[65537];
 
-static int converse(int count, const struct pam_message **messages, struct pam_response **responses,
-                    void *data)
+static int converse(int count, const struct pam_message **messages, struct pam_response **responses, void *data)
 {
     (void)data;
     if (count != 1 || !(*responses = calloc(1, sizeof(**responses))))
@@ -26,8 +24,7 @@ int main(int argc, char **argv)
     pam_handle_t *pamh;
 
     if (!file || !fgets(answer, sizeof(answer), file) || fclose(file) != 0 ||
-        pam_start_confdir(argv[2], "guest", &(struct pam_conv){converse, NULL}, argv[1], &pamh) !=
-            PAM_SUCCESS)
+        pam_start_confdir(argv[2], "guest", &(struct pam_conv){converse, NULL}, argv[1], &pamh) != PAM_SUCCESS)
         return 2;
 
     int result = pam_authenticate(pamh, 0);

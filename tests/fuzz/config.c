@@ -47,15 +47,13 @@ static bool is_sound_source(const struct config *config, const struct source *so
     for (size_t i = 0; config->sources.at[i] != source; i++) {
         const struct source *other = config->sources.at[i];
 
-        if (list_shared(&source->issuers, &other->issuers) &&
-            list_shared(&source->audiences, &other->audiences))
+        if (list_shared(&source->issuers, &other->issuers) && list_shared(&source->audiences, &other->audiences))
             return false;
     }
-    return config_source(config, source->name) == source && source->audiences.count &&
-           source->algorithms.count && list_has(&source->issuers, source->issuer_url) &&
-           is_https_or_absent(source->issuer_url) && is_https_or_absent(source->discovery_url) &&
-           is_https_or_absent(source->jwks_url) && is_https_or_absent(source->server) &&
-           (source->max_lifetime > 0 || source_uses_review(source)) &&
+    return config_source(config, source->name) == source && source->audiences.count && source->algorithms.count &&
+           list_has(&source->issuers, source->issuer_url) && is_https_or_absent(source->issuer_url) &&
+           is_https_or_absent(source->discovery_url) && is_https_or_absent(source->jwks_url) &&
+           is_https_or_absent(source->server) && (source->max_lifetime > 0 || source_uses_review(source)) &&
            (!source->jwks_file || *source->jwks_file == '/');
 }
 
@@ -69,8 +67,7 @@ static bool is_sound_binding(const struct config *config, const struct binding *
            (!binding->rbac || config_source(config, binding->rbac->cluster)->is_cluster);
 }
 
-static bool some_role_lists(const struct config *config, const struct holding *holding,
-                            const struct login *login)
+static bool some_role_lists(const struct config *config, const struct holding *holding, const struct login *login)
 {
     for (size_t i = 0; i < holding->names.count; i++) {
         const struct role *role = config_role(config, holding->names.at[i]);
@@ -109,14 +106,12 @@ static void try_login(struct job *job, const struct config *config, const struct
         refuse_no_role(job, config, identity, &login, &holding);
 }
 
-static void try_source(struct job *job, const struct config *config, const struct source *source,
-                       const json_t *claims)
+static void try_source(struct job *job, const struct config *config, const struct source *source, const json_t *claims)
 {
     struct identity identity;
 
     if (!claims_require(job, &source->required_claims, claims) ||
-        !(source->is_cluster ? identity_of_service_account : identity_of_person)(job, source, claims,
-                                                                                 &identity)) {
+        !(source->is_cluster ? identity_of_service_account : identity_of_person)(job, source, claims, &identity)) {
         note(job_message(job));
         return;
     }

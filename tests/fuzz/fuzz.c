@@ -153,8 +153,7 @@ struct result run_plain(const struct target *target, struct bytes input)
     return result;
 }
 
-void run_faulty(const struct target *target, struct bytes input, const struct result *plain,
-                struct fault fault)
+void run_faulty(const struct target *target, struct bytes input, const struct result *plain, struct fault fault)
 {
     struct result result;
 

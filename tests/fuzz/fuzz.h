@@ -14,8 +14,7 @@
 /* Returns whether the input was accepted. The input has a NUL after it, and may have more within. */
 typedef bool target_function(struct job *job, struct bytes input);
 
-target_function fuzz_answer, fuzz_config, fuzz_frame, fuzz_init, fuzz_jwks, fuzz_jws, fuzz_kubeconfig,
-    fuzz_reply;
+target_function fuzz_answer, fuzz_config, fuzz_frame, fuzz_init, fuzz_jwks, fuzz_jws, fuzz_kubeconfig, fuzz_reply;
 
 struct target {
     const char *name; /* also of its directory in corpus/ */
@@ -35,8 +34,7 @@ struct result {
 struct result run_plain(const struct target *target, struct bytes input);
 
 /* A run in which an allocation does. */
-void run_faulty(const struct target *target, struct bytes input, const struct result *plain,
-                struct fault fault);
+void run_faulty(const struct target *target, struct bytes input, const struct result *plain, struct fault fault);
 
 uint64_t hash_bytes(uint64_t hash, struct bytes bytes);
 
@@ -48,12 +46,12 @@ _Noreturn void violated(const char *file, int line, const char *what);
 bool run_is_plain(void);
 
 /* Evaluated only in the plain run, and what it allocates is not counted. */
-#define EXPECT(condition)                                                                                    \
-    do {                                                                                                     \
-        bool was_paused = faults_pause(true);                                                                \
-        if (run_is_plain() && !(condition))                                                                  \
-            violated(__FILE__, __LINE__, #condition);                                                        \
-        faults_pause(was_paused);                                                                            \
+#define EXPECT(condition)                                                                                              \
+    do {                                                                                                               \
+        bool was_paused = faults_pause(true);                                                                          \
+        if (run_is_plain() && !(condition))                                                                            \
+            violated(__FILE__, __LINE__, #condition);                                                                  \
+        faults_pause(was_paused);                                                                                      \
     } while (0)
 
 void note(const char *text); /* may be NULL */

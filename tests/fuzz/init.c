@@ -3,8 +3,7 @@
 
 #include "tests/fuzz/fuzz.h"
 
-/* Whether no text from the input broke out of its quotes to become a key, a binding or a terminal's command.
- */
+/* Whether no text from the input broke out of its quotes to become a key, a binding or a terminal's command. */
 static bool is_harmless(struct job *job, const char *text)
 {
     const struct node *root = tree_parse(job, "/fuzz/new.yaml", bytes_of(text));

@@ -13,8 +13,7 @@ static bool all_are_sound(struct job *job, const json_t *usable)
         const char *use = json_text(jwk, "use");
         struct key key;
 
-        if (jwk_import(job, jwk, &key) || json_object_get(jwk, "d") ||
-            (use && *use && !text_is(use, "sig")) ||
+        if (jwk_import(job, jwk, &key) || json_object_get(jwk, "d") || (use && *use && !text_is(use, "sig")) ||
             EVP_PKEY_get_bits(key.public_key) < (key.curve ? 253 : 2048) ||
             (key.algorithm && !algorithm_find(key.algorithm)))
             return false;
@@ -26,8 +25,7 @@ static bool all_are_sound(struct job *job, const json_t *usable)
 static bool verifies_from_cache(struct job *job, const json_t *usable, const struct jws *jws)
 {
     const struct job before = *job;
-    const json_t *cached =
-        json_read_object(job, bytes_of(json_show(job, usable)), REASON_UNAVAILABLE, "the cache");
+    const json_t *cached = json_read_object(job, bytes_of(json_show(job, usable)), REASON_UNAVAILABLE, "the cache");
     bool verified = jwks_verify(job, cached, jws);
 
     job->reason = before.reason;

@@ -31,8 +31,7 @@ static bool is_canonical(struct job *job, const struct jws *jws)
 static bool jansson_agrees(const struct job *job, const struct token *token)
 {
     json_error_t error;
-    json_t *plain =
-        json_loadb(token->jws.payload.data, token->jws.payload.size, JSON_REJECT_DUPLICATES, &error);
+    json_t *plain = json_loadb(token->jws.payload.data, token->jws.payload.size, JSON_REJECT_DUPLICATES, &error);
     bool agrees = !token->claims ? !json_is_object(plain) || strstr(job->failure.detail, "nests deeper") ||
                                        memchr(token->jws.payload.data, '\0', token->jws.payload.size)
                   : plain ? json_equal(plain, token->claims)
@@ -59,8 +58,7 @@ static double date(const json_t *claims, const char *name)
 static bool may_be_root(struct job *job, const json_t *claims)
 {
     const json_t *audience = json_object_get(claims, "aud");
-    const char *issuer = json_text(claims, "iss"), *subject = json_text(claims, "sub"),
-               *ref = json_text(claims, "ref");
+    const char *issuer = json_text(claims, "iss"), *subject = json_text(claims, "sub"), *ref = json_text(claims, "ref");
     bool ci = has_member(audience, "ci") || has_member(audience, "jobs");
 
     if (date(claims, "exp") <= FIXED_NOW || date(claims, "exp") > FIXED_NOW + 86400 + CLOCK_SKEW + 1 ||
@@ -85,8 +83,7 @@ static bool is_sound(const struct identity *identity)
 
     for (size_t i = 0; i < identity->groups.count; i++)
         reserved |= text_after(identity->groups.at[i], "system:") != NULL;
-    return *identity->username && !text_has_control(identity->username) &&
-           reserved == identity->source->is_cluster;
+    return *identity->username && !text_has_control(identity->username) && reserved == identity->source->is_cluster;
 }
 
 bool fuzz_jws(struct job *job, struct bytes input)

@@ -16,9 +16,8 @@ static bool has_exec_info(const struct list *environment, const struct kube_exec
         json_t *info = text ? json_loads(text, 0, NULL) : NULL;
 
         count += text != NULL;
-        right &=
-            !text || (text_is(json_text(info, "apiVersion"), exec->api_version) &&
-                      !json_object_get(json_object_get(info, "spec"), "cluster") == !exec->wants_cluster);
+        right &= !text || (text_is(json_text(info, "apiVersion"), exec->api_version) &&
+                           !json_object_get(json_object_get(info, "spec"), "cluster") == !exec->wants_cluster);
         json_decref(info);
     }
     return count == 1 && right;
@@ -66,8 +65,7 @@ bool fuzz_kubeconfig(struct job *job, struct bytes input)
 
     const struct connection *connection = &access.connection;
     const char *bearer = connection->authorization ? text_after(connection->authorization, "Bearer ") : NULL;
-    EXPECT(text_after(access.server, "https://") && text_is_word(access.server) &&
-           !context.cluster->insecure);
+    EXPECT(text_after(access.server, "https://") && text_is_word(access.server) && !context.cluster->insecure);
     EXPECT(!connection->authorization || (bearer && text_is_word(bearer)));
     EXPECT(!connection->certificate == !connection->key);
     EXPECT(!access.exec == (bearer || connection->key));

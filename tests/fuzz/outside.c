@@ -11,10 +11,9 @@ int64_t fake_steady_clock(void) WRAPS(clock_steady_ms);
 int64_t fake_wall_clock(void) WRAPS(clock_wall_ms);
 bool fake_input(struct job *job, const char *path, size_t limit, struct bytes *out) WRAPS(file_read);
 const char *fake_file(struct job *job, const char *path) WRAPS(file_read_text);
-bool fake_helper(struct job *job, const char *mode, struct frame *request, struct frame *reply)
-    WRAPS(helper_call);
-bool fake_keys(struct job *job, const struct config *config, const struct source *source,
-               const struct jws *jws, const char **outage) WRAPS(keys_verify);
+bool fake_helper(struct job *job, const char *mode, struct frame *request, struct frame *reply) WRAPS(helper_call);
+bool fake_keys(struct job *job, const struct config *config, const struct source *source, const struct jws *jws,
+               const char **outage) WRAPS(keys_verify);
 enum trust no_path(void) WRAPS(trust_path);
 enum trust no_directory(void) WRAPS(trust_open_directory);
 
@@ -81,8 +80,8 @@ bool fake_helper(struct job *job, const char *mode, struct frame *request, struc
 }
 
 /* A fuzzer cannot sign, so any signature passes that is not empty. The target "jwks" has the real check. */
-bool fake_keys(struct job *job, const struct config *config, const struct source *source,
-               const struct jws *jws, const char **outage)
+bool fake_keys(struct job *job, const struct config *config, const struct source *source, const struct jws *jws,
+               const char **outage)
 {
     (void)config;
     (void)outage;

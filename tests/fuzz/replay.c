@@ -67,13 +67,12 @@ static bool add_samples(struct job *job, const struct target *target, struct buf
     for (size_t i = 0; ok && i < found.gl_pathc; i++) {
         struct sample *sample = job_alloc(job, sizeof(*sample));
         const char *name = job_format(job, "%s", strrchr(found.gl_pathv[i], '/') + 1);
-        const struct CMUnitTest test = {job_format(job, "%s/%s", target->name, name), replay,
-                                        .initial_state = sample};
+        const struct CMUnitTest test = {job_format(job, "%s/%s", target->name, name), replay, .initial_state = sample};
 
         if (sample)
             *sample = (struct sample){target, name};
-        ok = sample && read_input(job, found.gl_pathv[i], &sample->input) &&
-             buffer_add(job, tests, &test, sizeof(test));
+        ok =
+            sample && read_input(job, found.gl_pathv[i], &sample->input) && buffer_add(job, tests, &test, sizeof(test));
     }
     globfree(&found);
     return ok;
@@ -90,8 +89,8 @@ int main(void)
         ok = add_samples(&job, target, &tests);
     if (!ok)
         print_error("%s\n", job_message(&job));
-    ok = ok && _cmocka_run_group_tests("corpus", (void *)tests.data, tests.size / sizeof(struct CMUnitTest),
-                                       NULL, NULL) == 0;
+    ok = ok &&
+         _cmocka_run_group_tests("corpus", (void *)tests.data, tests.size / sizeof(struct CMUnitTest), NULL, NULL) == 0;
     job_finish(&job);
     return !ok;
 }

@@ -34,8 +34,7 @@ static bool token_review(struct job *job, struct bytes replies)
     const struct list *audiences = &config_source(fixed_config(), "prod")->audiences;
     struct api api = cluster;
     struct list groups = {0};
-    const json_t *reply = review_token(job, &api, TOKEN, audiences),
-                 *status = json_object_get(reply, "status");
+    const json_t *reply = review_token(job, &api, TOKEN, audiences), *status = json_object_get(reply, "status");
 
     if (!reply || !review_vouches(job, reply, USERNAME, audiences, &groups)) {
         EXPECT(job->reason == REASON_UNAVAILABLE || job->reason == REASON_REJECTED_BY_CLUSTER);
@@ -53,8 +52,7 @@ static bool access_review(struct job *job, struct bytes replies)
 {
     const struct list groups = {(const void *[]){"sre", "staff"}, 2, 0};
     struct api api = cluster;
-    const json_t *reply =
-        review_access(job, &api, &(struct access_question){USERNAME, &groups, "admin", "ops"});
+    const json_t *reply = review_access(job, &api, &(struct access_question){USERNAME, &groups, "admin", "ops"});
     const json_t *status = json_object_get(reply, "status");
     bool allowed;
 

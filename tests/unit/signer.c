@@ -50,15 +50,13 @@ json_t *signer_jwk(struct job *job, const char *algorithm, const char *changes)
     const char *members;
 
     if (!kind->curve)
-        members =
-            job_format(job, "'kty':'RSA','e':'AQAB','n':'%s'", number(job, kind, OSSL_PKEY_PARAM_RSA_N));
+        members = job_format(job, "'kty':'RSA','e':'AQAB','n':'%s'", number(job, kind, OSSL_PKEY_PARAM_RSA_N));
     else if (text_is(algorithm, "EdDSA") && EVP_PKEY_get_raw_public_key(kind->key, raw, &size))
         members = job_format(job, "'kty':'OKP','crv':'Ed25519','x':'%s'",
                              base64url_encode(job, (struct bytes){(char *)raw, size}));
     else
         members = job_format(job, "'kty':'EC','crv':'%s','x':'%s','y':'%s'", kind->curve,
-                             number(job, kind, OSSL_PKEY_PARAM_EC_PUB_X),
-                             number(job, kind, OSSL_PKEY_PARAM_EC_PUB_Y));
+                             number(job, kind, OSSL_PKEY_PARAM_EC_PUB_X), number(job, kind, OSSL_PKEY_PARAM_EC_PUB_Y));
     return changed(job, job_format(job, "{'kid':'k',%s}", members), changes);
 }
 
@@ -98,8 +96,7 @@ static const char *signature_of(struct job *job, const char *algorithm, const ch
     CHECK(EVP_DigestSignInit_ex(context, &settings, digest, NULL, NULL, kind->key, NULL) == 1, algorithm);
     if (text_after(algorithm, "PS"))
         EVP_PKEY_CTX_set_rsa_padding(settings, RSA_PKCS1_PSS_PADDING);
-    CHECK(EVP_DigestSign(context, bytes, &size, (const unsigned char *)message, strlen(message)) == 1,
-          algorithm);
+    CHECK(EVP_DigestSign(context, bytes, &size, (const unsigned char *)message, strlen(message)) == 1, algorithm);
     EVP_MD_CTX_free(context);
 
     if (text_after(algorithm, "ES")) {
@@ -115,8 +112,7 @@ static const char *signature_of(struct job *job, const char *algorithm, const ch
 
 static const char *signed_part(struct job *job, const char *header, const char *payload)
 {
-    return job_format(job, "%s.%s", base64url_encode(job, bytes_of(header)),
-                      base64url_encode(job, bytes_of(payload)));
+    return job_format(job, "%s.%s", base64url_encode(job, bytes_of(header)), base64url_encode(job, bytes_of(payload)));
 }
 
 const char *sign(struct job *job, const char *algorithm, const char *header_changes, const json_t *claims)

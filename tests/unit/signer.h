@@ -4,8 +4,7 @@
 
 #include "tests/unit/unit.h"
 
-#define ALL_ALGORITHMS                                                                                       \
-    STRINGS("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
+#define ALL_ALGORITHMS STRINGS("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
 
 /* The public JWK for an algorithm, with changes as for changed(). Its `kid` is "k". RS and PS share a key. */
 json_t *signer_jwk(struct job *job, const char *algorithm, const char *changes);

@@ -23,16 +23,14 @@ static bool collect(struct job *job, const struct list *answers, struct person *
 
 TEST(answer_is_a_token_by_its_start_and_64_bytes)
 {
-    static const char *const tokens[] = {"eyJ", "1/1:", "12/132:"}, *const passwords[] = {
-                                                                        "",    "eyj", "xeyJ", "1/2",
-                                                                        "/2:", "1/:", "1 /2:"};
+    static const char *const tokens[] = {"eyJ", "1/1:", "12/132:"}, *const passwords[] = {"",    "eyj", "xeyJ", "1/2",
+                                                                                          "/2:", "1/:", "1 /2:"};
 
     for (size_t i = 0; i < COUNT(tokens); i++) {
         size_t rest = 64 - strlen(tokens[i]);
 
         CHECK(answer_is_token(job_format(job, " \t%s%s\r\n", tokens[i], repeat(job, "a", rest))), tokens[i]);
-        CHECK(!answer_is_token(job_format(job, " \t%s%s\r\n", tokens[i], repeat(job, "a", rest - 1))),
-              tokens[i]);
+        CHECK(!answer_is_token(job_format(job, " \t%s%s\r\n", tokens[i], repeat(job, "a", rest - 1))), tokens[i]);
     }
     for (size_t i = 0; i < COUNT(passwords); i++)
         CHECK(!answer_is_token(job_format(job, "%s%s", passwords[i], repeat(job, "a", 100))), passwords[i]);
@@ -69,8 +67,7 @@ TEST(answer_ends_at_once_on_a_wrong_part)
     struct person person;
 
     for (size_t i = 0; i < COUNT(rows); i++) {
-        ENDS(collect(job, STRINGS(rows[i].first, rows[i].second, "3/3:c"), &person), rows[i].reason,
-             rows[i].words);
+        ENDS(collect(job, STRINGS(rows[i].first, rows[i].second, "3/3:c"), &person), rows[i].reason, rows[i].words);
         assert_int_equal(person.prompts.count, rows[i].second != NULL);
     }
     ENDS(collect(job, STRINGS("1/2:a"), &person), REASON_TRUNCATED, "part 2 of 2 did not arrive");
@@ -81,11 +78,10 @@ TEST(answer_reads_every_part_of_a_token_that_is_too_large)
     const char *largest = repeat(job, "a", MAX_TOKEN_BYTES);
     struct person person;
 
-    ENDS(collect(job, STRINGS(job_format(job, "1/3:%s", largest), "2/3:b", "3/3:"), &person),
-         REASON_TOO_LARGE, "limit of 65536 bytes");
-    assert_int_equal(person.prompts.count, 2);
-    ENDS(answer_split(job, job_format(job, "%sb", largest), &person.prompts), REASON_TOO_LARGE,
+    ENDS(collect(job, STRINGS(job_format(job, "1/3:%s", largest), "2/3:b", "3/3:"), &person), REASON_TOO_LARGE,
          "limit of 65536 bytes");
+    assert_int_equal(person.prompts.count, 2);
+    ENDS(answer_split(job, job_format(job, "%sb", largest), &person.prompts), REASON_TOO_LARGE, "limit of 65536 bytes");
 }
 
 TEST(answer_notes_a_length_at_which_prompts_cut)

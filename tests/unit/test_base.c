@@ -73,10 +73,9 @@ TEST(reasons_have_their_published_names)
 
     for (enum reason reason = 0; reason <= REASON_OK; reason++)
         list_add(job, &names, reason_name(reason));
-    assert_list(&names,
-                "unavailable|config|not-a-token|truncated|too-large|malformed|unknown-issuer|audience|"
-                "algorithm|signature|expired|not-yet-valid|lifetime|claim|username|groups|"
-                "rejected-by-cluster|no-role|replayed|ok");
+    assert_list(&names, "unavailable|config|not-a-token|truncated|too-large|malformed|unknown-issuer|audience|"
+                        "algorithm|signature|expired|not-yet-valid|lifetime|claim|username|groups|"
+                        "rejected-by-cluster|no-role|replayed|ok");
 }
 
 TEST(list_grows_sorts_and_finds_exactly)
@@ -172,8 +171,7 @@ TEST(clock_reads_and_writes_rfc_3339)
     static const char *const good[] = {"2001-09-09T01:46:40Z", "2001-09-09T01:46:40.999999999Z",
                                        "2001-09-09T03:16:40+01:30", "2001-09-08T20:46:40-05:00"};
     static const char *const bad[] = {
-        "",          "2001-09-09", "2001-09-09T01:46:40", "2001-09-09T01:46:40Z ", "2001-13-09T01:46:40Z",
-        "1000000000"};
+        "", "2001-09-09", "2001-09-09T01:46:40", "2001-09-09T01:46:40Z ", "2001-13-09T01:46:40Z", "1000000000"};
     int64_t seconds;
 
     for (size_t i = 0; i < COUNT(good); i++)

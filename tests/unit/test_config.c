@@ -48,15 +48,14 @@ TEST(config_username_prefix_is_kube_apiservers)
     assert_string_equal(only_source(job, ISSUER(""))->username_prefix, "https://sso#");
     assert_string_equal(only_source(job, ISSUER("usernameClaim: email"))->username_prefix, "");
     assert_string_equal(only_source(job, ISSUER("usernamePrefix: '-'"))->username_prefix, "");
-    assert_string_equal(
-        only_source(job, ISSUER("usernameClaim: email, usernamePrefix: 'c:'"))->username_prefix, "c:");
+    assert_string_equal(only_source(job, ISSUER("usernameClaim: email, usernamePrefix: 'c:'"))->username_prefix, "c:");
 }
 
 TEST(config_reads_durations_booleans_and_paths)
 {
-    const struct config *config =
-        config_of(job, "timeout: 1h\ncache: {dir: ../c, ttl: 0s, maxStale: 999999999h}\n" CLUSTER(
-                           "singleUse: Yes, inCluster: off"));
+    const struct config *config = config_of(
+        job,
+        "timeout: 1h\ncache: {dir: ../c, ttl: 0s, maxStale: 999999999h}\n" CLUSTER("singleUse: Yes, inCluster: off"));
 
     assert_int_equal(job->timeout_ms, 3600000);
     assert_int_equal(config->cache->ttl, 0);
@@ -73,9 +72,8 @@ TEST(config_says_where_a_clusters_keys_come_from)
     assert_true(source_keys_from_api(only_source(job, CLUSTER("verify: JWKS, inCluster: true"))));
     assert_false(source_keys_from_api(only_source(job, CLUSTER("verify: JWKS, kubeconfig: k, jwksFile: j"))));
     assert_false(source_is_in_cluster(only_source(job, CLUSTER("kubeconfig: k"))));
-    assert_true(
-        source_uses_api(only_source(job, CLUSTER("verify: JWKS") ROLES
-                                    "bindings: [{from: prod, roles: [admin], rbac: {cluster: prod}}]")));
+    assert_true(source_uses_api(only_source(job, CLUSTER("verify: JWKS") ROLES
+                                            "bindings: [{from: prod, roles: [admin], rbac: {cluster: prod}}]")));
 }
 
 TEST(config_refuses_a_wrong_top_level)
@@ -158,25 +156,21 @@ TEST(config_refuses_a_wrong_cluster)
     refuses(job, rows, COUNT(rows));
 }
 
-#define TWO_CLUSTERS(first, second)                                                                          \
-    "clusters:\n- {name: a, issuerUrl: 'https://a', audiences: [x], " first                                  \
-    "}\n- {issuerUrl: 'https://b', " second "}\n"
+#define TWO_CLUSTERS(first, second)                                                                                    \
+    "clusters:\n- {name: a, issuerUrl: 'https://a', audiences: [x], " first "}\n- {issuerUrl: 'https://b', " second    \
+    "}\n"
 
 TEST(config_refuses_sources_that_clash)
 {
     static const char *const rows[][2] = {
-        {TWO_CLUSTERS("kubeconfig: k", "name: a, audiences: [y]"),
-         ":3: the name \"a\" is repeated, also on line 2"},
-        {TWO_CLUSTERS("kubeconfig: k", "name: b, audiences: [y, x], issuerAliases: ['https://a']"),
-         "share an issuer"},
-        {TWO_CLUSTERS("inCluster: true", "name: b, audiences: [y], inCluster: true"),
-         "are the in-cluster one"},
+        {TWO_CLUSTERS("kubeconfig: k", "name: a, audiences: [y]"), ":3: the name \"a\" is repeated, also on line 2"},
+        {TWO_CLUSTERS("kubeconfig: k", "name: b, audiences: [y, x], issuerAliases: ['https://a']"), "share an issuer"},
+        {TWO_CLUSTERS("inCluster: true", "name: b, audiences: [y], inCluster: true"), "are the in-cluster one"},
         {ISSUER("") CLUSTER("issuerAliases: ['https://sso']"), "share an issuer"},
     };
 
     refuses(job, rows, COUNT(rows));
-    MUST(try_config(job,
-                    TWO_CLUSTERS("kubeconfig: k", "name: b, audiences: [y], issuerAliases: ['https://a']")));
+    MUST(try_config(job, TWO_CLUSTERS("kubeconfig: k", "name: b, audiences: [y], issuerAliases: ['https://a']")));
 }
 
 TEST(config_limits_the_number_of_sources)
@@ -209,9 +203,9 @@ TEST(config_refuses_a_wrong_binding)
 
 static const struct config *public_config(struct job *job, const char *issuer, const char *condition)
 {
-    return try_config(
-        job, job_format(job, "issuers: [{name: p, clientId: a, %s}]\nbindings: [{from: p, roles: [], %s}]",
-                        issuer, condition));
+    return try_config(job,
+                      job_format(job, "issuers: [{name: p, clientId: a, %s}]\nbindings: [{from: p, roles: [], %s}]",
+                                 issuer, condition));
 }
 
 TEST(config_needs_a_pin_on_a_public_issuer)
@@ -247,7 +241,6 @@ TEST(config_needs_a_pin_on_a_public_issuer)
         for (size_t j = 0; j < COUNT(loose); j++)
             ENDS(public_config(job, issuers[i], loose[j]), REASON_CONFIG, "has a pin");
     }
-    MUST(public_config(job, "issuerUrl: 'https://gitlab.com', requiredClaims: {project_id: 7}",
-                       "everyone: true"));
+    MUST(public_config(job, "issuerUrl: 'https://gitlab.com', requiredClaims: {project_id: 7}", "everyone: true"));
     MUST(public_config(job, "issuerUrl: 'https://gitlab.company.example'", "everyone: true"));
 }

@@ -10,13 +10,12 @@
 
 static const struct config *load(struct job *job, const char *issuer_keys)
 {
-    const char *text =
-        job_format(job,
-                   "version: 1\nstateDir: state\n"
-                   "issuers: [{name: a, issuerUrl: 'https://a', clientId: a, jwksFile: keys, %s}]\n"
-                   "bindings: [{from: a, users: ['https://a#ann'], roles: [r]}]\n"
-                   "roles: {r: {services: [sshd], accounts: [ops]}}",
-                   issuer_keys);
+    const char *text = job_format(job,
+                                  "version: 1\nstateDir: state\n"
+                                  "issuers: [{name: a, issuerUrl: 'https://a', clientId: a, jwksFile: keys, %s}]\n"
+                                  "bindings: [{from: a, users: ['https://a#ann'], roles: [r]}]\n"
+                                  "roles: {r: {services: [sshd], accounts: [ops]}}",
+                                  issuer_keys);
     const struct config *config = config_load(job, write_file(job, "config", text));
 
     MUST(config);
@@ -27,8 +26,7 @@ static const struct config *load(struct job *job, const char *issuer_keys)
 static json_t *claims_with(struct job *job, const char *changes)
 {
     return changed(
-        job,
-        job_format(job, "{'iss':'https://a','aud':'a','sub':'ann','exp':%lld}", (long long)time(NULL) + 3600),
+        job, job_format(job, "{'iss':'https://a','aud':'a','sub':'ann','exp':%lld}", (long long)time(NULL) + 3600),
         changes);
 }
 
@@ -84,8 +82,7 @@ TEST(decide_names_the_step_that_refused)
         const struct question question = {
             {sign(job, "ES256", rows[i].header, claims_with(job, rows[i].claims))}, "ops", "sshd"};
 
-        assert_string_equal(reason_name(decide(job, config, &question, &decision)),
-                            reason_name(rows[i].reason));
+        assert_string_equal(reason_name(decide(job, config, &question, &decision)), reason_name(rows[i].reason));
         assert_string_equal(job->failure.step, rows[i].step);
         CHECK(decision.verified == rows[i].verified, rows[i].claims);
     }
@@ -130,8 +127,8 @@ TEST(decide_is_right_or_unavailable_when_an_allocation_fails)
             faults_start((struct fault){at, false});
 
             const struct config *config = config_load(&trial, path);
-            enum reason reason = config ? decide(&trial, config, &questions[i], &(struct decision){0})
-                                        : job_outcome(&trial, false);
+            enum reason reason =
+                config ? decide(&trial, config, &questions[i], &(struct decision){0}) : job_outcome(&trial, false);
             count = faults_stop();
             job_finish(&trial);
             CHECK(reason == right[i] || (reason == REASON_UNAVAILABLE && at <= count),
@@ -144,8 +141,7 @@ TEST(single_use_is_spent_only_by_a_real_login)
 {
     const struct config *config = load(job, "singleUse: true");
     const json_t *claims = claims_with(job, "{}");
-    const struct answer answer = {sign(job, "ES256", "{}", claims)},
-                        resigned = {sign(job, "ES256", "{}", claims)};
+    const struct answer answer = {sign(job, "ES256", "{}", claims)}, resigned = {sign(job, "ES256", "{}", claims)};
 
     ENDS(allows(job, config, (struct question){answer, "root", "sshd"}), REASON_NO_ROLE, "root");
     MUST(allows(job, config, (struct question){answer, "ops", "sshd", .dry_run = true}));
@@ -195,6 +191,5 @@ TEST(single_use_records_are_cleared_without_freeing_their_tokens)
 
     write_file(job, "state/used/cleared", "damaged");
     ENDS(used_check(job, state, &later), REASON_REPLAYED, "set back");
-    MUST(
-        used_claim(job, state, &(struct token){.jws.signed_part = bytes_of("new"), .expires = live.expires}));
+    MUST(used_claim(job, state, &(struct token){.jws.signed_part = bytes_of("new"), .expires = live.expires}));
 }

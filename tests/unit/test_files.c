@@ -184,8 +184,7 @@ TEST(slot_works_without_a_directory_but_not_with_an_unsafe_one)
     assert_true(slot_lock(job, &slot));
     slot_close(job, &slot);
     set_mode(job, "cache", 0777);
-    ENDS(slot_open(job, scratch(job, "cache"), "kind", STRINGS("a"), 0600, &slot), REASON_CONFIG,
-         "not trusted");
+    ENDS(slot_open(job, scratch(job, "cache"), "kind", STRINGS("a"), 0600, &slot), REASON_CONFIG, "not trusted");
 }
 
 TEST(slot_lock_is_a_lease)

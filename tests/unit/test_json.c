@@ -32,8 +32,7 @@ TEST(json_refusals_name_the_cause_and_quote_nothing)
         ENDS(read_json(job, rows[i][0]), REASON_MALFORMED, rows[i][1]);
         assert_string_equal(job_message(job), rows[i][1]);
     }
-    ENDS(json_read_object(job, (struct bytes){"{}\0x", 4}, REASON_CONFIG, "it"), REASON_CONFIG,
-         "not valid JSON");
+    ENDS(json_read_object(job, (struct bytes){"{}\0x", 4}, REASON_CONFIG, "it"), REASON_CONFIG, "not valid JSON");
 }
 
 static const char *nested(struct job *job, size_t arrays)
@@ -63,8 +62,7 @@ TEST(json_integers_are_exact_or_become_reals)
 
 TEST(json_lists_hold_only_strings)
 {
-    const json_t *value =
-        object(job, "{'one':'a','two':['b','c'],'none':[],'mixed':['d',1],'map':{},'null':null}");
+    const json_t *value = object(job, "{'one':'a','two':['b','c'],'none':[],'mixed':['d',1],'map':{},'null':null}");
     struct list list = {0};
 
     MUST(json_to_list(job, json_object_get(value, "one"), &list));
@@ -117,8 +115,7 @@ static json_t *read_with_bare_jansson(struct job *job, const char *text)
 /* The buffer grows within this string, not at its end, where the same fault would run past the buffer. */
 TEST(json_bare_jansson_drops_bytes_when_an_allocation_fails)
 {
-    if (count_misreadings(job, "{'sub':'0123456789abcdefghij'}", (struct fault){0}, read_with_bare_jansson) ==
-        0) {
+    if (count_misreadings(job, "{'sub':'0123456789abcdefghij'}", (struct fault){0}, read_with_bare_jansson) == 0) {
         print_message("jansson %s does not need the padding in common/base/json.c\n", jansson_version_str());
         skip();
     }
@@ -127,20 +124,18 @@ TEST(json_bare_jansson_drops_bytes_when_an_allocation_fails)
 /* The lengths put the end of each kind of token on both sides of each growth of jansson's buffer. */
 TEST(json_is_read_exactly_or_not_at_all_when_allocations_fail)
 {
-    static const char *const forms[] = {"{'sub':'%'}", "{'%':true}", "{'n':0.%}",
-                                        "{'n':1,'s':'\\n%\xc3\xa9'}"};
+    static const char *const forms[] = {"{'sub':'%'}", "{'%':true}", "{'n':0.%}", "{'n':1,'s':'\\n%\xc3\xa9'}"};
 
     for (size_t power = 16; power <= 4096; power *= 2) {
         for (size_t size = power - 6; size <= power + 2; size++) {
             for (size_t i = 0; i < COUNT(forms); i++) {
                 int before = (int)strcspn(forms[i], "%");
-                const char *text = job_format(job, "%.*s%s%s", before, forms[i],
-                                              random_text(job, DIGITS, size), forms[i] + before + 1);
+                const char *text = job_format(job, "%.*s%s%s", before, forms[i], random_text(job, DIGITS, size),
+                                              forms[i] + before + 1);
 
                 CHECK(count_misreadings(job, text, (struct fault){0}, read_json) == 0, text);
                 CHECK(count_misreadings(job, text, (struct fault){.lasting = true}, read_json) == 0, text);
-                CHECK(count_misreadings(job, text, (struct fault){.lasting = true, .least = 2 * power},
-                                        read_json) == 0,
+                CHECK(count_misreadings(job, text, (struct fault){.lasting = true, .least = 2 * power}, read_json) == 0,
                       text);
             }
         }

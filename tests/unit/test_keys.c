@@ -28,8 +28,8 @@ TEST(keys_verify_only_the_algorithms_that_fit_them)
             const char *other = all->at[j], *pinned = job_format(job, "{'alg':'%s'}", other);
             bool both_rsa = *algorithm != 'E' && *other != 'E';
 
-            ENDS(verifies(job, signer_set(job, other, "{}"), token),
-                 i == j || both_rsa ? REASON_OK : REASON_ALGORITHM, "does not fit");
+            ENDS(verifies(job, signer_set(job, other, "{}"), token), i == j || both_rsa ? REASON_OK : REASON_ALGORITHM,
+                 "does not fit");
             ENDS(verifies(job, signer_set(job, other, pinned), token), i == j ? REASON_OK : REASON_ALGORITHM,
                  "does not fit");
         }
@@ -48,11 +48,9 @@ TEST(keys_accept_no_change_to_a_token)
         size_t reached_the_key = 0;
 
         MUST(verifies(job, set, token));
-        /* Each signed byte, and some of the signature's, is replaced, has one put before it, or is dropped.
-         */
+        /* Each signed byte, and some of the signature's, is replaced, has one put before it, or is dropped. */
         for (int at = 0; at <= size; at += at <= signed_size || at > size - 20 ? 1 : 17) {
-            const char *byte = random_text(job, LOWER UPPER DIGITS "-_+/=. ", 1),
-                       *after = token + at + (at < size);
+            const char *byte = random_text(job, LOWER UPPER DIGITS "-_+/=. ", 1), *after = token + at + (at < size);
             const char *const variants[] = {job_format(job, "%.*s%s%s", at, token, byte, after),
                                             job_format(job, "%.*s%s%s", at, token, byte, token + at),
                                             job_format(job, "%.*s%s", at, token, after)};
@@ -72,23 +70,21 @@ TEST(keys_refuse_signatures_that_need_no_key)
     const char *token = sample(job, "ES256", "{}");
     const char *message = text_slice(job, token, (size_t)(strrchr(token, '.') - token));
 
-    ENDS(verifies(job, set, job_format(job, "%s.%s", message, repeat(job, "A", 86))), REASON_SIGNATURE,
-         "no key");
+    ENDS(verifies(job, set, job_format(job, "%s.%s", message, repeat(job, "A", 86))), REASON_SIGNATURE, "no key");
     ENDS(verifies(job, set, job_format(job, "%s.", message)), REASON_SIGNATURE, "no key");
     ENDS(verifies(job, set, sample(job, "ES256", "{'alg':'none','kid':'-'}")), REASON_SIGNATURE, "no key");
-    ENDS(verifies(job, signer_set(job, "RS256", "{}"), sample(job, "RS256", "{'alg':'PS256'}")),
-         REASON_SIGNATURE, "no key");
+    ENDS(verifies(job, signer_set(job, "RS256", "{}"), sample(job, "RS256", "{'alg':'PS256'}")), REASON_SIGNATURE,
+         "no key");
 
-    const char *own_key =
-        job_format(job, "{'kid':'-','jwk':%s}", json_show(job, signer_jwk(job, "EdDSA", "{}")));
+    const char *own_key = job_format(job, "{'kid':'-','jwk':%s}", json_show(job, signer_jwk(job, "EdDSA", "{}")));
     ENDS(verifies(job, set, sample(job, "EdDSA", own_key)), REASON_SIGNATURE, "no key");
 }
 
 TEST(keys_are_chosen_by_kid_or_all_are_tried)
 {
-    const json_t *set = json_keep(
-        job, json_pack("{s:[s,O,O,O]}", "keys", "junk", signer_jwk(job, "RS256", "{'use':'enc','kid':'enc'}"),
-                       signer_jwk(job, "ES256", "{}"), signer_jwk(job, "EdDSA", "{}")));
+    const json_t *set =
+        json_keep(job, json_pack("{s:[s,O,O,O]}", "keys", "junk", signer_jwk(job, "RS256", "{'use':'enc','kid':'enc'}"),
+                                 signer_jwk(job, "ES256", "{}"), signer_jwk(job, "EdDSA", "{}")));
 
     MUST(verifies(job, set, sample(job, "EdDSA", "{}")));
     MUST(verifies(job, set, sample(job, "EdDSA", "{'kid':'-'}")));
@@ -132,8 +128,7 @@ TEST(keys_that_are_unusable_say_why)
 
 static bool rsa_is_usable(struct job *job, size_t bits)
 {
-    const char *modulus =
-        job_format(job, "%c%s", (1 << ((bits - 1) % 8)), repeat(job, "\xff", (bits - 1) / 8));
+    const char *modulus = job_format(job, "%c%s", (1 << ((bits - 1) % 8)), repeat(job, "\xff", (bits - 1) / 8));
     const char *changes = job_format(job, "{'n':'%s'}", base64url_encode(job, bytes_of(modulus)));
 
     return jwks_usable(job, signer_set(job, "RS256", changes), REASON_CONFIG, "it");
@@ -148,14 +143,13 @@ TEST(keys_for_rsa_have_2048_to_16384_bits)
 
 static const json_t *certificate_set(struct job *job, const char *algorithm, const char *type)
 {
-    return object(job, job_format(job, "{'keys':[{'kid':'k','kty':%s,'x5c':['%s']}]}", type,
-                                  signer_certificate(job, algorithm)));
+    return object(
+        job, job_format(job, "{'keys':[{'kid':'k','kty':%s,'x5c':['%s']}]}", type, signer_certificate(job, algorithm)));
 }
 
 TEST(keys_may_be_only_a_certificate)
 {
-    static const char *const rows[][2] = {
-        {"PS256", "'RSA'"}, {"ES384", "'EC'"}, {"EdDSA", "'OKP'"}, {"ES512", "null"}};
+    static const char *const rows[][2] = {{"PS256", "'RSA'"}, {"ES384", "'EC'"}, {"EdDSA", "'OKP'"}, {"ES512", "null"}};
 
     for (size_t i = 0; i < COUNT(rows); i++) {
         const char *token = sample(job, rows[i][0], "{}");
@@ -169,8 +163,7 @@ TEST(keys_may_be_only_a_certificate)
 TEST(keys_sets_are_neither_empty_nor_huge)
 {
     const char *key = json_show(job, signer_jwk(job, "EdDSA", "{}"));
-    const json_t *largest =
-        object(job, job_format(job, "{'keys':[%s%s]}", repeat(job, "{},", MAX_KEYS - 1), key));
+    const json_t *largest = object(job, job_format(job, "{'keys':[%s%s]}", repeat(job, "{},", MAX_KEYS - 1), key));
 
     MUST(jwks_usable(job, largest, REASON_CONFIG, "it"));
     json_array_append_new(json_object_get(largest, "keys"), json_null());
@@ -193,8 +186,7 @@ TEST(keys_leave_the_hosts_openssl_errors_alone)
 
 TEST(keys_are_looked_for_under_the_issuer)
 {
-    const struct config *config =
-        config_of(job, "issuers: [{name: a, issuerUrl: 'https://a/b/', clientId: a}]");
+    const struct config *config = config_of(job, "issuers: [{name: a, issuerUrl: 'https://a/b/', clientId: a}]");
     const json_t *discovery = object(job, "{'good':'https://a/k','plain':'http://a/k'}");
     struct origin origin;
 

@@ -35,8 +35,7 @@ TEST(kubeconfig_list_is_merged_as_kubectl_does)
     assert_string_equal(context.name, "c");
     assert_string_equal(context.user->token, "first");
     ENDS(kubeconfig_load(job, paths, "d", &context), REASON_CONFIG, "there is no context \"d\"; it has: c");
-    ENDS(kubeconfig_load(job, STRINGS(paths->at[0], paths->at[1]), NULL, &context), REASON_CONFIG,
-         "none of these");
+    ENDS(kubeconfig_load(job, STRINGS(paths->at[0], paths->at[1]), NULL, &context), REASON_CONFIG, "none of these");
     ENDS(kubeconfig_load(job, STRINGS(paths->at[0]), NULL, &context), REASON_CONFIG, "No such file");
 }
 
@@ -55,8 +54,7 @@ TEST(kubeconfig_refusals_name_what_is_missing)
     struct kube_context context;
 
     for (size_t i = 0; i < COUNT(rows); i++)
-        ENDS(kubeconfig_select(job, STRINGS(yaml(job, rows[i][0])), NULL, &context), REASON_CONFIG,
-             rows[i][1]);
+        ENDS(kubeconfig_select(job, STRINGS(yaml(job, rows[i][0])), NULL, &context), REASON_CONFIG, rows[i][1]);
 }
 
 TEST(access_prefers_inline_data_and_the_token_file)
@@ -67,8 +65,7 @@ TEST(access_prefers_inline_data_and_the_token_file)
     write_file(job, "key", "KEY\n");
     write_file(job, "token", "from-file\n");
     MUST(open_access(
-        job,
-        SERVER ", certificate-authority: ca, tls-server-name: n, proxy-url: 'socks5://p', extensions: [{}]",
+        job, SERVER ", certificate-authority: ca, tls-server-name: n, proxy-url: 'socks5://p', extensions: [{}]",
         "token: inline, tokenFile: token, as: '', username: null, " EXEC("command: p"), &access));
     assert_string_equal(access.server, "https://kube");
     assert_string_equal(access.connection.ca, PEM);
@@ -79,8 +76,7 @@ TEST(access_prefers_inline_data_and_the_token_file)
     assert_null(access.exec);
 
     MUST(open_access(job, SERVER ", certificate-authority: absent, certificate-authority-data: Q0EK",
-                     "client-certificate: absent, client-certificate-data: Q0VSVA==, client-key: key",
-                     &access));
+                     "client-certificate: absent, client-certificate-data: Q0VSVA==, client-key: key", &access));
     assert_string_equal(access.connection.ca, "CA");
     assert_string_equal(access.connection.certificate, "CERT");
     assert_string_equal(access.connection.key, "KEY");
@@ -120,9 +116,7 @@ TEST(access_refusals_never_quote_a_credential)
 static bool source_access(struct job *job, const char *keys, struct access *out)
 {
     const char *text = job_format(
-        job,
-        "version: 1\nclusters: [{name: a, issuerUrl: 'https://a', audiences: [a], inCluster: false, %s}]",
-        keys);
+        job, "version: 1\nclusters: [{name: a, issuerUrl: 'https://a', audiences: [a], inCluster: false, %s}]", keys);
     const struct config *config = config_load(job, write_file(job, "config", text));
 
     MUST(config);
@@ -135,13 +129,11 @@ TEST(access_takes_the_sources_overrides)
     struct access access;
 
     write_file(job, "ca", PEM);
-    MUST(source_access(job, "kubeconfig: kubeconfig, server: 'https://near', proxy: 'http://p', caFile: ca",
-                       &access));
+    MUST(source_access(job, "kubeconfig: kubeconfig, server: 'https://near', proxy: 'http://p', caFile: ca", &access));
     assert_string_equal(access.server, "https://near");
     assert_string_equal(access.connection.proxy, "http://p");
     assert_string_equal(access.connection.ca, PEM);
-    MUST(source_access(job, "kubeconfig: kubeconfig, verify: JWKS, jwksUrl: 'https://keys', caFile: ca",
-                       &access));
+    MUST(source_access(job, "kubeconfig: kubeconfig, verify: JWKS, jwksUrl: 'https://keys', caFile: ca", &access));
     assert_string_equal(access.connection.ca, "CA");
 
     setenv("KUBECONFIG", job_format(job, ":%s", path), 1);
@@ -173,11 +165,10 @@ TEST(exec_plugin_is_told_what_client_go_tells_it)
                 quoted(job, "PATH=/opt|PAT=|KUBERNETES_EXEC_INFO={'kind':'ExecCredential',"
                             "'apiVersion':'client.authentication.k8s.io/v1','spec':{'interactive':true}}"));
 
-    environment =
-        environment_for(job,
-                        SERVER ", certificate-authority-data: Q0EK, extensions: [{name: other, extension: 1},"
-                               "{name: client.authentication.k8s.io/exec, extension: {n: 1}}]",
-                        EXEC("command: p, provideClusterInfo: true"), false);
+    environment = environment_for(job,
+                                  SERVER ", certificate-authority-data: Q0EK, extensions: [{name: other, extension: 1},"
+                                         "{name: client.authentication.k8s.io/exec, extension: {n: 1}}]",
+                                  EXEC("command: p, provideClusterInfo: true"), false);
 
     const json_t *info = object(job, text_after(environment.at[1], "KUBERNETES_EXEC_INFO="));
     CHECK(json_equal(json_object_get(info, "spec"),

@@ -5,8 +5,7 @@
 
 static const struct source *issuer_with(struct job *job, const char *keys)
 {
-    return config_of(job,
-                     job_format(job, "issuers: [{name: a, issuerUrl: 'https://a', clientId: app, %s}]", keys))
+    return config_of(job, job_format(job, "issuers: [{name: a, issuerUrl: 'https://a', clientId: app, %s}]", keys))
         ->sources.at[0];
 }
 
@@ -18,10 +17,9 @@ static const struct source *route(struct job *job, const char *issuer, const cha
                        "- {name: b, issuerUrl: 'https://a', clientId: z}");
     struct token token;
 
-    MUST(token_parse(job,
-                     unsigned_token(job, "{'alg':'RS256'}",
-                                    job_format(job, "{'iss':'%s','aud':%s,'exp':1}", issuer, audience)),
-                     &token));
+    MUST(token_parse(
+        job, unsigned_token(job, "{'alg':'RS256'}", job_format(job, "{'iss':'%s','aud':%s,'exp':1}", issuer, audience)),
+        &token));
     return route_token(job, config, &token);
 }
 
@@ -79,8 +77,7 @@ TEST(route_checks_what_the_token_is_for)
 
 static bool rules_hold(struct job *job, const char *rules, const char *claims)
 {
-    return claims_require(job,
-                          &issuer_with(job, job_format(job, "requiredClaims: {%s}", rules))->required_claims,
+    return claims_require(job, &issuer_with(job, job_format(job, "requiredClaims: {%s}", rules))->required_claims,
                           object(job, claims));
 }
 
@@ -126,8 +123,7 @@ TEST(claims_rules_compare_exact_text)
     };
 
     for (size_t i = 0; i < COUNT(rows); i++)
-        ENDS(rules_hold(job, job_format(job, "c: %s", rows[i].rule),
-                        job_format(job, "{'c':%s}", rows[i].value)),
+        ENDS(rules_hold(job, job_format(job, "c: %s", rows[i].rule), job_format(job, "{'c':%s}", rows[i].value)),
              rows[i].holds ? REASON_OK : REASON_CLAIM, "the rule for \"c\"");
 }
 
@@ -155,8 +151,7 @@ TEST(identity_of_a_person_follows_kube_apiserver)
     static const struct row rows[] = {
         {"", "{'sub':'ann','groups':['x']}", REASON_OK, "https://a#ann []"},
         {"", "{'sub':'system:admin'}", REASON_OK, "https://a#system:admin []"},
-        {"usernameClaim: /u/n, usernamePrefix: 'c:'", "{'u':{'n':'Zo\xc3\xab'}}", REASON_OK,
-         "c:Zo\xc3\xab []"},
+        {"usernameClaim: /u/n, usernamePrefix: 'c:'", "{'u':{'n':'Zo\xc3\xab'}}", REASON_OK, "c:Zo\xc3\xab []"},
         {"", "{}", REASON_USERNAME, "got nothing"},
         {"", "{'sub':''}", REASON_USERNAME, "cannot be a username"},
         {"", "{'sub':7}", REASON_USERNAME, "cannot be a username"},
@@ -177,13 +172,11 @@ TEST(identity_of_a_person_follows_kube_apiserver)
 
         {GROUPS, "{'sub':'a','g':null}", REASON_OK, "a []"},
         {GROUPS, "{'sub':'a','g':'x,y'}", REASON_OK, "a \"x,y\""},
-        {GROUPS ", groupsPrefix: 'c:'", "{'sub':'a','g':['x','system:y']}", REASON_OK,
-         "a [\"c:x\", \"c:system:y\"]"},
+        {GROUPS ", groupsPrefix: 'c:'", "{'sub':'a','g':['x','system:y']}", REASON_OK, "a [\"c:x\", \"c:system:y\"]"},
         {GROUPS, "{'sub':'a','g':['x','system:masters']}", REASON_GROUPS, "cannot speak for Kubernetes"},
         {GROUPS, "{'sub':'a','g':['x',1]}", REASON_GROUPS, "cannot be groups"},
         {GROUPS, "{'sub':'a','g':{}}", REASON_GROUPS, "cannot be groups"},
-        {GROUPS, "{'sub':'a','_claim_names':{'g':'s'},'_claim_sources':{'s':{}}}", REASON_GROUPS,
-         "left \"g\" out"},
+        {GROUPS, "{'sub':'a','_claim_names':{'g':'s'},'_claim_sources':{'s':{}}}", REASON_GROUPS, "left \"g\" out"},
         {GROUPS, "{'sub':'a','_claim_names':{'h':'s'},'_claim_sources':{'s':{}}}", REASON_OK, "a []"},
         {GROUPS, "{'sub':'a','_claim_names':{'h':'s'}}", REASON_GROUPS, "_claim_sources"},
     };
@@ -203,8 +196,7 @@ static bool service_account(struct job *job, const char *subject, const char *na
                             struct identity *out)
 {
     const char *claims = job_format(
-        job,
-        "{'sub':'system:serviceaccount:%s','kubernetes.io':{'namespace':%s,'serviceaccount':{'name':%s}}}",
+        job, "{'sub':'system:serviceaccount:%s','kubernetes.io':{'namespace':%s,'serviceaccount':{'name':%s}}}",
         subject, namespace, name);
 
     return identity_of_service_account(job, NULL, object(job, claims), out);
@@ -218,12 +210,10 @@ TEST(identity_of_a_service_account_is_named_twice_alike)
     assert_string_equal(identity.username, "system:serviceaccount:ops:a.b-1");
     assert_list(&identity.groups, "system:serviceaccounts|system:serviceaccounts:ops|system:authenticated");
     ENDS(service_account(job, "ops:admin", "'dev'", "'admin'", &identity), REASON_USERNAME, "\"sub\" is not");
-    ENDS(service_account(job, "ops:a:b", "'ops:a'", "'b'", &identity), REASON_USERNAME,
-         "names no ServiceAccount");
+    ENDS(service_account(job, "ops:a:b", "'ops:a'", "'b'", &identity), REASON_USERNAME, "names no ServiceAccount");
     ENDS(service_account(job, "*:a", "'*'", "'a'", &identity), REASON_USERNAME, "names no ServiceAccount");
     ENDS(service_account(job, "ops:", "'ops'", "''", &identity), REASON_USERNAME, "names no ServiceAccount");
-    ENDS(service_account(job, "ops:a", "'ops'", "null", &identity), REASON_USERNAME,
-         "names no ServiceAccount");
+    ENDS(service_account(job, "ops:a", "'ops'", "null", &identity), REASON_USERNAME, "names no ServiceAccount");
 }
 
 /* Every Linux has the account and the group "daemon". */
@@ -243,12 +233,10 @@ TEST(identity_owns_one_existing_account_in_the_group)
     for (size_t i = 0; i < COUNT(rows); i++) {
         const struct source *source =
             issuer_with(job, job_format(job, "ownAccount: {match: 'c:*@x', memberOf: %s}", rows[i][0]));
-        const char *why =
-            identity_disowns(job, &(struct identity){source, .username = rows[i][1]}, rows[i][2]);
+        const char *why = identity_disowns(job, &(struct identity){source, .username = rows[i][1]}, rows[i][2]);
 
         CHECK(rows[i][3] ? why && strstr(why, rows[i][3]) : !why, rows[i][1]);
     }
-    assert_string_equal(
-        identity_disowns(job, &(struct identity){issuer_with(job, ""), .username = "daemon"}, "daemon"),
-        "the source \"a\" has no ownAccount");
+    assert_string_equal(identity_disowns(job, &(struct identity){issuer_with(job, ""), .username = "daemon"}, "daemon"),
+                        "the source \"a\" has no ownAccount");
 }

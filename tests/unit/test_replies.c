@@ -5,9 +5,9 @@
 #include "common/kube/review.h"
 #include "tests/unit/unit.h"
 
-#define BYTES(literal)                                                                                       \
-    {                                                                                                        \
-        literal, sizeof(literal) - 1                                                                         \
+#define BYTES(literal)                                                                                                 \
+    {                                                                                                                  \
+        literal, sizeof(literal) - 1                                                                                   \
     }
 
 TEST(frame_has_its_documented_bytes)
@@ -75,8 +75,7 @@ TEST(https_reply_is_json_with_status_200_or_201)
 static bool vouches(struct job *job, const char *kind, const char *changes, struct list *groups)
 {
     json_t *status = changed(
-        job, "{'authenticated':true,'audiences':['x','b'],'user':{'username':'u','groups':['g','h']}}",
-        changes);
+        job, "{'authenticated':true,'audiences':['x','b'],'user':{'username':'u','groups':['g','h']}}", changes);
 
     return review_vouches(job, json_keep(job, json_pack("{s:s, s:O}", "kind", kind, "status", status)), "u",
                           STRINGS("a", "b"), groups);
@@ -160,8 +159,7 @@ TEST(exec_output_is_a_credential_and_is_never_quoted)
 static bool read_code(struct job *job, const char *changes, struct device_grant *out)
 {
     return device_read_code(
-        job, changed(job, "{'device_code':'d','user_code':'u','verification_uri':'https://a'}", changes),
-        out);
+        job, changed(job, "{'device_code':'d','user_code':'u','verification_uri':'https://a'}", changes), out);
 }
 
 TEST(device_code_is_fit_for_a_terminal)
@@ -215,8 +213,7 @@ TEST(device_needs_an_issuer_with_device_flow)
 
 static struct oauth_client client_for(struct job *job, const char *methods, const char *secret)
 {
-    const json_t *discovery =
-        object(job, job_format(job, "{'token_endpoint_auth_methods_supported':%s}", methods));
+    const json_t *discovery = object(job, job_format(job, "{'token_endpoint_auth_methods_supported':%s}", methods));
 
     return oauth_client(job, (struct connection){0}, discovery, "a:b", secret);
 }

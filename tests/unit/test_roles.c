@@ -64,8 +64,7 @@ TEST(roles_binding_needs_all_its_conditions)
     };
 
     for (size_t i = 0; i < COUNT(rows); i++) {
-        const struct config *config =
-            with_bindings(job, job_format(job, "{roles: [deploy], %s}", rows[i].binding));
+        const struct config *config = with_bindings(job, job_format(job, "{roles: [deploy], %s}", rows[i].binding));
 
         CHECK(held_by_ann(job, config, &as_deploy).opens == rows[i].holds, rows[i].binding);
     }
@@ -87,9 +86,8 @@ TEST(roles_one_role_must_list_both_service_and_account)
         {{"ops", "*", "no"}},
         {{"Ops", "sshd", "no"}},
     };
-    const struct config *config =
-        with_bindings(job, "{from: corp, users: [ann], roles: [guest, deploy]},"
-                           "{from: corp, groups: [dev], roles: [deploy, ops, own]}");
+    const struct config *config = with_bindings(job, "{from: corp, users: [ann], roles: [guest, deploy]},"
+                                                     "{from: corp, groups: [dev], roles: [deploy, ops, own]}");
 
     for (size_t i = 0; i < COUNT(rows); i++) {
         const struct holding holding = held_by_ann(job, config, &rows[i].login);
@@ -112,8 +110,8 @@ TEST(roles_of_a_service_account_are_exact_then_wildcard_then_default)
     struct holding holding;
 
     for (size_t i = 0; i < COUNT(rows); i++) {
-        const struct identity identity = {config_source(config, "prod"), .username = "u",
-                                          .namespace = rows[i][0], .name = rows[i][1]};
+        const struct identity identity = {config_source(config, "prod"), .username = "u", .namespace = rows[i][0],
+                                          .name = rows[i][1]};
 
         MUST(roles_collect(job, config, &identity, &as_deploy, &holding));
         assert_list(&holding.names, rows[i][2]);
@@ -122,9 +120,8 @@ TEST(roles_of_a_service_account_are_exact_then_wildcard_then_default)
 
 TEST(roles_from_rbac_are_only_offered_and_asked_about_if_they_matter)
 {
-    const struct config *config =
-        with_bindings(job, "{from: corp, rbac: {cluster: prod}, roles: [ops, guest]},"
-                           "{from: corp, users: [bob], rbac: {cluster: prod}, roles: [own]}");
+    const struct config *config = with_bindings(job, "{from: corp, rbac: {cluster: prod}, roles: [ops, guest]},"
+                                                     "{from: corp, users: [bob], rbac: {cluster: prod}, roles: [own]}");
     const struct role *deploy = config_role(config, "deploy"), *ops = config_role(config, "ops");
     struct holding holding = held_by_ann(job, config, &as_deploy);
 
@@ -164,14 +161,13 @@ TEST(roles_refusal_says_what_fell_short)
         {"{from: corp, users: [ann], roles: [own]}", "which is not its own: it is shared"},
         {"{from: corp, groups: [sre], roles: [ops]}", "the config lacks the prefix \"c:\""},
         {"{from: corp, users: [ANN], roles: [ops]}", "upper and lower case"},
-        {"{from: corp, claims: {ref: v1}, roles: [ops]}",
-         "line 1 would give \"ops\", but its rule for \"ref\""},
+        {"{from: corp, claims: {ref: v1}, roles: [ops]}", "line 1 would give \"ops\", but its rule for \"ref\""},
     };
 
     for (size_t i = 0; i < COUNT(rows); i++)
         CHECK(strstr(refusal_trace(job, rows[i][0]), rows[i][1]), rows[i][1]);
-    assert_non_null(strstr(refusal_trace(job, repeat(job, "{from: corp, users: [], roles: [ops]},", 13)),
-                           "3 more do not hold"));
+    assert_non_null(
+        strstr(refusal_trace(job, repeat(job, "{from: corp, users: [], roles: [ops]},", 13)), "3 more do not hold"));
 }
 
 #define PICK(...) ((const char *)STRINGS(__VA_ARGS__)->at[random_below(STRINGS(__VA_ARGS__)->count)])
@@ -179,10 +175,8 @@ TEST(roles_refusal_says_what_fell_short)
 static const char *random_binding(struct job *job)
 {
     const char *from = PICK("corp", "corp", "corp", "other");
-    const char *who =
-        PICK("everyone: true", "users: [ann]", "users: [bob]", "groups: [dev]", "users: [], groups: [x]");
-    const char *more =
-        PICK("", "", "claims: {ref: main}", "claims: {ref: {glob: 'v*'}}", "rbac: {cluster: prod}");
+    const char *who = PICK("everyone: true", "users: [ann]", "users: [bob]", "groups: [dev]", "users: [], groups: [x]");
+    const char *more = PICK("", "", "claims: {ref: main}", "claims: {ref: {glob: 'v*'}}", "rbac: {cluster: prod}");
     const char *roles = PICK("", "guest", "deploy", "ops", "own", "deploy, own");
 
     return job_format(job, "{from: %s, roles: [%s], %s, %s}", from, roles, who, more);
@@ -209,8 +203,7 @@ TEST(roles_removing_a_binding_never_opens_an_account)
                 if (i != removed)
                     list_add(job, &rest, bindings.at[i]);
 
-            const struct holding after =
-                held_by_ann(job, with_bindings(job, list_join(job, &rest, ",")), &login);
+            const struct holding after = held_by_ann(job, with_bindings(job, list_join(job, &rest, ",")), &login);
             CHECK(before.opens || !after.opens, text);
             for (size_t i = 0; i < after.unix_groups.count; i++)
                 CHECK(list_has(&before.unix_groups, after.unix_groups.at[i]), text);

@@ -43,8 +43,7 @@ TEST(text_glob_agrees_with_a_naive_matcher)
         const char *pattern = random_text(job, "aab**?", random_below(7)),
                    *text = random_text(job, "aaabb*", random_below(9));
 
-        CHECK(text_glob(pattern, text) == naive_glob(pattern, text),
-              job_format(job, "%s on %s", pattern, text));
+        CHECK(text_glob(pattern, text) == naive_glob(pattern, text), job_format(job, "%s on %s", pattern, text));
         matches += text_glob(pattern, text);
     }
     assert_in_range(matches, 1000, 19000);
@@ -99,8 +98,7 @@ TEST(text_near_miss_names_the_slip)
 
 TEST(text_is_https_takes_only_plain_urls)
 {
-    static const char *const good[] = {"https://a", "https://a:1/b?c=d", "https://[::1]:6443",
-                                       "https://a/b@c"};
+    static const char *const good[] = {"https://a", "https://a:1/b?c=d", "https://[::1]:6443", "https://a/b@c"};
     static const char *const bad[] = {"http://a",     "HTTPS://a",   "https://",    "https:///a",
                                       "https://:1",   "https://?a",  "https://u@a", "https://a#b",
                                       "https://a\\b", "https://a b", "https://a\n", " https://a"};

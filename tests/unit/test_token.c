@@ -45,8 +45,7 @@ TEST(jws_has_one_spelling)
     struct jws jws;
 
     for (size_t i = 0; i < COUNT(rows); i++)
-        ENDS(jws_parse(job, job_format(job, ENCODED_HEADER "%s", rows[i][0]), &jws), REASON_MALFORMED,
-             rows[i][1]);
+        ENDS(jws_parse(job, job_format(job, ENCODED_HEADER "%s", rows[i][0]), &jws), REASON_MALFORMED, rows[i][1]);
 }
 
 TEST(jws_header_is_read_strictly)
@@ -68,8 +67,8 @@ TEST(jws_header_is_read_strictly)
 
 TEST(jws_may_have_64_kib)
 {
-    const char *largest = job_format(job, ENCODED_HEADER "..%s",
-                                     repeat(job, "A", MAX_TOKEN_BYTES - strlen(ENCODED_HEADER "..")));
+    const char *largest =
+        job_format(job, ENCODED_HEADER "..%s", repeat(job, "A", MAX_TOKEN_BYTES - strlen(ENCODED_HEADER "..")));
     struct jws jws;
 
     MUST(jws_parse(job, largest, &jws));
@@ -95,8 +94,7 @@ TEST(token_registered_claims_have_their_types)
 
     for (size_t i = 0; i < COUNT(rows); i++)
         ENDS(parse_changed(job, rows[i][0], &token), REASON_MALFORMED, rows[i][1]);
-    ENDS(token_parse(job, unsigned_token(job, HEADER, "text"), &token), REASON_MALFORMED,
-         "payload is not valid JSON");
+    ENDS(token_parse(job, unsigned_token(job, HEADER, "text"), &token), REASON_MALFORMED, "payload is not valid JSON");
     MUST(parse_changed(job, "{'aud':['a','b'],'sub':null}", &token));
     assert_string_equal(token.issuer, "https://sso");
     assert_list(&token.audiences, "a|b");

@@ -13,8 +13,7 @@ static const char *vector_file(struct job *job, const char *name)
     if (!directory || !*directory)
         directory = job_format(job, "%s/../shared/vectors", top ? top : ".");
     if (access(directory, F_OK) != 0) {
-        print_message("skipped: no outside test data in %s; PAM_K8S_OIDC_VECTORS names its directory\n",
-                      directory);
+        print_message("skipped: no outside test data in %s; PAM_K8S_OIDC_VECTORS names its directory\n", directory);
         skip();
     }
     job->client = true;
@@ -77,8 +76,8 @@ TEST(vectors_the_placeholder_token_review_logs_no_one_in)
     const json_t *review = vector(job, "tokenreview-v1.json");
     struct list groups = {0};
 
-    ENDS(review_vouches(job, review, "usernameValue", STRINGS("audiencesValue"), &groups),
-         REASON_REJECTED_BY_CLUSTER, "errorValue");
+    ENDS(review_vouches(job, review, "usernameValue", STRINGS("audiencesValue"), &groups), REASON_REJECTED_BY_CLUSTER,
+         "errorValue");
 
     /* The other fields are where the product looks for them. */
     json_object_del(json_object_get(review, "status"), "error");

@@ -29,9 +29,8 @@ TEST(yaml_is_the_same_however_it_was_saved)
 
 TEST(yaml_scalars_keep_their_type_as_json)
 {
-    assert_string_equal(
-        as_json(job, bytes_of("[1, '1', -1.5, true, 'true', ~, null, 'null', 007, 1e999, x]")),
-        quoted(job, "[1,'1',-1.5,true,'true',null,null,'null','007','1e999','x']"));
+    assert_string_equal(as_json(job, bytes_of("[1, '1', -1.5, true, 'true', ~, null, 'null', 007, 1e999, x]")),
+                        quoted(job, "[1,'1',-1.5,true,'true',null,null,'null','007','1e999','x']"));
 }
 
 TEST(yaml_merges_lose_to_own_keys_and_to_earlier_sources)

@@ -78,13 +78,11 @@ void fail_at(const char *file, int line, const char *format, ...)
     abort();
 }
 
-void check_outcome(const char *file, int line, struct job *job, bool succeeded, enum reason reason,
-                   const char *words)
+void check_outcome(const char *file, int line, struct job *job, bool succeeded, enum reason reason, const char *words)
 {
     enum reason actual = job_outcome(job, succeeded);
 
-    if (actual != reason || succeeded != (reason == REASON_OK) ||
-        (!succeeded && !strstr(job_message(job), words)))
+    if (actual != reason || succeeded != (reason == REASON_OK) || (!succeeded && !strstr(job_message(job), words)))
         fail_at(file, line, "expected %s (%s), got %s (%s)", reason_name(reason), words ? words : "",
                 reason_name(actual), job_message(job));
 }

@@ -16,33 +16,29 @@
 void test_register(const char *name, void (*body)(struct job *job));
 
 /* Defines a test, whose body has a fresh `job`. */
-#define TEST(name)                                                                                           \
-    static void name(struct job *job);                                                                       \
-    __attribute__((constructor)) static void register_##name(void)                                           \
-    {                                                                                                        \
-        test_register(#name, name);                                                                          \
-    }                                                                                                        \
+#define TEST(name)                                                                                                     \
+    static void name(struct job *job);                                                                                 \
+    __attribute__((constructor)) static void register_##name(void)                                                     \
+    {                                                                                                                  \
+        test_register(#name, name);                                                                                    \
+    }                                                                                                                  \
     static void name(struct job *job __attribute__((unused)))
 
 /* Unlike cmocka's own failures, this one tells the compiler that it does not return. */
 _Noreturn void fail_at(const char *file, int line, const char *format, ...) PRINTF_LIKE(3, 4);
 
 /* `about` names the row of a table. */
-#define CHECK(condition, about)                                                                              \
-    ((condition) ? (void)0 : fail_at(__FILE__, __LINE__, "%s: not %s", about, #condition))
+#define CHECK(condition, about) ((condition) ? (void)0 : fail_at(__FILE__, __LINE__, "%s: not %s", about, #condition))
 
 /* The call succeeds. */
 #define MUST(call) ((call) ? (void)0 : fail_at(__FILE__, __LINE__, "%s", job_message(job)))
 
 /* The call ends with this reason and, unless that is REASON_OK, with these words in its message. */
-#define ENDS(call, reason, words)                                                                            \
-    (job_fail(job, REASON_OK, "no failure was recorded"),                                                    \
-     check_outcome(__FILE__, __LINE__, job, call, reason, words))
-void check_outcome(const char *file, int line, struct job *job, bool succeeded, enum reason reason,
-                   const char *words);
+#define ENDS(call, reason, words)                                                                                      \
+    (job_fail(job, REASON_OK, "no failure was recorded"), check_outcome(__FILE__, __LINE__, job, call, reason, words))
+void check_outcome(const char *file, int line, struct job *job, bool succeeded, enum reason reason, const char *words);
 
-#define STRINGS(...)                                                                                         \
-    (&(struct list){(const void *[]){__VA_ARGS__}, COUNT(((const void *[]){__VA_ARGS__})), 0})
+#define STRINGS(...) (&(struct list){(const void *[]){__VA_ARGS__}, COUNT(((const void *[]){__VA_ARGS__})), 0})
 #define assert_list(list, joined) assert_string_equal(list_join(job, list, "|"), joined)
 
 const char *repeat(struct job *job, const char *text, size_t times);

@@ -10,15 +10,14 @@
 
 static bool online;
 
-static void note_readable(struct job *job, const struct source *source, const char *path,
-                          struct list *warnings)
+static void note_readable(struct job *job, const struct source *source, const char *path, struct list *warnings)
 {
     struct stat status;
 
     if (stat(path, &status) == 0 && (status.st_mode & (S_IRGRP | S_IROTH)))
         list_add(job, warnings,
-                 job_format(job, "%s: the credential in %s is readable by %s; run: chmod go-r %s",
-                            source->name, path, status.st_mode & S_IROTH ? "every user" : "its group", path));
+                 job_format(job, "%s: the credential in %s is readable by %s; run: chmod go-r %s", source->name, path,
+                            status.st_mode & S_IROTH ? "every user" : "its group", path));
 }
 
 static bool open_api_files(struct job *job, const struct source *source, struct list *warnings)
@@ -33,8 +32,7 @@ static bool open_api_files(struct job *job, const struct source *source, struct 
 }
 
 /* Everything that a login from this source would open. */
-static bool open_files(struct job *job, const struct config *config, const struct source *source,
-                       struct list *warnings)
+static bool open_files(struct job *job, const struct config *config, const struct source *source, struct list *warnings)
 {
     const char *secret_file = source->device_flow ? source->device_flow->client_secret_file : NULL;
     struct origin origin;
@@ -82,8 +80,8 @@ static int check(struct job *job, char **words)
         if (open_files(job, config, source, &warnings)) {
             list_add(job, &usable, source);
         } else {
-            job_prefix(job, job_format(job, "%s:%u: the source \"%s\"", source->node->file,
-                                       source->node->line, source->name));
+            job_prefix(
+                job, job_format(job, "%s:%u: the source \"%s\"", source->node->file, source->node->line, source->name));
             status = cli_fail(job, EXIT_NO);
         }
     }
@@ -91,8 +89,7 @@ static int check(struct job *job, char **words)
     check_print_reach(job, config);
     check_find_risks(job, config, &warnings);
     if (eaccess(job->helper, X_OK) != 0)
-        list_add(job, &warnings,
-                 job_format(job, "the helper %s is missing, so no request can be made", job->helper));
+        list_add(job, &warnings, job_format(job, "the helper %s is missing, so no request can be made", job->helper));
     for (size_t i = 0; i < warnings.count; i++)
         cli_print(job, stdout, "warning: %s", (const char *)warnings.at[i]);
     if (warnings.count)

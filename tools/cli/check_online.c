@@ -14,8 +14,7 @@
 #define FIX_CONNECTION "check the URL, DNS, the firewall and proxy; for a private CA, set caFile"
 #define PROBE "pam-k8s-oidc-check"
 
-/* Prints a step. On failure it shows the job's, with `fix` unless that has its own. Each step has the whole
- * timeout. */
+/* Prints a step. On failure it shows the job's, with `fix` unless that has its own. Each step has the whole timeout. */
 static bool report(struct job *job, const char *step, bool ok, const char *passed, const char *fix)
 {
     struct finding finding = ok ? (struct finding){.detail = passed} : job->failure;
@@ -51,8 +50,8 @@ static bool check_clock(struct job *job, const struct reply *reply)
                    skew < 0 ? "behind"
                    : skew   ? "ahead of"
                             : "level with");
-    return report(job, "clock", llabs(skew) <= CLOCK_SKEW || FAIL(job, REASON_UNAVAILABLE, "%s", finding),
-                  finding, "synchronise both clocks, as with: timedatectl set-ntp true");
+    return report(job, "clock", llabs(skew) <= CLOCK_SKEW || FAIL(job, REASON_UNAVAILABLE, "%s", finding), finding,
+                  "synchronise both clocks, as with: timedatectl set-ntp true");
 }
 
 static bool some_key_fits(struct job *job, const struct source *source, const json_t *set)
@@ -72,8 +71,7 @@ static bool some_key_fits(struct job *job, const struct source *source, const js
 
 static bool report_keys(struct job *job, const struct source *source, const json_t *set)
 {
-    return report(job, "keys", set && some_key_fits(job, source, set),
-                  job_format(job, "%zu usable", jwks_count(set)),
+    return report(job, "keys", set && some_key_fits(job, source, set), job_format(job, "%zu usable", jwks_count(set)),
                   "check the key set's URL, and that it has an RSA key of 2048 bits, or an EC or Ed25519 "
                   "key, for signatures");
 }
@@ -104,8 +102,7 @@ static bool check_keys(struct job *job, const struct config *config, const struc
     if (!origin_open(job, config, source, &origin))
         return report_keys(job, source, NULL);
     if (!origin.api && (!source->jwks_file || source->device_flow)) {
-        if (!report(job, "TLS",
-                    https_send(job, &origin.connection, &(struct request){.url = origin.url}, &reply),
+        if (!report(job, "TLS", https_send(job, &origin.connection, &(struct request){.url = origin.url}, &reply),
                     job_format(job, "%s answers with a trusted certificate", origin.url), FIX_CONNECTION))
             return false;
         ok = check_clock(job, &reply);
@@ -124,8 +121,7 @@ static bool check_issuer(struct job *job, const struct source *cluster, const js
 
     if (!known) {
         job_fail(job, REASON_UNAVAILABLE, "the cluster's real issuer is not issuerUrl");
-        job_compare(job, list_show(job, &cluster->issuers),
-                    json_show(job, json_object_get(document, "issuer")));
+        job_compare(job, list_show(job, &cluster->issuers), json_show(job, json_object_get(document, "issuer")));
     }
     return report(job, "issuer", known, job_format(job, "the cluster's issuer is %s", known ? issuer : ""),
                   "set issuerUrl to the actual value");
@@ -147,8 +143,7 @@ static bool check_rights(struct job *job, const struct source *cluster, struct a
                      "this host may create TokenReviews", "check that server is a Kubernetes API server");
     if (cluster->answers_rbac)
         ok &= report(job, "rbac", is_review(job, review_access(job, api, &question)),
-                     "this host may create SubjectAccessReviews",
-                     "check that server is a Kubernetes API server");
+                     "this host may create SubjectAccessReviews", "check that server is a Kubernetes API server");
     return ok;
 }
 

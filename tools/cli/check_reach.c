@@ -16,9 +16,8 @@ static void add_service_accounts(struct job *job, const struct map *holders, con
         add_holder(job, holders, &entry->roles,
                    job_format(job, "%s: the ServiceAccount \"%s\"", source->name, entry->pattern));
     }
-    add_holder(
-        job, holders, &source->default_roles,
-        job_format(job, "%s: every ServiceAccount that serviceAccountRoles does not match", source->name));
+    add_holder(job, holders, &source->default_roles,
+               job_format(job, "%s: every ServiceAccount that serviceAccountRoles does not match", source->name));
 }
 
 static void describe_rules(struct job *job, const struct list *rules, struct list *conditions)
@@ -39,8 +38,7 @@ static void add_binding(struct job *job, const struct map *holders, const struct
     for (size_t i = 0; i < binding->users.count; i++)
         list_add(job, &members, job_format(job, "the user \"%s\"", (const char *)binding->users.at[i]));
     for (size_t i = 0; i < binding->groups.count; i++)
-        list_add(job, &members,
-                 job_format(job, "the members of \"%s\"", (const char *)binding->groups.at[i]));
+        list_add(job, &members, job_format(job, "the members of \"%s\"", (const char *)binding->groups.at[i]));
     if (!binding->names_members)
         list_add(job, &members, "everyone");
     describe_rules(job, &config_source(config, binding->from)->required_claims, &conditions);
@@ -64,13 +62,11 @@ static void print_role(struct job *job, const struct role *role, const struct li
     list_extend(job, &accounts, &role->accounts);
     if (role->own_account)
         list_add(job, &accounts, "one's own account");
-    cli_print(job, stdout, "%s by %s (role %s%s%s)",
-              accounts.count ? list_join(job, &accounts, ", ") : "no account",
+    cli_print(job, stdout, "%s by %s (role %s%s%s)", accounts.count ? list_join(job, &accounts, ", ") : "no account",
               list_has(&role->services, "*") ? "any service"
               : role->services.count         ? list_join(job, &role->services, ", ")
                                              : "no service",
-              role->name, role->unix_groups.count ? ", joining " : "",
-              list_join(job, &role->unix_groups, ", "));
+              role->name, role->unix_groups.count ? ", joining " : "", list_join(job, &role->unix_groups, ", "));
     for (size_t i = 0; i < holders->count; i++)
         cli_print(job, stdout, "    %s", (const char *)holders->at[i]);
     if (!holders->count)

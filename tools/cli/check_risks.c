@@ -44,24 +44,21 @@ static void review_cluster(const struct review *review, const struct source *clu
     const struct node *node = cluster->node;
 
     for (size_t i = 0; i < cluster->audiences.count; i++)
-        if (list_has(&cluster->issuers, cluster->audiences.at[i]) ||
-            is_api_audience(cluster->audiences.at[i]))
+        if (list_has(&cluster->issuers, cluster->audiences.at[i]) || is_api_audience(cluster->audiences.at[i]))
             warn(review, tree_place(node, "audiences"),
-                 "the API server also takes the audience \"%s\", so every pod's default token is good here, "
-                 "and this host "
-                 "could use the tokens that it is sent against the cluster; choose an audience of its own",
+                 "the API server also takes the audience \"%s\", so every pod's default token is good here, and this "
+                 "host could use the tokens that it is sent against the cluster; choose an audience of its own",
                  (const char *)cluster->audiences.at[i]);
     for (size_t i = 0; i < cluster->service_account_roles.count; i++) {
         const struct account_roles *entry = cluster->service_account_roles.at[i];
 
         if (*entry->pattern == '*' && entry->roles.count)
             warn(review, entry->node,
-                 "the wildcard \"%s\" gives %s to whoever can create a ServiceAccount in any namespace",
-                 entry->pattern, list_show(review->job, &entry->roles));
+                 "the wildcard \"%s\" gives %s to whoever can create a ServiceAccount in any namespace", entry->pattern,
+                 list_show(review->job, &entry->roles));
     }
     if (cluster->default_roles.count)
-        warn(review, tree_place(node, "defaultRoles"),
-             "defaultRoles gives %s to whoever can run a pod in \"%s\"",
+        warn(review, tree_place(node, "defaultRoles"), "defaultRoles gives %s to whoever can run a pod in \"%s\"",
              list_show(review->job, &cluster->default_roles), cluster->name);
 }
 
@@ -69,11 +66,9 @@ static void review_issuer(const struct review *review, const struct source *issu
 {
     if (list_has(&issuer->authorized_parties, "*"))
         warn(review, tree_place(issuer->node, "authorizedParties"),
-             "the wildcard in authorizedParties lets any application that is given this audience log in as "
-             "its users");
+             "the wildcard in authorizedParties lets any application that is given this audience log in as its users");
     if (*issuer->groups_prefix && !issuer->groups_claim)
-        warn(review, tree_place(issuer->node, "groupsPrefix"),
-             "groupsPrefix does nothing without groupsClaim");
+        warn(review, tree_place(issuer->node, "groupsPrefix"), "groupsPrefix does nothing without groupsClaim");
     if (issuer->assume_email_verified && !source_uses_email(issuer))
         warn(review, tree_place(issuer->node, "assumeEmailVerified"),
              "assumeEmailVerified does nothing unless usernameClaim is email");
@@ -86,12 +81,11 @@ static void review_connection(const struct review *review, const struct source *
 
     for (size_t i = 0; i < COUNT(keys) && !connects; i++)
         if (tree_get(source->node, keys[i]))
-            warn(review, tree_place(source->node, keys[i]), "%s does nothing, since \"%s\" makes no request",
-                 keys[i], source->name);
+            warn(review, tree_place(source->node, keys[i]), "%s does nothing, since \"%s\" makes no request", keys[i],
+                 source->name);
     if (source->kubeconfig && !source_uses_api(source))
         warn(review, tree_place(source->node, "kubeconfig"),
-             "kubeconfig does nothing, since the keys of \"%s\" come from elsewhere and no binding asks its "
-             "RBAC",
+             "kubeconfig does nothing, since the keys of \"%s\" come from elsewhere and no binding asks its RBAC",
              source->name);
 }
 
@@ -101,8 +95,8 @@ static void review_prefix(const struct review *review, const struct binding *bin
     for (size_t i = 0; i < names->count; i++)
         if (!text_after(names->at[i], prefix))
             warn(review, tree_place(binding->node, key),
-                 "\"%s\" in %s matches no one, since it lacks the prefix \"%s\"", (const char *)names->at[i],
-                 key, prefix);
+                 "\"%s\" in %s matches no one, since it lacks the prefix \"%s\"", (const char *)names->at[i], key,
+                 prefix);
 }
 
 static void review_binding(const struct review *review, const struct binding *binding)
@@ -112,27 +106,25 @@ static void review_binding(const struct review *review, const struct binding *bi
 
     review_prefix(review, binding, "users", &binding->users,
                   from->is_cluster ? "system:serviceaccount:" : from->username_prefix);
-    review_prefix(review, binding, "groups", &binding->groups,
-                  from->is_cluster ? "system:" : from->groups_prefix);
+    review_prefix(review, binding, "groups", &binding->groups, from->is_cluster ? "system:" : from->groups_prefix);
     if (binding->groups.count && !from->is_cluster && !from->groups_claim)
         warn(review, binding->node, "groups matches no one, since \"%s\" has no groupsClaim", from->name);
     if (binding->everyone && !binding->rbac && !binding->claims.count && !from->required_claims.count)
         warn(review, binding->node, "everyone who can get a token from \"%s\" holds %s", from->name, roles);
     if (binding->rbac)
         warn(review, binding->node,
-             "the cluster administrators of \"%s\" hold every role in this binding, %s, and can "
-             "grant them to anyone that it covers",
+             "the cluster administrators of \"%s\" hold every role in this binding, %s, and can grant them to anyone "
+             "that it covers",
              binding->rbac->cluster, roles);
     if (binding->rbac && !from->is_cluster &&
         (!*from->username_prefix || (from->groups_claim && !*from->groups_prefix)))
-        warn(review, binding->node,
-             "without prefixes, names from \"%s\" get the rights of the cluster's own users and groups "
-             "of the same name",
-             from->name);
+        warn(
+            review, binding->node,
+            "without prefixes, names from \"%s\" get the rights of the cluster's own users and groups of the same name",
+            from->name);
     for (size_t i = 0; i < binding->roles.count && !from->own_account; i++)
         if (config_role(review->config, binding->roles.at[i])->own_account)
-            warn(review, binding->node,
-                 "the role \"%s\" opens one's own account, but \"%s\" has no ownAccount",
+            warn(review, binding->node, "the role \"%s\" opens one's own account, but \"%s\" has no ownAccount",
                  (const char *)binding->roles.at[i], from->name);
 }
 
@@ -148,8 +140,7 @@ static bool covers(const struct list *all, const struct list *some)
 static void review_role(const struct review *review, const struct role *role, struct map *first_roles)
 {
     if (list_has(&role->services, "*"))
-        warn(review, role->node,
-             "the wildcard in the services of \"%s\" opens every PAM service that uses this module",
+        warn(review, role->node, "the wildcard in the services of \"%s\" opens every PAM service that uses this module",
              role->name);
     if (!role->accounts.count && !role->own_account)
         warn(review, role->node, "the role \"%s\" opens nothing; give it accounts or ownAccount", role->name);
@@ -163,11 +154,10 @@ static void review_role(const struct review *review, const struct role *role, st
             warn(review, role->node, "accounts are exact names, so \"*\" is no wildcard");
         if (!first)
             map_put(review->job, first_roles, account, role);
-        else if (!covers(&first->unix_groups, &role->unix_groups) ||
-                 !covers(&role->unix_groups, &first->unix_groups))
+        else if (!covers(&first->unix_groups, &role->unix_groups) || !covers(&role->unix_groups, &first->unix_groups))
             warn(review, role->node,
-                 "the account \"%s\" is shared by the roles \"%s\" and \"%s\" with different groups, and "
-                 "those who share an account can reach each other's groups",
+                 "the account \"%s\" is shared by the roles \"%s\" and \"%s\" with different groups, and those who "
+                 "share an account can reach each other's groups",
                  account, first->name, role->name);
     }
 }

@@ -30,8 +30,7 @@ struct command {
     int (*run)(struct job *job, char **words);
 };
 
-extern const struct command check_command, explain_command, init_command, refresh_command, run_command,
-    split_command;
+extern const struct command check_command, explain_command, init_command, refresh_command, run_command, split_command;
 
 /*
  * `run` names this program to ssh and to sudo by two spellings of its path, which come back as argv[0]. So no

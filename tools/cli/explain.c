@@ -34,12 +34,11 @@ static bool read_answer(struct job *job)
                  "this is not a token, so the module would leave it to the next one as a password");
         job_compare(job, "64 bytes or more, starting with \"eyJ\" or \"K/N:\"",
                     job_format(job, "%zu other bytes", strlen(input)));
-        return ADVISE(
-            job, "%s",
-            text_after(input, "Bearer ")     ? "leave out the word \"Bearer\""
-            : *input == '"' || *input == '{' ? "give the token alone, without quotes or JSON around it"
-            : text_after(input, "ZXlK")      ? "decode it first, with base64 -d"
-                                        : "give an id_token or a ServiceAccount token on standard input");
+        return ADVISE(job, "%s",
+                      text_after(input, "Bearer ")     ? "leave out the word \"Bearer\""
+                      : *input == '"' || *input == '{' ? "give the token alone, without quotes or JSON around it"
+                      : text_after(input, "ZXlK")      ? "decode it first, with base64 -d"
+                                                  : "give an id_token or a ServiceAccount token on standard input");
     }
     return text_split(job, input, text_after(input, "eyJ") ? "" : "\n", &lines.all) &&
            answer_collect(job, next_line(job, &lines, NULL), next_line, &lines, &question.answer);
@@ -59,18 +58,13 @@ static enum reason judge(struct job *job, struct decision *decision)
 
 static const char *success(struct job *job, const struct decision *decision)
 {
-    return job_format(job, "%s may use %s as %s", decision->identity.username, question.service,
-                      question.account);
+    return job_format(job, "%s may use %s as %s", decision->identity.username, question.service, question.account);
 }
 
 static void print_text(struct job *job, enum reason reason, const struct decision *decision)
 {
     for (const struct finding *finding = job->trace; finding; finding = finding->next)
-        cli_print_finding(job,
-                          finding->ok                            ? "ok"
-                          : finding->next || reason == REASON_OK ? "no"
-                                                                 : "FAIL",
-                          finding);
+        cli_print_finding(job, finding->ok ? "ok" : finding->next || reason == REASON_OK ? "no" : "FAIL", finding);
     if (decision->outage && decision->verified)
         cli_print(job, stdout, "Stale keys served, because a fetch failed: %s", decision->outage);
     putchar('\n');
@@ -95,21 +89,20 @@ static void print_json(struct job *job, enum reason reason, const struct decisio
     json_t *steps = json_array();
 
     for (const struct finding *step = job->trace; step; step = step->next)
-        json_array_append_new(steps, json_pack("{s:s, s:b, s:o, s:o*, s:o*, s:o*}", "step", step->step, "ok",
-                                               step->ok, "detail", message(job, step->detail), "expected",
-                                               message(job, step->expected), "actual",
-                                               message(job, step->actual), "fix", message(job, step->fix)));
+        json_array_append_new(steps,
+                              json_pack("{s:s, s:b, s:o, s:o*, s:o*, s:o*}", "step", step->step, "ok", step->ok,
+                                        "detail", message(job, step->detail), "expected", message(job, step->expected),
+                                        "actual", message(job, step->actual), "fix", message(job, step->fix)));
 
     const json_t *report = json_keep(
-        job, json_pack("{s:b, s:s, s:o, s:s*, s:s*, s:o*, s:o*, s:o*, s:o}", "allowed", reason == REASON_OK,
-                       "reason", reason_name(reason), "detail",
-                       message(job, reason == REASON_OK ? success(job, decision) : job_message(job)),
-                       "source", decision->source ? decision->source->name : NULL, "username",
+        job, json_pack("{s:b, s:s, s:o, s:s*, s:s*, s:o*, s:o*, s:o*, s:o}", "allowed", reason == REASON_OK, "reason",
+                       reason_name(reason), "detail",
+                       message(job, reason == REASON_OK ? success(job, decision) : job_message(job)), "source",
+                       decision->source ? decision->source->name : NULL, "username",
                        decision->verified ? identity->username : NULL, "groups",
                        identified ? json_from_list(&identity->groups) : NULL, "roles",
                        identified ? json_from_list(&decision->holding.names) : NULL, "unixGroups",
-                       reason == REASON_OK ? json_from_list(&decision->holding.unix_groups) : NULL, "steps",
-                       steps));
+                       reason == REASON_OK ? json_from_list(&decision->holding.unix_groups) : NULL, "steps", steps));
     if (report && json_dumpf(report, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII) == 0)
         putchar('\n');
 }

@@ -34,8 +34,7 @@ static void print_overview(FILE *stream)
     fputs("Usage: pam-k8s-oidc SUBCOMMAND [OPTION]...\n\n", stream);
     for (size_t i = 0; i < COUNT(commands); i++)
         fprintf(stream, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
-    fputs("\nEach has --help. Exit status: 0 for yes, 1 for no, 2 if it could not tell or for bad usage.\n",
-          stream);
+    fputs("\nEach has --help. Exit status: 0 for yes, 1 for no, 2 if it could not tell or for bad usage.\n", stream);
 }
 
 static void print_help(struct job *job, const struct command *command, const struct list *options)
@@ -44,8 +43,8 @@ static void print_help(struct job *job, const struct command *command, const str
     for (size_t i = 0; i < options->count; i++) {
         const struct cli_option *option = options->at[i];
 
-        printf("  --%-22s %s\n",
-               job_format(job, "%s %s", option->name, option->flag ? "" : option->placeholder), option->help);
+        printf("  --%-22s %s\n", job_format(job, "%s %s", option->name, option->flag ? "" : option->placeholder),
+               option->help);
     }
 }
 
@@ -57,8 +56,8 @@ static const char *read_options(struct job *job, const struct list *options, int
     for (size_t i = 0; i < options->count && i < MAX_OPTIONS; i++) {
         const struct cli_option *option = options->at[i];
 
-        table[i] = (struct option){option->name, option->flag ? no_argument : required_argument, NULL,
-                                   FIRST_OPTION + (int)i};
+        table[i] =
+            (struct option){option->name, option->flag ? no_argument : required_argument, NULL, FIRST_OPTION + (int)i};
     }
     for (int found, word = 1; (found = getopt_long(argc, argv, "+:h", table, NULL)) != -1; word = optind) {
         if (found == '?' || found == ':')

@@ -14,8 +14,7 @@ static bool refresh_source(struct job *job, const struct config *config, const s
 
     const json_t *set = keys_refresh(job, config, source);
     if (set)
-        cli_print(job, stdout, "%s: %zu key%s cached", source->name, jwks_count(set),
-                  jwks_count(set) == 1 ? "" : "s");
+        cli_print(job, stdout, "%s: %zu key%s cached", source->name, jwks_count(set), jwks_count(set) == 1 ? "" : "s");
     else
         job_prefix(job, source->name);
     return set != NULL;

@@ -21,8 +21,7 @@ const char *cli_read_token(struct job *job)
         fputs("Paste the token, then press Enter and Ctrl-D.\n", stderr);
     if (bytes_read(job, STDIN_FILENO, MAX_FILE_BYTES, &input)) {
         if (!(text = file_clean_text(job, input)))
-            job_fail(job, REASON_MALFORMED,
-                     "the input holds NUL bytes, as UTF-16 does; save it as UTF-8 text");
+            job_fail(job, REASON_MALFORMED, "the input holds NUL bytes, as UTF-16 does; save it as UTF-8 text");
     } else if (errno == EFBIG) {
         jws_check_size(job, MAX_FILE_BYTES);
     } else {

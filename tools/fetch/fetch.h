@@ -14,8 +14,7 @@ void fetch_tick(void);
 /* How long to wait before the next tick or the job's deadline, whichever is first. 0 once that has passed. */
 int fetch_slice_ms(const struct job *job);
 
-void fetch_report(struct job *job, struct frame *reply, enum frame_tag tag, const char *format, ...)
-    PRINTF_LIKE(4, 5);
+void fetch_report(struct job *job, struct frame *reply, enum frame_tag tag, const char *format, ...) PRINTF_LIKE(4, 5);
 
 /* Reports that the deadline has passed. */
 void fetch_report_timeout(struct job *job, struct frame *reply);

@@ -1,5 +1,4 @@
-/* One HTTPS request, by libcurl. Nothing here reads the environment, and the only files are the system's CA
- * store. */
+/* One HTTPS request, by libcurl. Nothing here reads the environment, and the only files are the system's CA store. */
 #include <curl/curl.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -35,8 +34,7 @@ static size_t on_body(const char *data, size_t size, size_t count, void *context
 {
     struct transfer *transfer = context;
 
-    return on_header(data, size, count, context) &&
-                   buffer_add(transfer->job, &transfer->body, data, size * count)
+    return on_header(data, size, count, context) && buffer_add(transfer->job, &transfer->body, data, size * count)
                ? size * count
                : 0;
 }
@@ -54,17 +52,14 @@ static bool set_pem(CURL *curl, CURLoption option, struct bytes pem)
     return !pem.data || curl_easy_setopt(curl, option, &blob) == CURLE_OK;
 }
 
-/* libcurl checks the certificate against the URL's host. So the URL gets the name, and is routed to the real
- * host. */
-static bool set_server_name(struct transfer *transfer, const char *url, const char *name,
-                            struct curl_slist **headers)
+/* libcurl checks the certificate against the URL's host. So the URL gets the name, and is routed to the real host. */
+static bool set_server_name(struct transfer *transfer, const char *url, const char *name, struct curl_slist **headers)
 {
     CURLU *parts = curl_url();
     char *host = NULL, *port = NULL, *renamed = NULL;
     struct job *job = transfer->job;
 
-    if (!parts || curl_url_set(parts, CURLUPART_URL, url, 0) ||
-        curl_url_get(parts, CURLUPART_HOST, &host, 0) ||
+    if (!parts || curl_url_set(parts, CURLUPART_URL, url, 0) || curl_url_get(parts, CURLUPART_HOST, &host, 0) ||
         curl_url_get(parts, CURLUPART_PORT, &port, CURLU_DEFAULT_PORT) ||
         curl_url_set(parts, CURLUPART_HOST, strchr(name, ':') ? job_format(job, "[%s]", name) : name, 0) ||
         curl_url_get(parts, CURLUPART_URL, &renamed, 0))
@@ -86,21 +81,17 @@ static bool configure(struct transfer *transfer, const struct frame *request)
     CURL *curl = transfer->curl;
 
     if (!field[FRAME_URL].data || curl_easy_setopt(curl, CURLOPT_URL, field[FRAME_URL].data) ||
-        curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "https") ||
-        curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 0L) ||
+        curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "https") || curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 0L) ||
         curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2) ||
-        curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 1L) ||
-        curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 2L) ||
+        curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 1L) || curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 2L) ||
         curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) ||
-        curl_easy_setopt(curl, CURLOPT_PROXY, proxy ? proxy : "") ||
-        curl_easy_setopt(curl, CURLOPT_NOPROXY, "") || curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L) ||
-        curl_easy_setopt(curl, CURLOPT_KEYPASSWD, "") ||
+        curl_easy_setopt(curl, CURLOPT_PROXY, proxy ? proxy : "") || curl_easy_setopt(curl, CURLOPT_NOPROXY, "") ||
+        curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L) || curl_easy_setopt(curl, CURLOPT_KEYPASSWD, "") ||
         curl_easy_setopt(curl, CURLOPT_USERAGENT, "pam-k8s-oidc/" PACKAGE_VERSION) ||
         curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->error) ||
         curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header) ||
         curl_easy_setopt(curl, CURLOPT_HEADERDATA, transfer) ||
-        curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body) ||
-        curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer))
+        curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body) || curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer))
         return false;
     if (field[FRAME_CA].data &&
         (curl_easy_setopt(curl, CURLOPT_CAINFO, NULL) || curl_easy_setopt(curl, CURLOPT_CAPATH, NULL)))
@@ -150,8 +141,7 @@ static long status_of(const struct transfer *transfer)
     return status;
 }
 
-/* After a 429 or a broken connection, waits and returns true, unless the server asks for more time than is
- * left. */
+/* After a 429 or a broken connection, waits and returns true, unless the server asks for more time than is left. */
 static bool wait_to_retry(const struct transfer *transfer, CURLcode result)
 {
     bool broken = result == CURLE_RECV_ERROR || result == CURLE_SEND_ERROR || result == CURLE_GOT_NOTHING ||
@@ -188,18 +178,15 @@ static void report(struct transfer *transfer, CURLcode result, struct frame *rep
     if (result == CURLE_OPERATION_TIMEDOUT) {
         fetch_report_timeout(job, reply);
     } else if (transfer->received > MAX_REPLY_BYTES) {
-        fetch_report(job, reply, FRAME_ERROR, "the reply is larger than the limit of %d bytes",
-                     MAX_REPLY_BYTES);
+        fetch_report(job, reply, FRAME_ERROR, "the reply is larger than the limit of %d bytes", MAX_REPLY_BYTES);
     } else if (result != CURLE_OK) {
-        if (strchr(transfer->error,
-                   '@')) /* libcurl quotes a proxy URL that it cannot read, password and all */
+        if (strchr(transfer->error, '@')) /* libcurl quotes a proxy URL that it cannot read, password and all */
             *transfer->error = '\0';
-        fetch_report(
-            job, reply, result == CURLE_OUT_OF_MEMORY ? FRAME_OWN_ERROR : FRAME_ERROR, "%s%s",
-            *transfer->error ? transfer->error : curl_easy_strerror(result),
-            result == CURLE_PEER_FAILED_VERIFICATION
-                ? "; check the host's name, and that caFile or the kubeconfig has the CA of its certificate"
-                : "");
+        fetch_report(job, reply, result == CURLE_OUT_OF_MEMORY ? FRAME_OWN_ERROR : FRAME_ERROR, "%s%s",
+                     *transfer->error ? transfer->error : curl_easy_strerror(result),
+                     result == CURLE_PEER_FAILED_VERIFICATION
+                         ? "; check the host's name, and that caFile or the kubeconfig has the CA of its certificate"
+                         : "");
     } else {
         frame_set_number(job, reply, FRAME_STATUS, status_of(transfer));
         reply->field[FRAME_BODY] = buffer_bytes(&transfer->body);

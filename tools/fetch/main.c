@@ -70,8 +70,8 @@ static bool lift_limits(void)
     struct rlimit limit = {0};
 
     /* A thread's stack is as large as this limit was at exec, and libcurl looks names up in a thread. */
-    bool roomy = getrlimit(RLIMIT_STACK, &limit) == 0 &&
-                 (limit.rlim_cur == RLIM_INFINITY || limit.rlim_cur <= MAX_STACK_BYTES);
+    bool roomy =
+        getrlimit(RLIMIT_STACK, &limit) == 0 && (limit.rlim_cur == RLIM_INFINITY || limit.rlim_cur <= MAX_STACK_BYTES);
 
     for (size_t i = 0; i < COUNT(needs); i++) {
         if (getrlimit(needs[i].resource, &limit) == 0 && limit.rlim_cur >= needs[i].enough)
@@ -138,14 +138,12 @@ static void serve(struct job *job, const struct task *task, struct frame *reply)
         fetch_report(job, reply, FRAME_OWN_ERROR, "its request is not a complete frame");
     } else if (!safe) {
         fetch_report(job, reply, FRAME_OWN_ERROR,
-                     "it cannot change its user, which takes CAP_SETUID and CAP_SETGID: %s",
-                     text_errno(job, error));
+                     "it cannot change its user, which takes CAP_SETUID and CAP_SETGID: %s", text_errno(job, error));
     } else {
         int64_t now = clock_steady_ms(), deadline = frame_number(&request, FRAME_DEADLINE);
 
         job_set_timeout(job, deadline > now ? deadline - now : 0);
-        alarm((unsigned)(job->timeout_ms / 1000 +
-                         2)); /* should the module be gone, and a library never return */
+        alarm((unsigned)(job->timeout_ms / 1000 + 2)); /* should the module be gone, and a library never return */
         fetch_tick();
         task->run(job, &request, reply);
         if (!roomy && reply->field[FRAME_ERROR].data)
@@ -175,8 +173,7 @@ int main(int argc, char **argv)
 
     bool sent = frame_encode(&job, &reply, &output) && bytes_write(STDOUT_FILENO, output);
     shutdown(STDOUT_FILENO, SHUT_WR);
-    /* The module ends this process group too, but it may be gone itself. Whatever a plugin left running is in
-     * it. */
+    /* The module ends this process group too, but it may be gone itself. Whatever a plugin left running is in it. */
     if (task->as_effective_user && getpgrp() == getpid())
         kill(0, SIGKILL);
     _exit(sent ? 0 : 1); /* a name lookup may still be running in libcurl's thread */

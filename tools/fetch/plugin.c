@@ -1,5 +1,4 @@
-/* Runs an exec plugin until the deadline. What it writes to standard error is dropped: it could hold a
- * credential. */
+/* Runs an exec plugin until the deadline. What it writes to standard error is dropped: it could hold a credential. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -20,22 +19,19 @@ static int start(struct job *job, const struct frame *request, int output, pid_t
     sigset_t all;
 
     if (!bytes_unpack(job, request->field[FRAME_ARGUMENTS], &arguments) || arguments.count == 0 ||
-        !bytes_unpack(job, request->field[FRAME_ENVIRONMENT], &environment) ||
-        !list_add(job, &arguments, NULL) || !list_add(job, &environment, NULL))
+        !bytes_unpack(job, request->field[FRAME_ENVIRONMENT], &environment) || !list_add(job, &arguments, NULL) ||
+        !list_add(job, &environment, NULL))
         return EINVAL;
     sigfillset(&all);
-    if (posix_spawn_file_actions_init(&files) ||
-        posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO) ||
+    if (posix_spawn_file_actions_init(&files) || posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO) ||
         posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0) ||
         posix_spawnattr_init(&attributes) || posix_spawnattr_setsigdefault(&attributes, &all) ||
         posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF))
         return ENOMEM;
-    return posix_spawn(pid, arguments.at[0], &files, &attributes, (char **)arguments.at,
-                       (char **)environment.at);
+    return posix_spawn(pid, arguments.at[0], &files, &attributes, (char **)arguments.at, (char **)environment.at);
 }
 
-/* Reads until the plugin has exited and its pipe is dry. A child that it left holding the pipe is not waited
- * for. */
+/* Reads until the plugin has exited and its pipe is dry. A child that it left holding the pipe is not waited for. */
 static bool collect(struct job *job, pid_t pid, int pipe, struct buffer *output, int *status)
 {
     bool exited = false, open = true;

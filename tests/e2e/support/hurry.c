@@ -1,5 +1,4 @@
-/* A preload in which a sleep takes no time but moves the steady clock, and is logged as "slept MILLISECONDS".
- */
+/* A preload in which a sleep takes no time but moves the steady clock, and is logged as "slept MILLISECONDS". */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif

@@ -33,8 +33,7 @@ static void emit_number(const char *word, long number)
 }
 
 /* These take the place of the C library's functions, so that no line goes to the machine's log. */
-void capture_syslog(int priority, const char *format, ...) __asm__("syslog")
-    __attribute__((format(printf, 2, 3)));
+void capture_syslog(int priority, const char *format, ...) __asm__("syslog") __attribute__((format(printf, 2, 3)));
 void capture_fortified_syslog(int priority, int flag, const char *format, ...) __asm__("__syslog_chk")
     __attribute__((format(printf, 3, 4)));
 

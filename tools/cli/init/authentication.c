@@ -7,8 +7,8 @@ enum {
     MAX_AUTHENTICATORS = 64 /* as in kube-apiserver */
 };
 
-#define CEL_FIX                                                                                              \
-    "this module has no CEL, so take it out of a copy of the file, "                                         \
+#define CEL_FIX                                                                                                        \
+    "this module has no CEL, so take it out of a copy of the file, "                                                   \
     "and say what it meant with claim rules in the new config"
 
 static bool refuse_cel(struct job *job, const char *key, const struct node *value, void *out)
@@ -33,11 +33,9 @@ static bool ignore(struct job *job, const char *key, const struct node *value, v
 }
 
 /* Go reads "" as absent. */
-static bool read_optional(struct job *job, const char *key, enum field_type type, const struct node *value,
-                          void *out)
+static bool read_optional(struct job *job, const char *key, enum field_type type, const struct node *value, void *out)
 {
-    return text_is(value->text, "") ||
-           schema_read_value(job, &(struct field){.key = key, .type = type}, value, out);
+    return text_is(value->text, "") || schema_read_value(job, &(struct field){.key = key, .type = type}, value, out);
 }
 
 static bool read_optional_text(struct job *job, const char *key, const struct node *value, void *out)
@@ -77,8 +75,7 @@ static const struct field issuer_fields[] = {
     {0},
 };
 
-static const struct shape issuer_shape = {"issuer", sizeof(struct oidc), issuer_fields,
-                                          .finish = finish_issuer_entry};
+static const struct shape issuer_shape = {"issuer", sizeof(struct oidc), issuer_fields, .finish = finish_issuer_entry};
 
 /* claimMappings */
 
@@ -105,8 +102,7 @@ static bool read_mapping(struct job *job, const char *key, const struct node *va
     if (mapping->claim && !mapping->prefix && !text_is(key, "uid"))
         return TREE_FAIL(job, value, "%s needs a prefix beside its claim; write prefix: \"\" for none", path);
     if (mapping->prefix && text_has_control(mapping->prefix))
-        return TREE_FAIL(job, tree_place(value, "prefix"), "%s.prefix holds a control character; remove it",
-                         path);
+        return TREE_FAIL(job, tree_place(value, "prefix"), "%s.prefix holds a control character; remove it", path);
     *(struct mapping *)out = *mapping;
     return true;
 }
@@ -123,10 +119,9 @@ static bool finish_mappings(struct job *job, void *object)
     if (!username->claim)
         return TREE_FAIL(job, username->node, "claimMappings.username needs the key \"claim\"; add it");
     return !text_is(username->prefix, "-") ||
-           TREE_FAIL(
-               job, tree_place(username->node, "prefix"),
-               "cannot convert claimMappings.username.prefix: here \"-\" is put before each name, and in "
-               "this module it means no prefix; write \"\" for none");
+           TREE_FAIL(job, tree_place(username->node, "prefix"),
+                     "cannot convert claimMappings.username.prefix: here \"-\" is put before each name, and in this "
+                     "module it means no prefix; write \"\" for none");
 }
 
 static const struct field mappings_fields[] = {
@@ -198,8 +193,8 @@ static const struct field authenticator_fields[] = {
     {0},
 };
 
-static const struct shape authenticator_shape = {"an entry of jwt", sizeof(struct authenticator),
-                                                 authenticator_fields, .finish = finish_authenticator};
+static const struct shape authenticator_shape = {"an entry of jwt", sizeof(struct authenticator), authenticator_fields,
+                                                 .finish = finish_authenticator};
 
 /* A rule that has slipped out to the top level must not go unnoticed. Other keys there may hold anchors. */
 static bool check_top_level(struct job *job, const struct node *root)
@@ -208,8 +203,7 @@ static bool check_top_level(struct job *job, const struct node *root)
 
     for (size_t i = 0; i < COUNT(rules); i++)
         if (tree_get(root, rules[i]))
-            return TREE_FAIL(job, tree_place(root, rules[i]), "%s belongs in an entry of jwt; indent it",
-                             rules[i]);
+            return TREE_FAIL(job, tree_place(root, rules[i]), "%s belongs in an entry of jwt; indent it", rules[i]);
     return true;
 }
 
@@ -221,8 +215,7 @@ bool authentication_read(struct job *job, const struct node *root, struct list *
     if (!check_top_level(job, root) || (jwt && !schema_expect(job, "jwt", jwt, NODE_LIST)))
         return false;
     if (!jwt || jwt->count == 0)
-        return TREE_FAIL(job, tree_place(root, "jwt"),
-                         "there is no entry under jwt, so the cluster trusts no issuer");
+        return TREE_FAIL(job, tree_place(root, "jwt"), "there is no entry under jwt, so the cluster trusts no issuer");
     if (jwt->count > MAX_AUTHENTICATORS)
         return TREE_FAIL(job, jwt, "jwt has more than the limit of %d entries", MAX_AUTHENTICATORS);
 

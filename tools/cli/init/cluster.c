@@ -45,8 +45,8 @@ bool init_cluster(struct page *page, const struct init_request *request)
     if (trust_path(job, path, false) == TRUST_UNSAFE)
         return ADVISE(job, "logins will read this file, so give init a copy in a safe place, such as "
                            "/etc/security/k8s_oidc/, with mode 0600");
-    if (!kubeconfig_load(job, &paths, request->context, &context) ||
-        !access_for_context(job, &context, &api.access) || !(issuer = ask_issuer(job, &api)))
+    if (!kubeconfig_load(job, &paths, request->context, &context) || !access_for_context(job, &context, &api.access) ||
+        !(issuer = ask_issuer(job, &api)))
         return false;
 
     page_line(page, "clusters:");
@@ -62,14 +62,12 @@ bool init_cluster(struct page *page, const struct init_request *request)
               "    # system:auth-delegator, so do not leave an administrator's here.",
               page_quote(page, audience));
     if (stat(path, &status) == 0 && status.st_uid != 0)
-        page_line(page,
-                  "    # This file is not root's, so logins that run as root (sshd, sudo) will refuse it.\n"
-                  "    # For those, copy it as root to /etc/security/k8s_oidc/ and name the copy here.");
+        page_line(page, "    # This file is not root's, so logins that run as root (sshd, sudo) will refuse it.\n"
+                        "    # For those, copy it as root to /etc/security/k8s_oidc/ and name the copy here.");
     page_key(page, "kubeconfig", path);
     page_key(page, "context", context.name);
-    page_line(page,
-              "    # JWKS would work while the cluster is down, but cannot see that a pod was deleted.\n"
-              "    verify: TokenReview\n");
+    page_line(page, "    # JWKS would work while the cluster is down, but cannot see that a pod was deleted.\n"
+                    "    verify: TokenReview\n");
     page_example(page, name, "users: [\"system:serviceaccount:NAMESPACE:NAME\"]");
     return true;
 }

@@ -68,8 +68,7 @@ static const struct field *find_field(struct job *job, const struct node *word)
             return &fields[i];
         list_add(job, &known, fields[i].key);
     }
-    tree_fail(job, word, "kube-apiserver has no flag \"%s\"; %s", name,
-              schema_suggest(job, name, &known, "it has"));
+    tree_fail(job, word, "kube-apiserver has no flag \"%s\"; %s", name, schema_suggest(job, name, &known, "it has"));
     return NULL;
 }
 
@@ -86,16 +85,13 @@ static bool check_value(struct job *job, const char *flag, const struct word *va
         return TREE_FAIL(job, node, "the value of %s is not UTF-8; save the file as UTF-8 text", flag);
     json_decref(utf8);
     if (value->unsure)
-        return TREE_FAIL(
-            job, node,
-            "the value of %s has a \"%c\" that may not be part of it; write the value itself, in "
-            "single quotes if this is shell text",
-            flag, value->unsure);
-    /* kube-apiserver takes nothing but flags. */
-    if (strstr(node->text, LEAD) ||
-        (next && next->node.line == node->line && *next->node.text != '-' && !next->unsure))
         return TREE_FAIL(job, node,
-                         "cannot tell where the value of %s ends; put quotes around just the value", flag);
+                         "the value of %s has a \"%c\" that may not be part of it; write the value itself, in single "
+                         "quotes if this is shell text",
+                         flag, value->unsure);
+    /* kube-apiserver takes nothing but flags. */
+    if (strstr(node->text, LEAD) || (next && next->node.line == node->line && *next->node.text != '-' && !next->unsure))
+        return TREE_FAIL(job, node, "cannot tell where the value of %s ends; put quotes around just the value", flag);
     return true;
 }
 
@@ -112,8 +108,8 @@ static bool read_flag(struct job *job, const struct list *words, size_t *index, 
     if (field->type == FIELD_URL) {
         if (flags->url_flag)
             return TREE_FAIL(job, &word->node,
-                             "%s is also on line %u; keep only the command that starts kube-apiserver",
-                             field->key, flags->url_flag->line);
+                             "%s is also on line %u; keep only the command that starts kube-apiserver", field->key,
+                             flags->url_flag->line);
         flags->url_flag = &word->node;
     }
     if (equals) {
@@ -187,9 +183,8 @@ bool flags_read(struct job *job, const struct node *place, const struct list *wo
     if (!flags || !read_words(job, words, 0, flags))
         return false;
     if (!flags->oidc.url && flags->config_file)
-        return TREE_FAIL(
-            job, flags->config_file,
-            "the issuers are in the file that --authentication-config names; give that file as --from");
+        return TREE_FAIL(job, flags->config_file,
+                         "the issuers are in the file that --authentication-config names; give that file as --from");
     if (!flags->oidc.url || !flags->client_id)
         return TREE_FAIL(job, place, "there is no %s, without which kube-apiserver trusts no issuer",
                          fields[flags->oidc.url != NULL].key);

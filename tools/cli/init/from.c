@@ -7,8 +7,8 @@
 #include "tools/cli/init/oidc.h"
 #include "tools/cli/init/words.h"
 
-#define FORMS                                                                                                \
-    "give an AuthenticationConfiguration, kube-apiserver's pod manifest or its --oidc-* flags, or OKE's "    \
+#define FORMS                                                                                                          \
+    "give an AuthenticationConfiguration, kube-apiserver's pod manifest or its --oidc-* flags, or OKE's "              \
     "openIdConnectTokenAuthenticationConfig"
 
 static bool starts_with_key(const char *line)
@@ -45,9 +45,7 @@ static void search(struct job *job, const struct node *node, bool is_root, struc
     const struct node *stray = NULL;
 
     if (tree_get(node, "command") || tree_get(node, "args")) {
-        list_add(job,
-                 text_is(tree_text(node, "name"), "kube-apiserver") ? &finds->api_servers
-                                                                    : &finds->containers,
+        list_add(job, text_is(tree_text(node, "name"), "kube-apiserver") ? &finds->api_servers : &finds->containers,
                  node);
         return;
     }
@@ -83,8 +81,7 @@ static bool read_tree(struct job *job, const struct node *root, struct list *out
         return authentication_read(job, root, out);
     /* kubelogin's arguments look like the server's flags, but say nothing of usernames or groups. */
     if (tree_get(root, "contexts"))
-        return TREE_FAIL(job, root,
-                         "this is a kubeconfig; give it as --kubeconfig, or its provider as --issuer");
+        return TREE_FAIL(job, root, "this is a kubeconfig; give it as --kubeconfig, or its provider as --issuer");
     if (root->kind == NODE_LIST && root->first && root->first->value->text)
         return words_of_list(job, root, &words) && flags_read(job, root, &words, out);
 
@@ -100,8 +97,7 @@ static bool read_tree(struct job *job, const struct node *root, struct list *out
         return TREE_FAIL(job, finds.stray, "%s is outside openIdConnectTokenAuthenticationConfig; move it in",
                          finds.stray->text);
     if (finds.oke.count)
-        return check_single(job, &finds.oke, "cluster's OIDC settings") &&
-               oke_read(job, finds.oke.at[0], out);
+        return check_single(job, &finds.oke, "cluster's OIDC settings") && oke_read(job, finds.oke.at[0], out);
     return TREE_FAIL(job, root, "found no OIDC settings; " FORMS);
 }
 
@@ -119,9 +115,8 @@ static bool read_file(struct job *job, const char *path, struct list *out)
     bool has_nul = strlen(content.data) != content.size; /* libyaml reads UTF-16, or says what is wrong */
 
     if (!has_nul && !is_yaml(text.text))
-        return strstr(text.text, "--")
-                   ? words_split(job, &text, &words) && flags_read(job, &text, &words, out)
-                   : TREE_FAIL(job, &text, "found no OIDC settings; " FORMS);
+        return strstr(text.text, "--") ? words_split(job, &text, &words) && flags_read(job, &text, &words, out)
+                                       : TREE_FAIL(job, &text, "found no OIDC settings; " FORMS);
 
     const struct node *root = tree_parse(job, path, content);
     if (root && root->text && has_nul)

@@ -29,8 +29,7 @@ struct provider {
 
 static const struct provider providers[] = {
     {"github",
-     {{"issuer", "//token.actions.githubusercontent.com", ANY_START},
-      {"issuer", "/_services/token", ANY_START}},
+     {{"issuer", "//token.actions.githubusercontent.com", ANY_START}, {"issuer", "/_services/token", ANY_START}},
      "GitHub Actions. Any repository can get a token with any audience, so each binding must name one.",
      "sub",
      .condition = "claims: {repository: OWNER/NAME, ref: refs/heads/main}",
@@ -90,8 +89,7 @@ static struct provider recognise(struct page *page, const json_t *document)
         return providers[0];
     return (struct provider){
         .name = page_url_host(page, json_text(document, "issuer")),
-        .remark =
-            "These claims are among those that the provider lists. Its tokens may need scopes for them.",
+        .remark = "These claims are among those that the provider lists. Its tokens may need scopes for them.",
         .username_claim = list_has(&claims, "email") && list_has(&claims, "email_verified") ? "email" : "sub",
         .groups_claim = list_has(&claims, "groups") ? "groups" : NULL,
     };
@@ -128,10 +126,7 @@ static void write_audience(struct page *page, const struct provider *provider, c
               provider->for_jobs ? "The audience that a job asks for."
               : audience         ? "The client that is registered for this host."
                                  : "Register a client for this host at the provider, and put its ID here.");
-    page_key(page, "clientId",
-             audience             ? audience
-             : provider->for_jobs ? page_host_audience(page)
-                                  : "pam-k8s-oidc");
+    page_key(page, "clientId", audience ? audience : provider->for_jobs ? page_host_audience(page) : "pam-k8s-oidc");
 }
 
 bool init_issuer(struct page *page, const struct init_request *request)
@@ -158,9 +153,8 @@ bool init_issuer(struct page *page, const struct init_request *request)
     page_key(page, "groupsClaim", provider.groups_claim);
     page_key(page, "groupsPrefix", provider.groups_claim ? prefix : NULL);
     if (!provider.for_jobs && json_text(document, "device_authorization_endpoint"))
-        page_line(page,
-                  "    # For browser sign-in, with the module argument device=%s:\n    #deviceFlow: {%s}",
-                  name, provider.scopes ? job_format(job, "scopes: [%s]", provider.scopes) : "");
+        page_line(page, "    # For browser sign-in, with the module argument device=%s:\n    #deviceFlow: {%s}", name,
+                  provider.scopes ? job_format(job, "scopes: [%s]", provider.scopes) : "");
     if (request->ca)
         page_ca(page, request->ca);
     page_line(page, "%s", "");

@@ -6,15 +6,14 @@
 #include "common/base/text.h"
 #include "common/helper/https.h"
 
-static const void *algorithms[] = {"RS256", "RS384", "RS512", "PS256", "PS384",
-                                   "PS512", "ES256", "ES384", "ES512"};
+static const void *algorithms[] = {"RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"};
 
 const struct list oidc_all_algorithms = {algorithms, COUNT(algorithms), 0};
 
 /* Reading */
 
-bool oidc_require(struct job *job, struct oidc *oidc, const struct node *place, const char *claim,
-                  const char *value, enum repeat repeat)
+bool oidc_require(struct job *job, struct oidc *oidc, const struct node *place, const char *claim, const char *value,
+                  enum repeat repeat)
 {
     if (!claim || !*claim)
         return TREE_FAIL(job, place, "a required claim has no name; give one");
@@ -23,8 +22,7 @@ bool oidc_require(struct job *job, struct oidc *oidc, const struct node *place, 
 
     const char *earlier = map_get(oidc->required_values, claim);
     if (earlier && repeat == REPEAT_FAILS && !text_is(earlier, value))
-        return TREE_FAIL(job, place, "the claim \"%s\" is required twice, with different values; keep one",
-                         claim);
+        return TREE_FAIL(job, place, "the claim \"%s\" is required twice, with different values; keep one", claim);
     return (earlier || list_add(job, &oidc->required_claims, claim)) &&
            map_put(job, oidc->required_values, claim, value);
 }
@@ -35,8 +33,7 @@ bool oidc_require_pair(struct job *job, struct oidc *oidc, const struct node *pa
 
     if (!equals)
         return TREE_FAIL(job, pair, "the required claim \"%s\" has no \"=\"; write CLAIM=VALUE", pair->text);
-    return oidc_require(job, oidc, pair,
-                        text_trim(job, text_slice(job, pair->text, (size_t)(equals - pair->text))),
+    return oidc_require(job, oidc, pair, text_trim(job, text_slice(job, pair->text, (size_t)(equals - pair->text))),
                         text_trim(job, equals + 1), repeat);
 }
 
@@ -49,8 +46,8 @@ bool oidc_allow_algorithms(struct job *job, struct oidc *oidc, const struct node
         const char *name = pieces.at[i];
 
         if (!list_has(&oidc_all_algorithms, name))
-            return TREE_FAIL(job, names, "kube-apiserver has no signing algorithm \"%s\"; choose from %s",
-                             name, list_join(job, &oidc_all_algorithms, ", "));
+            return TREE_FAIL(job, names, "kube-apiserver has no signing algorithm \"%s\"; choose from %s", name,
+                             list_join(job, &oidc_all_algorithms, ", "));
         if (!list_has(&oidc->algorithms, name))
             list_add(job, &oidc->algorithms, name);
     }
@@ -62,8 +59,7 @@ void oidc_settle_flags(struct job *job, struct oidc *oidc)
     if (!oidc->username_claim)
         oidc->username_claim = "sub";
     if (!oidc->username_prefix)
-        oidc->username_prefix =
-            text_is(oidc->username_claim, "email") ? "" : job_format(job, "%s#", oidc->url);
+        oidc->username_prefix = text_is(oidc->username_claim, "email") ? "" : job_format(job, "%s#", oidc->url);
     if (text_is(oidc->username_prefix, "-"))
         oidc->username_prefix = "";
     if (oidc->algorithms.count == 0)
@@ -87,8 +83,7 @@ const struct node *oidc_tidy(struct job *job, const struct node *node,
             continue;
 
         struct node *key = entry->key ? (struct node *)oidc_tidy(job, entry->key, NULL) : NULL;
-        if (!(*end = job_alloc(job, sizeof(**end))) ||
-            !((*end)->value = oidc_tidy(job, entry->value, rename)))
+        if (!(*end = job_alloc(job, sizeof(**end))) || !((*end)->value = oidc_tidy(job, entry->value, rename)))
             return NULL;
         if (key && seen) {
             key->text = rename(job, key->text);
@@ -156,8 +151,7 @@ static void write_rules(struct page *page, const struct oidc *oidc)
         const char *claim = oidc->required_claims.at[i], *value = map_get(oidc->required_values, claim);
 
         write_rule(page, claim, value,
-                   text_is(value, "true") || text_is(value, "false") ||
-                       text_only(value + (*value == '-'), DIGITS));
+                   text_is(value, "true") || text_is(value, "false") || text_only(value + (*value == '-'), DIGITS));
     }
     if (needs_uid)
         write_rule(page, oidc->uid_claim, "*", true);
@@ -165,10 +159,9 @@ static void write_rules(struct page *page, const struct oidc *oidc)
 
 static void write_leniency(struct page *page, const struct oidc *oidc)
 {
-    page_line(page,
-              "    # The cluster is as lenient as the next lines. Remove each that your tokens do not need.\n"
-              "    authorizedParties: \"*\"  # tokens that another client asked for\n"
-              "    maxLifetime: 999999999h  # tokens that last over 24h");
+    page_line(page, "    # The cluster is as lenient as the next lines. Remove each that your tokens do not need.\n"
+                    "    authorizedParties: \"*\"  # tokens that another client asked for\n"
+                    "    maxLifetime: 999999999h  # tokens that last over 24h");
     if (text_is(oidc->username_claim, "email"))
         page_line(page, "    assumeEmailVerified: true  # tokens without email_verified");
 }
@@ -197,8 +190,7 @@ bool oidc_write(struct page *page, const struct oidc *oidc, const struct init_re
     page_key(page, "issuerUrl", oidc->url);
     page_key(page, "discoveryUrl", oidc->discovery_url);
     if (!request->audience)
-        page_line(page,
-                  "    # Shared with the cluster, so a token that is sent to this host also works there.");
+        page_line(page, "    # Shared with the cluster, so a token that is sent to this host also works there.");
     if (request->audience || oidc->audiences.count == 1)
         page_key(page, "clientId", request->audience ? request->audience : oidc->audiences.at[0]);
     else
@@ -211,8 +203,7 @@ bool oidc_write(struct page *page, const struct oidc *oidc, const struct init_re
         return false;
     page_line(page, "%s", "");
     /* `users` is a pin, so this example suits a public issuer too. */
-    page_example(
-        page, name,
-        job_format(job, "users: [%s]", page_quote(page, job_format(job, "%sNAME", oidc->username_prefix))));
+    page_example(page, name,
+                 job_format(job, "users: [%s]", page_quote(page, job_format(job, "%sNAME", oidc->username_prefix))));
     return true;
 }

@@ -25,8 +25,8 @@ enum repeat {
     REPEAT_REPLACES,
 };
 
-bool oidc_require(struct job *job, struct oidc *oidc, const struct node *place, const char *claim,
-                  const char *value, enum repeat repeat);
+bool oidc_require(struct job *job, struct oidc *oidc, const struct node *place, const char *claim, const char *value,
+                  enum repeat repeat);
 
 /* The same for "CLAIM=VALUE". */
 bool oidc_require_pair(struct job *job, struct oidc *oidc, const struct node *pair, enum repeat repeat);

@@ -23,8 +23,8 @@ const char *oke_key(struct job *job, const char *key)
 static bool read_ca(struct job *job, const char *key, const struct node *value, void *out)
 {
     const char **ca = out;
-    const struct field field = {
-        .key = key, .type = value->text && https_is_ca(value->text) ? FIELD_ANY_TEXT : FIELD_BASE64};
+    const struct field field = {.key = key,
+                                .type = value->text && https_is_ca(value->text) ? FIELD_ANY_TEXT : FIELD_BASE64};
 
     return schema_read_value(job, &field, value, ca) &&
            (https_is_ca(*ca) || TREE_FAIL(job, value, "%s holds no PEM certificate", key));
@@ -154,9 +154,8 @@ bool oke_read(struct job *job, const struct node *settings, struct list *out)
     else if (flag && !schema_read_value(job, &switch_field, flag, &enabled))
         return false;
     if (!enabled)
-        return TREE_FAIL(
-            job, flag ? flag : settings,
-            "isOpenIdConnectAuthEnabled is not true, so the cluster trusts no issuer; use --issuer");
+        return TREE_FAIL(job, flag ? flag : settings,
+                         "isOpenIdConnectAuthEnabled is not true, so the cluster trusts no issuer; use --issuer");
     if (!check_keys(job, settings, has_file))
         return false;
     if (has_file)

@@ -74,10 +74,8 @@ const char *page_quote(struct page *page, const char *text)
     yaml_emitter_set_output_string(&emitter, out, room, &size);
     yaml_emitter_set_width(&emitter, -1);
     errno = 0;
-    if (!(yaml_stream_start_event_initialize(&event, YAML_UTF8_ENCODING) &&
-          yaml_emitter_emit(&emitter, &event) &&
-          yaml_document_start_event_initialize(&event, NULL, NULL, NULL, 1) &&
-          yaml_emitter_emit(&emitter, &event) &&
+    if (!(yaml_stream_start_event_initialize(&event, YAML_UTF8_ENCODING) && yaml_emitter_emit(&emitter, &event) &&
+          yaml_document_start_event_initialize(&event, NULL, NULL, NULL, 1) && yaml_emitter_emit(&emitter, &event) &&
           yaml_scalar_event_initialize(&event, NULL, NULL, (yaml_char_t *)text, -1, 1, 1,
                                        YAML_DOUBLE_QUOTED_SCALAR_STYLE) &&
           yaml_emitter_emit(&emitter, &event) && yaml_emitter_flush(&emitter)))
@@ -131,8 +129,7 @@ const char *page_name(struct page *page, const char *wish)
         if ((size = strspn(wish, NAME_BYTES)))
             list_add(job, &pieces, text_slice(job, wish, size));
 
-    const char *stem =
-        job_format(job, "%.*s", MAX_NAME_BYTES, pieces.count ? list_join(job, &pieces, "-") : "main");
+    const char *stem = job_format(job, "%.*s", MAX_NAME_BYTES, pieces.count ? list_join(job, &pieces, "-") : "main");
     const char *name = stem;
     for (unsigned number = 2; !job->starved && map_get(page->names, name); number++)
         name = job_format(job, "%s-%u", stem, number);
@@ -144,8 +141,7 @@ const char *page_name(struct page *page, const char *wish)
 void page_example(struct page *page, const char *source, const char *condition)
 {
     list_add(page->job, &page->examples,
-             job_format(page->job, "#  - from: %s\n#    %s\n#    roles: [login]", page_quote(page, source),
-                        condition));
+             job_format(page->job, "#  - from: %s\n#    %s\n#    roles: [login]", page_quote(page, source), condition));
 }
 
 const char *page_host_audience(struct page *page)
@@ -153,8 +149,7 @@ const char *page_host_audience(struct page *page)
     char host[HOST_NAME_MAX + 1] = "";
 
     return job_format(page->job, "ssh://%s",
-                      gethostname(host, sizeof(host)) == 0 && text_only(host, NAME_BYTES) ? host
-                                                                                          : "localhost");
+                      gethostname(host, sizeof(host)) == 0 && text_only(host, NAME_BYTES) ? host : "localhost");
 }
 
 const char *page_url_host(struct page *page, const char *url)

@@ -106,8 +106,7 @@ bool words_split(struct job *job, const struct node *source, struct list *out)
 
         if (!word)
             return false;
-        word->node =
-            (struct node){.kind = NODE_TEXT, .file = source->file, .line = scanner.line, .text = room};
+        word->node = (struct node){.kind = NODE_TEXT, .file = source->file, .line = scanner.line, .text = room};
         if (!scan_word(&scanner, word, room) || !list_add(job, out, word))
             return false;
         room += strlen(room) + 1;
@@ -126,8 +125,7 @@ bool words_of_list(struct job *job, const struct node *list, struct list *out)
         if (!word)
             return false;
         if (!entry->value->text)
-            return TREE_FAIL(job, entry->value,
-                             "an argument must be text; put quotes around one that ends in \":\"");
+            return TREE_FAIL(job, entry->value, "an argument must be text; put quotes around one that ends in \":\"");
         /* The kubelet expands $(NAME). */
         *word = (struct word){*entry->value, strstr(entry->value->text, "$(") ? '$' : '\0'};
         list_add(job, out, word);
@@ -199,10 +197,10 @@ bool words_check_variables(struct job *job, const struct list *words)
 
         for (size_t i = first_argument(words, start, end); i < end; i++)
             if (has_variable(text_at(words, i)) && (i == start || !takes_value(text_at(words, i - 1))))
-                return TREE_FAIL(job, words->at[i],
-                                 "\"%.80s\" is not expanded, and could hold --oidc-* flags; "
-                                 "write what it stands for in its place",
-                                 text_at(words, i));
+                return TREE_FAIL(
+                    job, words->at[i],
+                    "\"%.80s\" is not expanded, and could hold --oidc-* flags; write what it stands for in its place",
+                    text_at(words, i));
         start = end;
     }
     return true;

@@ -86,7 +86,7 @@ int askpass(struct job *job, char **argv)
     const char *address = getenv(CHANNEL_VARIABLE), *answer = NULL;
     struct response response;
 
-    signal(SIGPIPE, SIG_IGN); /* ssh stops reading at its limit */
+    signal(SIGPIPE, SIG_IGN);                                                /* ssh stops reading at its limit */
     if (!query.from_sudo && text_is(getenv("SSH_ASKPASS_PROMPT"), "none")) { /* "touch your security key" */
         show(job, STDERR_FILENO, job_format(job, "%s\n", query.prompt));
         return EXIT_YES;

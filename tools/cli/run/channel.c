@@ -45,9 +45,7 @@ static pid_t own_peer(int connection)
     struct ucred peer;
     socklen_t size = sizeof(peer);
 
-    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid()
-               ? peer.pid
-               : 0;
+    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid() ? peer.pid : 0;
 }
 
 bool channel_listen(struct job *job, struct channel *out)
@@ -56,9 +54,8 @@ bool channel_listen(struct job *job, struct channel *out)
 
     if (getrandom(random, sizeof(random), 0) != sizeof(random))
         return FAIL(job, REASON_UNAVAILABLE, "the kernel gave no random bytes");
-    out->address =
-        job_format(job, "pam-k8s-oidc-%s:%s", base64url_encode(job, (struct bytes){random[0], RANDOM_BYTES}),
-                   base64url_encode(job, (struct bytes){random[1], RANDOM_BYTES}));
+    out->address = job_format(job, "pam-k8s-oidc-%s:%s", base64url_encode(job, (struct bytes){random[0], RANDOM_BYTES}),
+                              base64url_encode(job, (struct bytes){random[1], RANDOM_BYTES}));
     out->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
     const struct sockaddr_un name = socket_name(out->address);
@@ -88,8 +85,7 @@ int channel_accept(struct job *job, const struct channel *channel, struct query 
 {
     int connection = accept4(channel->listener, NULL, NULL, SOCK_CLOEXEC);
 
-    if (connection < 0 ||
-        ((*peer = own_peer(connection)) && read_query(job, channel->address, connection, query)))
+    if (connection < 0 || ((*peer = own_peer(connection)) && read_query(job, channel->address, connection, query)))
         return connection;
     close(connection);
     return -1;

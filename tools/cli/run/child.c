@@ -169,8 +169,7 @@ static int start_tool(struct job *job, struct tool *tool, int output, pid_t *pid
         posix_spawn_file_actions_init(&files) != 0)
         return error;
     if (posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO) == 0 &&
-        (tool->interactive ||
-         posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0) == 0))
+        (tool->interactive || posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0) == 0))
         error = spawn(pid, (char **)tool->arguments.at, (char **)tool->environment.at, &files, NULL);
     posix_spawn_file_actions_destroy(&files);
     return error;
@@ -214,8 +213,7 @@ bool child_capture(struct job *job, struct tool tool, struct bytes *out)
     if (error)
         return FAIL(job, REASON_CONFIG, "cannot start %s: %s", tool.what, text_errno(job, error));
     if (output.size > MAX_REPLY_BYTES)
-        return FAIL(job, REASON_UNAVAILABLE, "%s printed more than the limit of %d bytes", tool.what,
-                    MAX_REPLY_BYTES);
+        return FAIL(job, REASON_UNAVAILABLE, "%s printed more than the limit of %d bytes", tool.what, MAX_REPLY_BYTES);
     if (!finished)
         return FAIL(job, REASON_UNAVAILABLE, "the command ended while %s was still running", tool.what);
     if (WIFSIGNALED(status))

@@ -46,8 +46,7 @@ void logins_forget(struct logins *logins)
 }
 
 /* Also drops the logins of processes that have ended. */
-static struct login *find_login(struct job *job, struct logins *logins, pid_t asker,
-                                const struct prompt *prompt)
+static struct login *find_login(struct job *job, struct logins *logins, pid_t asker, const struct prompt *prompt)
 {
     struct login *found = NULL;
 
@@ -86,11 +85,10 @@ static const char *find_flaw(struct job *job, const struct prompt *prompt, const
     struct token parsed;
 
     if (prompt->kind == PROMPT_PASSWORD && strlen(token) > SSH_ANSWER_BYTES)
-        return job_format(
-            job,
-            "the token has %zu bytes, and ssh's password method cuts it at %d; a longer one needs "
-            "keyboard-interactive, so set KbdInteractiveAuthentication yes on the server",
-            strlen(token), SSH_ANSWER_BYTES);
+        return job_format(job,
+                          "the token has %zu bytes, and ssh's password method cuts it at %d; a longer one needs "
+                          "keyboard-interactive, so set KbdInteractiveAuthentication yes on the server",
+                          strlen(token), SSH_ANSWER_BYTES);
     if (token_parse(job, token, &parsed) && token_has_expired(&parsed, clock_wall_ms() / 1000))
         return job_format(job, "the token expired at %s", clock_format(job, parsed.expires.seconds));
     return NULL;
@@ -134,8 +132,7 @@ static bool wants_next_part(struct job *job, const struct login *login, const st
 {
     if (login->sent == login->parts.count || prompt->kind != login->kind)
         return false;
-    return text_is(prompt->text,
-                   job_format(job, PART_PROMPT "%zu/%zu: ", login->sent + 1, login->parts.count)) ||
+    return text_is(prompt->text, job_format(job, PART_PROMPT "%zu/%zu: ", login->sent + 1, login->parts.count)) ||
            (prompt->kind == PROMPT_SUDO && text_is(prompt->text, login->first_prompt));
 }
 
@@ -165,23 +162,22 @@ static enum ruling not_ours(struct job *job, const struct prompt *prompt)
 static enum ruling continue_login(struct job *job, struct login *login, const struct prompt *prompt,
                                   const char **answer)
 {
-    bool again =
-        prompt->kind == PROMPT_SUDO ? text_is(prompt->text, login->first_prompt) : prompt_may_start(prompt);
+    bool again = prompt->kind == PROMPT_SUDO ? text_is(prompt->text, login->first_prompt) : prompt_may_start(prompt);
 
     if (wants_next_part(job, login, prompt))
         return send_part(job, login, answer);
     if (login->sent < login->parts.count) {
         job_fail(job, REASON_TRUNCATED, "Permission denied: %s did not ask for part %zu of %zu of the token",
                  login->host, login->sent + 1, login->parts.count);
-        job_advise(job, "the account does not exist or may not log in there, "
-                        "or pam_k8s_oidc is not first in its PAM stack");
+        job_advise(job,
+                   "the account does not exist or may not log in there, or pam_k8s_oidc is not first in its PAM stack");
         login->parts.count = login->sent;
         return RULING_FAILED;
     }
     if (!again)
         return not_ours(job, prompt);
-    job_fail(job, REASON_NO_ROLE,
-             "%s asks again: it refused the token (its log says why), or wants a password too", login->host);
+    job_fail(job, REASON_NO_ROLE, "%s asks again: it refused the token (its log says why), or wants a password too",
+             login->host);
     return RULING_ASKED_AGAIN;
 }
 

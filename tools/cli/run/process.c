@@ -29,6 +29,5 @@ struct process process_find(struct job *job, pid_t id)
 
 bool process_is_alive(struct job *job, const struct process *process)
 {
-    return (kill(process->id, 0) == 0 || errno == EPERM) &&
-           process_find(job, process->id).started == process->started;
+    return (kill(process->id, 0) == 0 || errno == EPERM) && process_find(job, process->id).started == process->started;
 }

@@ -32,8 +32,7 @@ struct prompt prompt_read(struct job *job, const char *text, bool from_sudo)
 /* As the usual modules word theirs. */
 static bool is_second_factor(const char *text)
 {
-    static const char *const signs[] = {"verification code", "one-time", "passcode",
-                                        "passphrase",        "yubikey",  "otp:"};
+    static const char *const signs[] = {"verification code", "one-time", "passcode", "passphrase", "yubikey", "otp:"};
 
     for (size_t i = 0; i < COUNT(signs); i++)
         if (strcasestr(text, signs[i]))

@@ -41,8 +41,8 @@ static const struct field provider_fields[] = {
     {0},
 };
 
-static const struct shape provider_shape = {"the oidc auth-provider", sizeof(struct provider),
-                                            provider_fields, .foreign = true};
+static const struct shape provider_shape = {"the oidc auth-provider", sizeof(struct provider), provider_fields,
+                                            .foreign = true};
 
 bool renew_applies(const struct kube_context *context)
 {
@@ -73,9 +73,9 @@ static const struct provider *read_provider(struct job *job, const struct kube_c
 static bool can_renew(struct job *job, const struct provider *provider)
 {
     return provider->refresh_token ||
-           TREE_FAIL(job, tree_place(provider->node, ID_TOKEN_KEY),
-                     "the id-token is missing or has expired, and there is no refresh-token; "
-                     "sign in to the provider again");
+           TREE_FAIL(
+               job, tree_place(provider->node, ID_TOKEN_KEY),
+               "the id-token is missing or has expired, and there is no refresh-token; sign in to the provider again");
 }
 
 /* Returns the provider's reply. */
@@ -88,15 +88,14 @@ static const json_t *redeem(struct job *job, const struct provider *provider)
 
     job_set_timeout(job, TIMEOUT_MS);
     if ((!connection.ca && provider->ca_file && !(connection.ca = https_read_ca(job, provider->ca_file))) ||
-        !(discovery =
-              https_get_json(job, &connection, text_url_join(job, provider->issuer_url, DISCOVERY_PATH))) ||
+        !(discovery = https_get_json(job, &connection, text_url_join(job, provider->issuer_url, DISCOVERY_PATH))) ||
         !(url = origin_endpoint(job, discovery, "token_endpoint")))
         return NULL;
 
     const struct oauth_client client =
         oauth_client(job, connection, discovery, provider->client_id, provider->client_secret);
-    const char *fields = job_format(job, "grant_type=refresh_token&refresh_token=%s",
-                                    text_form_encode(job, provider->refresh_token));
+    const char *fields =
+        job_format(job, "grant_type=refresh_token&refresh_token=%s", text_form_encode(job, provider->refresh_token));
     if (!oauth_post(job, &client, url, fields, &reply))
         return NULL;
     if (!(body = https_json(job, url, &reply)) && reply.status == 400)
@@ -126,8 +125,7 @@ static const char *renew_locked(struct job *job, const char *path, const char *c
                       refresh_token ? refresh_token : provider->refresh_token))
         return NULL;
     if (!id_token)
-        job_fail(job, REASON_UNAVAILABLE,
-                 "the provider's reply has no id_token; sign in with the scope openid");
+        job_fail(job, REASON_UNAVAILABLE, "the provider's reply has no id_token; sign in with the scope openid");
     return id_token;
 }
 
@@ -149,18 +147,15 @@ static bool lock(struct job *job, const char *path, sigset_t *mask)
         sigprocmask(SIG_SETMASK, mask, NULL);
         if (error != EEXIST)
             return FAIL(job, REASON_CONFIG, "cannot create %s: %s", path, text_errno(job, error));
-        if (clock_steady_ms() > end ||
-            (lstat(path, &status) == 0 && clock_age_ms(status.st_mtim) > STALE_LOCK_MS))
-            return FAIL(job, REASON_UNAVAILABLE, "the lock %s is held; if no kubectl is running, remove it",
-                        path);
+        if (clock_steady_ms() > end || (lstat(path, &status) == 0 && clock_age_ms(status.st_mtim) > STALE_LOCK_MS))
+            return FAIL(job, REASON_UNAVAILABLE, "the lock %s is held; if no kubectl is running, remove it", path);
     }
 }
 
 const char *renew_token(struct job *job, const struct kube_context *context)
 {
     const struct provider *provider = read_provider(job, context);
-    const char *path = context->user->node->file, *lock_path = job_format(job, "%s.lock", path),
-               *token = NULL;
+    const char *path = context->user->node->file, *lock_path = job_format(job, "%s.lock", path), *token = NULL;
     sigset_t mask;
 
     if (!provider || renew_is_fresh(job, provider->id_token))

@@ -48,8 +48,7 @@ static const char *spell(struct job *job, const struct node *node)
 {
     if (node->kind == NODE_NULL)
         return "null";
-    return node->plain && text_only(node->text, LOWER UPPER DIGITS "+-._") ? node->text
-                                                                           : quote(job, node->text);
+    return node->plain && text_only(node->text, LOWER UPPER DIGITS "+-._") ? node->text : quote(job, node->text);
 }
 
 struct writer {
@@ -126,8 +125,8 @@ static const char *replace(struct job *job, const char *text, const struct node 
     if (!*old->text) /* written as "" */
         return put(job, text, strpbrk(at + strlen(key) + 1, "\"'"), 2, quote(job, token));
 
-    bool is_word = strchr(LOWER UPPER, *token) && text_only(token, LOWER UPPER DIGITS "-._") &&
-                   strlen(token) > strlen("false");
+    bool is_word =
+        strchr(LOWER UPPER, *token) && text_only(token, LOWER UPPER DIGITS "-._") && strlen(token) > strlen("false");
     return put(job, text, strstr(at + strlen(key), old->text), strlen(old->text),
                old->plain && !is_word ? quote(job, token) : token);
 }
@@ -143,8 +142,8 @@ static const char *insert(struct job *job, const char *text, const struct node *
     int indent = (int)strspn(line, " \t");
     const char *form = line[indent] == '"' ? "\"" : "";
     return put(job, text, line, 0,
-               job_format(job, "%.*s%s" ID_TOKEN_KEY "%s: %s%s%s", indent, line, form, form,
-                          quote(job, token), *form ? "," : "", strstr(text, "\r\n") ? "\r\n" : "\n"));
+               job_format(job, "%.*s%s" ID_TOKEN_KEY "%s: %s%s%s", indent, line, form, form, quote(job, token),
+                          *form ? "," : "", strstr(text, "\r\n") ? "\r\n" : "\n"));
 }
 
 /* Whether `text` reads as the old file with these tokens. */
@@ -170,8 +169,7 @@ static bool overwrite(const char *path, struct bytes content)
         return false;
     errno = posix_fallocate(fd, 0, (off_t)content.size);
 
-    bool ok =
-        errno == 0 && bytes_write(fd, content) && ftruncate(fd, (off_t)content.size) == 0 && fsync(fd) == 0;
+    bool ok = errno == 0 && bytes_write(fd, content) && ftruncate(fd, (off_t)content.size) == 0 && fsync(fd) == 0;
     return close(fd) == 0 && ok;
 }
 
@@ -186,10 +184,8 @@ static bool save(struct job *job, const char *path, struct bytes content)
         const char *name = strrchr(real, '/') + 1;
 
         directory = open(file_beside(job, real, "."), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        ok = directory >= 0 &&
-             file_replace(job, directory, name, status.st_mode & ACCESSPERMS, content, true) &&
-             (fchownat(directory, name, status.st_uid, status.st_gid, AT_SYMLINK_NOFOLLOW) == 0 ||
-              errno == EPERM);
+        ok = directory >= 0 && file_replace(job, directory, name, status.st_mode & ACCESSPERMS, content, true) &&
+             (fchownat(directory, name, status.st_uid, status.st_gid, AT_SYMLINK_NOFOLLOW) == 0 || errno == EPERM);
         if (!ok && errno == EBUSY)
             ok = overwrite(real, content);
     }
@@ -205,8 +201,7 @@ bool rewrite_try(struct job *job, const struct kubeconfig_text *file)
     return save(job, file->path, file->content);
 }
 
-bool rewrite_save(struct job *job, const struct kubeconfig_text *file, const char *id_token,
-                  const char *refresh_token)
+bool rewrite_save(struct job *job, const struct kubeconfig_text *file, const char *id_token, const char *refresh_token)
 {
     const struct node *settings = rewrite_settings(&file->context);
     const struct tokens tokens = {id_token, refresh_token};

@@ -28,7 +28,6 @@ bool rewrite_try(struct job *job, const struct kubeconfig_text *file);
  * is written afresh, as kubectl always does: with every value, but without comments. `id_token` may be NULL.
  * A file that is a mount point, as with `docker -v`, is overwritten instead of replaced.
  */
-bool rewrite_save(struct job *job, const struct kubeconfig_text *file, const char *id_token,
-                  const char *refresh_token);
+bool rewrite_save(struct job *job, const struct kubeconfig_text *file, const char *id_token, const char *refresh_token);
 
 #endif

@@ -19,12 +19,10 @@ static struct logins logins = {.supply = &supply};
 
 static const struct cli_option options[] = {
     {"token-file", "FILE", "read the token from this file at each login", .value = &supply.file},
-    {"token-command", "COMMAND", "run this shell command at each login; it prints the token",
-     .value = &supply.command},
+    {"token-command", "COMMAND", "run this shell command at each login; it prints the token", .value = &supply.command},
     {"kubeconfig", "FILE", "use the token that kubectl would", .value = &supply.kubeconfig},
     {"context", "NAME", "the kubeconfig's context (its current one)", .value = &supply.context},
-    {"host", "HOST", "a host that may have the token; repeat for more (the first that asks)",
-     .values = &logins.hosts},
+    {"host", "HOST", "a host that may have the token; repeat for more (the first that asks)", .values = &logins.hosts},
     {0},
 };
 
@@ -143,8 +141,7 @@ static int run(struct job *job, char **words)
 
 const struct command run_command = {
     .name = "run",
-    .usage =
-        "(--token-file F | --token-command C | --kubeconfig F [--context X]) [--host H]... -- COMMAND...",
+    .usage = "(--token-file F | --token-command C | --kubeconfig F [--context X]) [--host H]... -- COMMAND...",
     .summary = "Run ssh, scp, sftp, rsync, git or sudo -A, and answer its password prompts with a token.",
     .options = options,
     .uses_helper = true,

@@ -46,8 +46,7 @@ static const char *from_command(struct job *job, const struct supply *supply)
     return only_jws(job, text, tool.what);
 }
 
-static const char *from_plugin(struct job *job, const struct supply *supply,
-                               const struct kube_context *context)
+static const char *from_plugin(struct job *job, const struct supply *supply, const struct kube_context *context)
 {
     const struct kube_exec *exec = context->user->exec;
     const struct kube_cluster *cluster = context->cluster;
@@ -81,8 +80,8 @@ static const char *from_plugin(struct job *job, const struct supply *supply,
 }
 
 /* In kubectl's order. */
-static const char *from_context(struct job *job, const struct supply *supply,
-                                const struct kube_context *context, bool *by_plugin)
+static const char *from_context(struct job *job, const struct supply *supply, const struct kube_context *context,
+                                bool *by_plugin)
 {
     const struct kube_user *user = context->user;
     const char *origin = job_format(job, "%s:%u", user->node->file, tree_place(user->node, "token")->line);
@@ -97,14 +96,13 @@ static const char *from_context(struct job *job, const struct supply *supply,
     if ((*by_plugin = user->exec != NULL))
         return from_plugin(job, supply, context);
     tree_fail(job, user->node,
-              "the user of the context \"%s\" has no token, tokenFile, auth-provider or exec; use another "
-              "context, or --token-command with `kubectl create token`",
+              "the user of the context \"%s\" has no token, tokenFile, auth-provider or exec; use another context, or "
+              "--token-command with `kubectl create token`",
               context->name);
     return NULL;
 }
 
-static bool load_context(struct job *job, const struct supply *supply, const char *name,
-                         struct kube_context *out)
+static bool load_context(struct job *job, const struct supply *supply, const char *name, struct kube_context *out)
 {
     const void *path = supply->kubeconfig;
 
@@ -154,7 +152,6 @@ const char *supply_token(struct job *job, struct supply *supply)
         return token;
     if (supply->file)
         return from_file(job, supply->file);
-    return load_context(job, supply, supply->context_name, &context)
-               ? from_context(job, supply, &context, &by_plugin)
-               : NULL;
+    return load_context(job, supply, supply->context_name, &context) ? from_context(job, supply, &context, &by_plugin)
+                                                                     : NULL;
 }

@@ -101,8 +101,7 @@ static void run_processes(size_t crowd)
         if (pid < 0)
             abort();
         if (pid == 0) {
-            sigaction(SIGSEGV, &(struct sigaction){.sa_handler = show_crash, .sa_flags = (int)SA_RESETHAND},
-                      NULL);
+            sigaction(SIGSEGV, &(struct sigaction){.sa_handler = show_crash, .sa_flags = (int)SA_RESETHAND}, NULL);
             close(gate[1]);
             if (read(gate[0], &status, 1) != 0)
                 abort();

@@ -1,5 +1,4 @@
-/* For LD_PRELOAD: the wall clock is ahead by the seconds in the file $CLOCK_OFFSET, which a test may change.
- */
+/* For LD_PRELOAD: the wall clock is ahead by the seconds in the file $CLOCK_OFFSET, which a test may change. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif

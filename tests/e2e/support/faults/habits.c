@@ -127,11 +127,10 @@ void habits_adopt(const char *name)
     static const struct {
         const char *name;
         void (*adopt)(void);
-    } habits[] = {
-        {"ignores-sigchld", ignore_sigchld}, {"reaps-children", reap_children}, {"closed-stdin", close_stdin},
-        {"closed-stdio", close_stdio},       {"blocks-signals", block_signals}, {"runs-a-timer", run_timer},
-        {"has-a-child", keep_child},         {"uses-openssl", use_openssl},     {"used-hmac", use_hmac},
-        {"looked-up-names", look_up_names},  {"demands-fips", demand_fips}};
+    } habits[] = {{"ignores-sigchld", ignore_sigchld}, {"reaps-children", reap_children}, {"closed-stdin", close_stdin},
+                  {"closed-stdio", close_stdio},       {"blocks-signals", block_signals}, {"runs-a-timer", run_timer},
+                  {"has-a-child", keep_child},         {"uses-openssl", use_openssl},     {"used-hmac", use_hmac},
+                  {"looked-up-names", look_up_names},  {"demands-fips", demand_fips}};
 
     for (size_t i = 0; i < sizeof habits / sizeof *habits; i++) {
         if (strcmp(name, habits[i].name) == 0) {

@@ -39,18 +39,17 @@ void report(const char *format, ...)
 }
 
 /* libpam logs by one of these two. Unlike the C library's, this needs no memory. */
-void keep_syslog(int priority, const char *format, ...) __asm__("syslog")
-    __attribute__((format(printf, 2, 3)));
+void keep_syslog(int priority, const char *format, ...) __asm__("syslog") __attribute__((format(printf, 2, 3)));
 void keep_fortified_syslog(int priority, int flag, const char *format, ...) __asm__("__syslog_chk")
     __attribute__((format(printf, 3, 4)));
 
-#define KEEP(format)                                                                                         \
-    do {                                                                                                     \
-        va_list values;                                                                                      \
-        va_start(values, format);                                                                            \
-        if (!strstr(audit_line, "result="))                                                                  \
-            vsnprintf(audit_line, sizeof audit_line, format, values);                                        \
-        va_end(values);                                                                                      \
+#define KEEP(format)                                                                                                   \
+    do {                                                                                                               \
+        va_list values;                                                                                                \
+        va_start(values, format);                                                                                      \
+        if (!strstr(audit_line, "result="))                                                                            \
+            vsnprintf(audit_line, sizeof audit_line, format, values);                                                  \
+        va_end(values);                                                                                                \
     } while (0)
 
 void keep_syslog(int priority, const char *format, ...)
@@ -136,6 +135,5 @@ void login_run(const struct login *login, size_t number, const char *answers)
 
     long allocations = heap_disarm();
     report("login %zu %d %d %d %d %d %d %ld %f %f %s", number, result, account, credentials, variables,
-           getgroups(0, NULL), habits_count_descriptors() - descriptors, allocations, started, ended,
-           audit_line);
+           getgroups(0, NULL), habits_count_descriptors() - descriptors, allocations, started, ended, audit_line);
 }

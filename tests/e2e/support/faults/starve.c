@@ -1,5 +1,4 @@
-/* For LD_PRELOAD into the helper, with heap.c: allocation number $FAIL fails, and their count goes to fd 3.
- */
+/* For LD_PRELOAD into the helper, with heap.c: allocation number $FAIL fails, and their count goes to fd 3. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
