@@ -11,7 +11,8 @@
 #include "tests/fuzz/fuzz.h"
 
 #define USERNAME "system:serviceaccount:ops:admin"
-#define TOKEN "eyJhbGciOiJFUzI1NiJ9.cGF5bG9hZA.c2lnbmF0dXJl"
+#define SIGNATURE "YSBzaWduYXR1cmUgYXMgbG9uZyBhcyB0aGUgc2hvcnRlc3Qgb25lIHRoYXQgYSByZWFsIGtleSBtYWtlcy4uLg"
+#define TOKEN "eyJhbGciOiJFUzI1NiJ9.cGF5bG9hZA." SIGNATURE
 #define CREDENTIAL "secret-of-the-reviewer"
 
 static const struct api cluster = {
@@ -38,7 +39,7 @@ static bool token_review(struct job *job, struct bytes replies)
 
     if (!reply || !review_vouches(job, reply, USERNAME, audiences, &groups)) {
         EXPECT(job->reason == REASON_UNAVAILABLE || job->reason == REASON_REJECTED_BY_CLUSTER);
-        EXPECT(!leaks(job, replies, CREDENTIAL) && !leaks(job, replies, "c2lnbmF0dXJl"));
+        EXPECT(!leaks(job, replies, CREDENTIAL) && !leaks(job, replies, SIGNATURE));
         return false;
     }
     EXPECT(api.reply.status / 100 == 2 && json_is_true(json_object_get(status, "authenticated")));
