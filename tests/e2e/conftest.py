@@ -13,6 +13,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -33,6 +34,10 @@ from support.sandbox import Sandbox  # noqa: E402
 
 def pytest_configure():
     os.umask(0o022)  # The module refuses files that a group can write.
+    # Under nohup or `&` these are ignored, and children would inherit that. They do not inherit a handler.
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_report_header():

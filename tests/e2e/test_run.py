@@ -210,7 +210,7 @@ def test_exits_as_the_command_does(host, given, command, status, under):
 def test_signals_reach_the_command(given, name):
     script = f"import signal as s; s.pthread_sigmask(s.SIG_BLOCK, [s.SIG{name}]); print(flush=True); " \
              f"raise SystemExit(40 + s.sigwait([s.SIG{name}]))"
-    with start(given, sys.executable, "-IS", "-c", script) as process:
+    with start(given, sys.executable, "-BIS", "-c", script) as process:
         process.send_signal(signal.Signals[f"SIG{name}"])
         assert process.wait(30) == 40 + signal.Signals[f"SIG{name}"]
 

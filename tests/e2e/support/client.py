@@ -14,7 +14,7 @@ NO_TERMINAL = {"under": ["setsid", "--wait"]}
 
 
 def asker(*prompts, variable="SSH_ASKPASS"):
-    return [sys.executable, "-IS", "-c", ASKER, variable, *prompts]
+    return [sys.executable, "-BIS", "-c", ASKER, variable, *prompts]
 
 
 def ask(host, options, *prompts, variable="SSH_ASKPASS", **more):
