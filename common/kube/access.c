@@ -10,11 +10,13 @@
 
 #define POD_DIRECTORY IN_CLUSTER_DIRECTORY "/serviceaccount"
 
-const char *access_bearer(struct job *job, const char *token, enum reason reason, const char *origin)
+/* "Bearer TOKEN", or NULL if the token could not stand in a header. */
+static const char *bearer(struct job *job, const char *token, const char *origin)
 {
     if (text_is_word(token))
         return job_format(job, "Bearer %s", token);
-    job_fail(job, reason, "%s: the token is empty, or has a space, a line break or another odd character", origin);
+    job_fail(job, REASON_CONFIG, "%s: the token is empty, or has a space, a line break or another odd character",
+             origin);
     return NULL;
 }
 
@@ -23,7 +25,7 @@ static bool read_token_file(struct job *job, const char *path, struct access *ou
     const char *token = file_read_text(job, path);
 
     return token && list_add(job, &out->secret_files, path) &&
-           (out->connection.authorization = access_bearer(job, token, REASON_CONFIG, path));
+           (out->connection.authorization = bearer(job, token, path));
 }
 
 /* Inline data wins over a path, as in kubectl. */
@@ -62,7 +64,7 @@ static bool read_credential(struct job *job, const struct kube_user *user, struc
         const char *place = job_format(job, "%s:%u", node->file, tree_place(node, "token")->line);
 
         return list_add(job, &out->secret_files, node->file) &&
-               (connection->authorization = access_bearer(job, text_trim(job, user->token), REASON_CONFIG, place));
+               (connection->authorization = bearer(job, text_trim(job, user->token), place));
     }
     if (!connection->key && !(out->exec = user->exec))
         return TREE_FAIL(job, node, "this user has no credential; give token, tokenFile, a client certificate or exec");

@@ -21,7 +21,4 @@ bool access_for_source(struct job *job, const struct source *source, struct acce
 /* Reads the files of a kubeconfig's context. */
 bool access_for_context(struct job *job, const struct kube_context *context, struct access *out);
 
-/* "Bearer TOKEN", or NULL with `reason` if the token could not stand in a header. */
-const char *access_bearer(struct job *job, const char *token, enum reason reason, const char *origin);
-
 #endif
