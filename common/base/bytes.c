@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <openssl/evp.h>
 #include <string.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 enum {
@@ -161,4 +162,14 @@ const char *base64url_encode(struct job *job, struct bytes bytes)
     for (char *c = text; (c = strpbrk(c, "+/")); c++)
         *c = *c == '+' ? '-' : '_';
     return text;
+}
+
+const char *base64url_random(struct job *job, size_t size)
+{
+    char *random = job_alloc(job, size);
+
+    if (random && getrandom(random, size, 0) == (ssize_t)size)
+        return base64url_encode(job, (struct bytes){random, size});
+    job_fail(job, REASON_UNAVAILABLE, "the kernel gave no random bytes");
+    return NULL;
 }

@@ -43,4 +43,7 @@ bool base64_decode(struct job *job, const char *text, size_t size, struct bytes 
 const char *base64_encode(struct job *job, struct bytes bytes);
 const char *base64url_encode(struct job *job, struct bytes bytes);
 
+/* This many random bytes as base64url, or NULL. */
+const char *base64url_random(struct job *job, size_t size);
+
 #endif

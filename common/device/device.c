@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 
 #include "common/base/clock.h"
 #include "common/base/digest.h"
@@ -78,14 +77,10 @@ bool device_read_code(struct job *job, const json_t *reply, struct device_grant 
 
 static const char *make_challenge(struct job *job, struct device_grant *grant)
 {
-    char *random = job_alloc(job, VERIFIER_BYTES);
     struct bytes digest;
 
-    if (!random || getrandom(random, VERIFIER_BYTES, 0) != VERIFIER_BYTES) {
-        job_fail(job, REASON_UNAVAILABLE, "the kernel gave no random bytes");
+    if (!(grant->verifier = base64url_random(job, VERIFIER_BYTES)))
         return NULL;
-    }
-    grant->verifier = base64url_encode(job, (struct bytes){random, VERIFIER_BYTES});
     return sha256(job, bytes_of(grant->verifier), &digest) ? base64url_encode(job, digest) : NULL;
 }
 

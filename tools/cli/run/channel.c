@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <openssl/crypto.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <sys/un.h>
@@ -50,12 +49,11 @@ static pid_t own_peer(int connection)
 
 bool channel_listen(struct job *job, struct channel *out)
 {
-    char random[2][RANDOM_BYTES];
+    const char *public_half = base64url_random(job, RANDOM_BYTES), *secret_half = base64url_random(job, RANDOM_BYTES);
 
-    if (getrandom(random, sizeof(random), 0) != sizeof(random))
-        return FAIL(job, REASON_UNAVAILABLE, "the kernel gave no random bytes");
-    out->address = job_format(job, "pam-k8s-oidc-%s:%s", base64url_encode(job, (struct bytes){random[0], RANDOM_BYTES}),
-                              base64url_encode(job, (struct bytes){random[1], RANDOM_BYTES}));
+    if (!public_half || !secret_half)
+        return false;
+    out->address = job_format(job, "pam-k8s-oidc-%s:%s", public_half, secret_half);
     out->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
     const struct sockaddr_un name = socket_name(out->address);
