@@ -15,7 +15,7 @@
 #define SSHD_JUNK "\b\n\r\177"             /* the start of what sshd puts in place of an answer */
 
 /* A relative path would start at the working directory of whoever ran sudo. */
-static struct options read_options(int argc, const char **argv)
+struct options attempt_options(int argc, const char **argv)
 {
     struct options options = {.config = DEFAULT_CONFIG_PATH};
 
@@ -32,6 +32,8 @@ static struct options read_options(int argc, const char **argv)
             options.debug = true;
         else if (text_is(argument, "use_first_pass"))
             options.use_first_pass = true;
+        else if (text_is(argument, "use_session"))
+            options.use_session = true;
         else if (!text_is(argument, "try_first_pass"))
             options.wrong = argument;
     }
@@ -155,10 +157,31 @@ static int no_answer(const struct attempt *attempt)
     return PAM_CONV_ERR;
 }
 
+/* Whether the caller's session stands in for a token. If it does not, the reply is empty again. */
+static bool use_session(const struct attempt *attempt, struct reply *reply)
+{
+    const char *earlier = NULL;
+
+    verifier_call(attempt, TASK_USE_SESSION, &(struct frame){0}, reply);
+    if (reply->reason != REASON_OK) {
+        /* Being in no session is usual. */
+        if (reply->reason != REASON_NOT_A_TOKEN || attempt->options.debug)
+            audit_task(attempt, "use_session", "no", reply);
+        reply_forget(reply);
+        return false;
+    }
+    if (pam_get_item(attempt->pamh, PAM_AUTHTOK, (const void **)&earlier) == PAM_SUCCESS && earlier &&
+        authtok_is_token(earlier))
+        remove_authtok(attempt);
+    return true;
+}
+
 static int run(const struct attempt *attempt, struct reply *reply)
 {
     const char *answer = NULL, *prompt = attempt->options.device ? BROWSER_PROMPT : NULL;
 
+    if (attempt->options.use_session && !attempt->from_sshd && use_session(attempt, reply))
+        return conclude(attempt, reply, false);
     if (pam_get_authtok(attempt->pamh, PAM_AUTHTOK, &answer, prompt) != PAM_SUCCESS || !answer)
         return attempt->options.use_first_pass ? pass_on(attempt, "", reply) : no_answer(attempt);
     if (authtok_is_token(answer))
@@ -174,8 +197,8 @@ static int run(const struct attempt *attempt, struct reply *reply)
 
 int attempt_run(pam_handle_t *pamh, int flags, int argc, const char **argv)
 {
-    struct attempt attempt = {pamh, read_options(argc, argv), .silent = (flags & (int)PAM_SILENT) != 0};
-    const char *terminal = NULL;
+    struct attempt attempt = {pamh, attempt_options(argc, argv), .silent = (flags & (int)PAM_SILENT) != 0};
+    const char *terminal = NULL, *rhost = NULL;
     struct reply reply = {0};
 
     if (pam_get_item(pamh, PAM_SERVICE, (const void **)&attempt.service) != PAM_SUCCESS || !attempt.service ||
@@ -185,6 +208,10 @@ int attempt_run(pam_handle_t *pamh, int flags, int argc, const char **argv)
     /* sshd sets this terminal. Its service can have any name, and pamtester can use the name "sshd" too. */
     pam_get_item(pamh, PAM_TTY, (const void **)&terminal);
     attempt.from_sshd = text_is(terminal, "ssh");
+    pam_get_item(pamh, PAM_RHOST, (const void **)&rhost);
+    attempt.rhost = rhost && *rhost ? rhost : NULL;
+    /* It is read now, because ~/.pam_environment can forge it before the session opens. */
+    attempt.ssh_connection = attempt.from_sshd ? pam_getenv(pamh, "SSH_CONNECTION") : NULL;
 
     int result = run(&attempt, &reply);
     reply_forget(&reply);

@@ -7,7 +7,7 @@
 
 struct options {
     const char *config, *helper, *device; /* the last two may be NULL */
-    bool debug, use_first_pass;
+    bool debug, use_first_pass, use_session;
     const char *wrong; /* an argument that is not understood */
 };
 
@@ -15,8 +15,11 @@ struct attempt {
     pam_handle_t *pamh;
     struct options options;
     const char *account, *service;
+    const char *rhost, *ssh_connection; /* each may be NULL */
     bool silent, from_sudo, from_sshd;
 };
+
+struct options attempt_options(int argc, const char **argv);
 
 int attempt_run(pam_handle_t *pamh, int flags, int argc, const char **argv);
 

@@ -6,6 +6,7 @@
 
 #include "pam/groups.h"
 #include "pam/handover.h"
+#include "pam/new_account.h"
 #include "pam/stack_result.h"
 
 #define DATA_NAME "pam_k8s_oidc.grant"
@@ -15,9 +16,12 @@ static const struct {
     enum verifier_tag tag;
 } variables[] = {{"K8S_OIDC_SOURCE", REPLY_SOURCE}, {"K8S_OIDC_USER", REPLY_USERNAME}, {"K8S_OIDC_ROLES", REPLY_ROLES}};
 
+/* What the other hooks need, beside the variables. */
+static const enum verifier_tag kept[] = {REPLY_GROUPS, REPLY_SESSION, REPLY_NEW_ACCOUNT};
+
 struct grant {
     bool confirmed;     /* its stack succeeded */
-    struct frame frame; /* the variables' fields, REPLY_GROUPS and REQUEST_ACCOUNT */
+    struct frame frame; /* those fields of the reply, and what grant_attempt() needs of the request */
     size_t size;
     char encoded[]; /* which the frame points into */
 };
@@ -84,12 +88,25 @@ static bool set_variables(pam_handle_t *pamh, const struct grant *grant)
     return true;
 }
 
+static struct attempt grant_attempt(pam_handle_t *pamh, const struct grant *grant)
+{
+    const struct bytes *field = grant->frame.field;
+
+    return (struct attempt){pamh,
+                            {field[REQUEST_CONFIG].data, field[REQUEST_HELPER].data},
+                            field[REQUEST_ACCOUNT].data,
+                            field[REQUEST_SERVICE].data,
+                            field[REQUEST_RHOST].data};
+}
+
 static void on_stack_result(pam_handle_t *pamh, bool succeeded, void *context)
 {
     struct grant *grant = context;
+    const struct attempt attempt = grant_attempt(pamh, grant);
+    const struct bytes new_account = grant->frame.field[REPLY_NEW_ACCOUNT];
 
-    grant->confirmed = succeeded;
-    if (succeeded)
+    grant->confirmed = succeeded && (!new_account.data || new_account_create(&attempt, new_account));
+    if (grant->confirmed)
         handover_leave(pamh, (struct bytes){grant->encoded, grant->size});
     else
         remove_variables(pamh);
@@ -97,9 +114,16 @@ static void on_stack_result(pam_handle_t *pamh, bool succeeded, void *context)
 
 bool grant_prepare(const struct attempt *attempt, const struct reply *reply)
 {
-    struct frame frame = {
-        {[REQUEST_ACCOUNT] = bytes_of(attempt->account), [REPLY_GROUPS] = reply->frame.field[REPLY_GROUPS]}};
+    struct frame frame = {{
+        [REQUEST_CONFIG] = bytes_of(attempt->options.config),
+        [REQUEST_HELPER] = bytes_of(attempt->options.helper),
+        [REQUEST_ACCOUNT] = bytes_of(attempt->account),
+        [REQUEST_SERVICE] = bytes_of(attempt->service),
+        [REQUEST_RHOST] = bytes_of(attempt->rhost),
+    }};
 
+    for (size_t i = 0; i < COUNT(kept); i++)
+        frame.field[kept[i]] = reply->frame.field[kept[i]];
     for (size_t i = 0; i < COUNT(variables); i++)
         frame.field[variables[i].tag] = reply->frame.field[variables[i].tag];
 
@@ -135,12 +159,28 @@ int grant_check_account(pam_handle_t *pamh)
     return grant && is_for_user(pamh, grant) ? PAM_SUCCESS : PAM_IGNORE;
 }
 
-int grant_apply(pam_handle_t *pamh, int flags)
+static void take_handover(pam_handle_t *pamh)
 {
     struct frame handed_over;
 
     if (frame_decode(handover_take(pamh), &handed_over))
         keep(pamh, &handed_over, true);
+}
+
+struct bytes grant_session(pam_handle_t *pamh, struct attempt *attempt)
+{
+    take_handover(pamh);
+
+    const struct grant *grant = confirmed_grant(pamh);
+    if (!grant)
+        return bytes_of(NULL);
+    *attempt = grant_attempt(pamh, grant);
+    return grant->frame.field[REPLY_SESSION];
+}
+
+int grant_apply(pam_handle_t *pamh, int flags)
+{
+    take_handover(pamh);
     /* Whatever ~/.pam_environment wrote under these names goes too. */
     remove_variables(pamh);
 

@@ -17,4 +17,7 @@ void grant_withdraw(pam_handle_t *pamh);
 int grant_check_account(pam_handle_t *pamh);
 int grant_apply(pam_handle_t *pamh, int flags);
 
+/* The REPLY_SESSION of a grant that has taken effect, and the attempt that earned it; or NULL data. */
+struct bytes grant_session(pam_handle_t *pamh, struct attempt *attempt);
+
 #endif

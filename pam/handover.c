@@ -4,20 +4,21 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "common/core/frame.h"
 #include "pam/nonce.h"
 
 static struct mailbox {
     char nonce[NONCE_SIZE]; /* empty if there is no grant */
     const pam_handle_t *pamh;
     size_t size;
-    char grant[256 * 1024]; /* only the pages that are written take memory */
+    char grant[MAX_FRAME_BYTES]; /* only the pages that are written take memory */
 } *mailbox = MAP_FAILED;
 
 static pid_t loader;
 
 __attribute__((constructor)) static void map_mailbox(void)
 {
-    mailbox = mmap(NULL, sizeof(*mailbox), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    mailbox = mmap(NULL, sizeof(*mailbox), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     loader = getpid();
 }
 

@@ -3,6 +3,7 @@
 
 #include "pam/attempt.h"
 #include "pam/grant.h"
+#include "pam/session.h"
 
 #define EXPORT __attribute__((visibility("default")))
 
@@ -31,4 +32,16 @@ EXPORT int pam_sm_acct_mgmt(pam_handle_t *pamh, int flags, int argc, const char 
     (void)argc;
     (void)argv;
     return grant_check_account(pamh);
+}
+
+EXPORT int pam_sm_open_session(pam_handle_t *pamh, int flags, int argc, const char **argv)
+{
+    (void)flags;
+    return session_open(pamh, attempt_options(argc, argv));
+}
+
+EXPORT int pam_sm_close_session(pam_handle_t *pamh, int flags, int argc, const char **argv)
+{
+    (void)flags;
+    return session_close(pamh, attempt_options(argc, argv));
 }

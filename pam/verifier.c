@@ -83,6 +83,11 @@ static int start(const char *path, const char *task, struct subprocess *verifier
     return subprocess_start_isolated(verifier, arguments, environment);
 }
 
+static bool is_decision(const char *task)
+{
+    return text_is(task, TASK_DECIDE) || text_is(task, TASK_USE_SESSION);
+}
+
 static bool names_an_identity(const struct bytes *field)
 {
     return field[REPLY_VERIFIED].data && field[REPLY_SOURCE].size && field[REPLY_USERNAME].size &&
@@ -102,7 +107,7 @@ static const char *read_reply(const char *task, struct reply *reply)
     reply->reason = reason_by_name(reason);
     if (!text_is(reason_name(reply->reason), reason))
         return "gave a reply without a known reason";
-    if (reply->reason == REASON_OK && text_is(task, TASK_DECIDE) && !names_an_identity(reply->frame.field))
+    if (reply->reason == REASON_OK && is_decision(task) && !names_an_identity(reply->frame.field))
         return "allowed a login without saying whose";
     return NULL;
 }
@@ -136,7 +141,7 @@ void verifier_call(const struct attempt *attempt, const char *task, struct frame
     if (options->wrong) {
         reply_refuse(reply, REASON_CONFIG,
                      "the module argument \"%s\" is unknown, or its path is not absolute; use config=/PATH, "
-                     "helper=/PATH, device=ISSUER, debug, use_first_pass or try_first_pass",
+                     "helper=/PATH, device=ISSUER, debug, use_session, use_first_pass or try_first_pass",
                      options->wrong);
         return;
     }
@@ -147,6 +152,8 @@ void verifier_call(const struct attempt *attempt, const char *task, struct frame
     request->field[REQUEST_ACCOUNT] = bytes_of(attempt->account);
     request->field[REQUEST_SERVICE] = bytes_of(attempt->service);
     request->field[REQUEST_FROM_SSHD] = bytes_of(attempt->from_sshd ? "" : NULL);
+    request->field[REQUEST_RHOST] = bytes_of(attempt->rhost);
+    request->field[REQUEST_SSH_CONNECTION] = bytes_of(attempt->ssh_connection);
 
     size_t size = frame_encode(request, NULL);
     char *encoded = malloc(size);

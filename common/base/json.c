@@ -1,6 +1,7 @@
 #include "common/base/json.h"
 
 #include <errno.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -121,6 +122,14 @@ bool json_to_list(const json_t *value, struct list *out)
         list_add(out, json_string_value(json_array_get(value, i)));
     }
     return json_is_string(value) || json_is_array(value);
+}
+
+void json_set_text(json_t *object, const char *key, const char *text)
+{
+    json_t *value = json_string(text);
+
+    if (text)
+        json_object_set_new(object, key, value ? value : json_string(text_escape(text, "", SIZE_MAX)));
 }
 
 json_t *json_from_list(const struct list *list)

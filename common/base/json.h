@@ -25,6 +25,9 @@ bool json_is_absent(const json_t *value);
 /* Adds a string, or the members of an array of strings, to `out`. False for anything else. */
 bool json_to_list(const json_t *value, struct list *out);
 
+/* Sets a member, unless the text is NULL. Text that is not UTF-8, as a path may be, is escaped. */
+void json_set_text(json_t *object, const char *key, const char *text);
+
 json_t *json_from_list(const struct list *list);
 
 /* The value as compact JSON, or "nothing" for NULL. */

@@ -39,6 +39,12 @@ const char *text_lowercase(const char *text)
     return copy;
 }
 
+/* No program of ours leaves the C locale. */
+bool text_is_any_case(const char *text, const char *other)
+{
+    return strcasecmp(text, other) == 0;
+}
+
 struct list text_split(const char *text, const char *separators)
 {
     struct list pieces = {0};

@@ -16,6 +16,9 @@ const char *text_trim(const char *text);
 /* Changes only A to Z. By Unicode's rules the Kelvin sign would become "k", and so make someone else's name. */
 const char *text_lowercase(const char *text);
 
+/* Whether the two would be the same after text_lowercase(). */
+bool text_is_any_case(const char *text, const char *other);
+
 /* The pieces between separators, without the empty ones. */
 struct list text_split(const char *text, const char *separators);
 

@@ -4,12 +4,6 @@
 
 #include "common/cluster/review.h"
 
-/* Of one batch. A reply repeats its question, and all replies must fit the helper's frame. */
-enum {
-    MAX_BATCH_QUESTIONS = 1000,
-    MAX_BATCH_BYTES = 2 * 1024 * 1024,
-};
-
 struct inquiry {
     struct trace *trace;
     const struct identity *identity;

@@ -9,6 +9,12 @@
 #define RBAC_RESOURCE "hostroles"
 #define RBAC_VERB "use"
 
+/* Of one batch of SubjectAccessReviews. A reply repeats its question, and all replies must fit the helper's frame. */
+enum {
+    MAX_BATCH_QUESTIONS = 1000,
+    MAX_BATCH_BYTES = 2 * 1024 * 1024,
+};
+
 /* Sends a TokenReview, and returns the reply. `token` must need no escaping in JSON, as jws_split() makes sure. */
 const json_t *review_token(struct error *error, const struct deadline *deadline, struct api *api, const char *token,
                            const struct list *audiences);

@@ -4,12 +4,17 @@
 
 #include "common/base/list.h"
 #include "common/config/finished.h"
+#include "common/config/own_account.h"
 #include "common/core/verifier_protocol.h"
 #include "common/yaml/tree.h"
 
 #define IN_CLUSTER_DIRECTORY "/var/run/secrets/kubernetes.io"
 
 #define DEFAULT_TIMEOUT_SECONDS 5
+
+enum {
+    TOKEN_ID_DIGITS = 32
+};
 
 /* What the name of a namespace or of a ServiceAccount is made of. */
 #define KUBE_NAME_BYTES "abcdefghijklmnopqrstuvwxyz0123456789-."
@@ -23,11 +28,6 @@ enum in_cluster {
     IN_CLUSTER_AUTO,
     IN_CLUSTER_TRUE,
     IN_CLUSTER_FALSE,
-};
-
-struct own_account {
-    const struct node *node;
-    const char *match, *member_of;
 };
 
 struct device_flow {
@@ -96,6 +96,18 @@ struct role {
     const char *name;
     struct list services, accounts, unix_groups;
     bool own_account;
+    int64_t max_session, use_session; /* seconds; 0 if the key is left out */
+};
+
+struct deny_rule {
+    const struct node *node;
+    const char *from;   /* or NULL */
+    bool names_members; /* has `users` or `groups`, even empty */
+    bool names_tokens;  /* likewise */
+    struct list users, groups, tokens;
+    struct list claims; /* of struct rule */
+    const char *issued_before;
+    int64_t issued_before_seconds;
 };
 
 struct cache_settings {
@@ -113,6 +125,7 @@ struct config {
     struct list sources;  /* of struct source: issuers, then clusters */
     struct list bindings; /* of struct binding */
     struct list roles;    /* of struct role */
+    struct list deny;     /* of struct deny_rule */
     struct map *sources_by_name, *roles_by_name;
 };
 

@@ -1,6 +1,4 @@
-/* Checks within one source or binding. A key that could have no effect is an error. */
-#include <string.h>
-
+/* Checks within one source, binding or role. A key that could have no effect is an error. */
 #include "common/base/text.h"
 #include "common/config/rule.h"
 #include "common/config/schema.h"
@@ -117,17 +115,6 @@ bool finish_cluster(struct error *error, void *object)
     return finish_source(error, source);
 }
 
-bool finish_own_account(struct error *error, void *object)
-{
-    const struct own_account *own = object;
-    const char *star = strchr(own->match, '*');
-
-    if (star && !strchr(star + 1, '*'))
-        return true;
-    return TREE_FAIL(error, tree_place(own->node, "match"),
-                     "match needs exactly one \"*\"; put it in place of the account's name, as in \"*@example.com\"");
-}
-
 bool finish_binding(struct error *error, void *object)
 {
     struct binding *binding = object;
@@ -141,5 +128,15 @@ bool finish_binding(struct error *error, void *object)
         return TREE_FAIL(error, tree_place(node, "everyone"), "everyone: true contradicts users and groups; keep one");
     if (!binding->everyone && !binding->names_members && binding->claims.count == 0 && !binding->rbac)
         return TREE_FAIL(error, node, "a binding needs a condition; add users, groups, claims, rbac or everyone: true");
+    return true;
+}
+
+bool finish_role(struct error *error, void *object)
+{
+    const struct role *role = object;
+
+    if (tree_get(role->node, "maxSession") && role->max_session == 0)
+        return TREE_FAIL(error, tree_place(role->node, "maxSession"),
+                         "maxSession is zero; give a longer time, or remove the key for no limit");
     return true;
 }

@@ -160,5 +160,11 @@ bool finish_config(struct error *error, void *object)
     for (size_t i = 0; i < config->bindings.count; i++)
         if (!resolve_binding(error, config, config->bindings.at[i]))
             return false;
-    return resolve_sources(error, config);
+    for (size_t i = 0; i < config->deny.count; i++) {
+        const struct deny_rule *rule = config->deny.at[i];
+
+        if (rule->from && !find_source(error, config, tree_place(rule->node, "from"), rule->from))
+            return false;
+    }
+    return resolve_sources(error, config) && finish_own_accounts(error, config);
 }

@@ -21,7 +21,7 @@ static bool read_table(struct error *error, const char *key, const struct node *
     return true;
 }
 
-static bool read_rules(struct error *error, const char *key, const struct node *value, void *out)
+bool read_rules(struct error *error, const char *key, const struct node *value, void *out)
 {
     return read_table(error, key, value, out, rule_read);
 }
@@ -57,15 +57,6 @@ static bool read_service_account_roles(struct error *error, const char *key, con
 {
     return read_table(error, key, value, out, read_account_roles);
 }
-
-static const struct field own_account_fields[] = {
-    {"match", FIELD_TEXT, offsetof(struct own_account, match), .flags = REQUIRED},
-    {"memberOf", FIELD_TEXT, offsetof(struct own_account, member_of), .flags = REQUIRED},
-    {0},
-};
-
-static const struct schema own_account_schema = {"ownAccount", sizeof(struct own_account), own_account_fields,
-                                                 .finish = finish_own_account};
 
 static const struct field device_flow_fields[] = {
     {"scopes", FIELD_TEXTS, .offset = offsetof(struct device_flow, scopes)},
@@ -165,12 +156,14 @@ static const struct field role_fields[] = {
     {"accounts", FIELD_TEXTS, ROLE(accounts)},
     {"ownAccount", FIELD_BOOL, ROLE(own_account)},
     {"unixGroups", FIELD_TEXTS, ROLE(unix_groups)},
+    {"maxSession", FIELD_DURATION, ROLE(max_session)},
+    {"useSession", FIELD_DURATION, ROLE(use_session)},
     {0},
 };
 
 static const void *read_role(struct error *error, const struct entry *entry)
 {
-    static const struct schema schema = {"a role", sizeof(struct role), .fields = role_fields};
+    static const struct schema schema = {"a role", sizeof(struct role), role_fields, .finish = finish_role};
     static const struct field name = {.key = "a role's name", .type = FIELD_NAME};
     struct role *role = schema_read(error, &schema, entry->value);
 
@@ -208,6 +201,7 @@ static const struct field config_fields[] = {
     {"clusters", FIELD_OBJECTS, CONFIG(sources), .schema = &cluster_schema},
     {"bindings", FIELD_OBJECTS, CONFIG(bindings), .schema = &binding_schema},
     {"roles", FIELD_CUSTOM, CONFIG(roles), .read = read_roles},
+    {"deny", FIELD_OBJECTS, CONFIG(deny), .schema = &deny_rule_schema},
     {0},
 };
 

@@ -5,16 +5,22 @@
 #include "common/config/config.h"
 #include "common/yaml/schema.h"
 
-extern const struct schema config_schema;
+extern const struct schema config_schema, own_account_schema, deny_rule_schema;
+
+/* For a FIELD_CUSTOM that is a map of claim rules. */
+bool read_rules(struct error *error, const char *key, const struct node *value, void *out);
 
 /* Checks within one entry: entries.c. They also fill in the defaults that depend on other keys. */
 bool finish_issuer(struct error *error, void *object);
 bool finish_cluster(struct error *error, void *object);
-bool finish_own_account(struct error *error, void *object);
 bool finish_binding(struct error *error, void *object);
+bool finish_role(struct error *error, void *object);
 
 /* Checks across entries: resolve.c. */
 bool finish_config(struct error *error, void *object);
+
+/* Checks ownAccount across the sources: own_account.c. */
+bool finish_own_accounts(struct error *error, const struct config *config);
 
 /* Fails if anyone in the world could get a token that satisfies the binding: shared_issuers.c. */
 bool shared_issuer_check(struct error *error, const struct source *source, const struct binding *binding);

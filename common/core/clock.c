@@ -25,6 +25,11 @@ int64_t clock_wall_ms(void)
     return read_clock(CLOCK_REALTIME);
 }
 
+int64_t clock_boot_ms(void)
+{
+    return read_clock(CLOCK_BOOTTIME);
+}
+
 int64_t clock_age_ms(struct timespec then)
 {
     return clock_wall_ms() - milliseconds(then);

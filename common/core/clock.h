@@ -10,6 +10,9 @@ int64_t clock_steady_ms(void);
 /* For tokens and file ages: milliseconds since 1970. */
 int64_t clock_wall_ms(void);
 
+/* For the age of a session: like clock_steady_ms(), but it also counts while the machine sleeps. */
+int64_t clock_boot_ms(void);
+
 /* How long ago a file time was. Negative if the clock has since been set back. */
 int64_t clock_age_ms(struct timespec then);
 

@@ -12,8 +12,8 @@
 #include "common/core/ascii.h"
 
 enum {
-    FRAME_TAGS = 35,
-    FRAME_END = '$',
+    FRAME_TAGS = 48,
+    FRAME_END = '?', /* no tag, or a frame that was cut could look whole */
     MAX_FRAME_BYTES = 8 * 1024 * 1024,
 };
 

@@ -22,6 +22,7 @@ const char *reason_name(enum reason reason)
         [REASON_USERNAME] = "username",
         [REASON_GROUPS] = "groups",
         [REASON_REJECTED_BY_CLUSTER] = "rejected-by-cluster",
+        [REASON_DENIED] = "denied",
         [REASON_NO_ROLE] = "no-role",
         [REASON_REPLAYED] = "replayed",
         [REASON_OK] = "ok",

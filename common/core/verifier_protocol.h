@@ -13,11 +13,15 @@
 #define VERIFIER_NAME "pam-k8s-oidc-verify"
 #define HELPER_NAME "pam-k8s-oidc-fetch"
 
-/* The verifier's one argument. Only the `ok` of TASK_DECIDE allows a login. */
-#define TASK_DECIDE "decide"               /* judge REQUEST_TOKEN */
-#define TASK_LOOK_UP "look-up"             /* refuse as `no-role` unless some role could open the account */
-#define TASK_BROWSER_START "browser-start" /* get a link and a code for the person */
-#define TASK_BROWSER_WAIT "browser-wait"   /* wait for their approval, and return the id_token */
+/* The verifier's one argument. Only the `ok` of the first two allows a login. */
+#define TASK_DECIDE "decide"                 /* judge REQUEST_TOKEN */
+#define TASK_USE_SESSION "use-session"       /* judge the identity of the session that the application is in */
+#define TASK_LOOK_UP "look-up"               /* refuse as `no-role` unless some role could open the account */
+#define TASK_BROWSER_START "browser-start"   /* get a link and a code for the person */
+#define TASK_BROWSER_WAIT "browser-wait"     /* wait for their approval, and return the id_token */
+#define TASK_CREATE_ACCOUNT "create-account" /* make the account of an earlier REPLY_NEW_ACCOUNT */
+#define TASK_OPEN_SESSION "open-session"     /* record a decision's REPLY_SESSION, and return it completed */
+#define TASK_CLOSE_SESSION "close-session"   /* record the end of that completed one */
 
 #define CANNOT_CHECK "this host cannot check the login now; its log says why"
 
@@ -40,6 +44,8 @@ enum verifier_tag {
     REQUEST_FROM_BROWSER, /* a flag: the token is from browser sign-in */
     REQUEST_DEVICE,       /* the issuer for browser sign-in */
     REQUEST_DEVICE_CODE,  /* an earlier REPLY_DEVICE_CODE */
+    REQUEST_RHOST,
+    REQUEST_SSH_CONNECTION, /* sshd's variable of that name */
 
     /* These may hold anything that a token or a server sent. */
     REPLY_REASON,     /* by name */
@@ -64,6 +70,13 @@ enum verifier_tag {
     REPLY_QR_CODE,
     REPLY_DEVICE_CODE, /* with all else that TASK_BROWSER_WAIT needs; the module does not read it */
     REPLY_TOKEN,
+    REPLY_TOKEN_ID,
+    REPLY_SESSION_ID, /* of the session that TASK_USE_SESSION found */
+    REPLY_LOG_LINE,   /* `key=value` pairs about a session or a new account */
+
+    /* The module does not read these. It sends them back under the same tag. */
+    REPLY_SESSION,
+    REPLY_NEW_ACCOUNT, /* is there if the login is allowed, and its account has yet to be made */
     VERIFIER_TAGS,
 };
 

@@ -1,11 +1,15 @@
 #include "common/decision/decide.h"
 
+#include <inttypes.h>
+
 #include "common/base/digest.h"
 #include "common/cluster/rbac.h"
 #include "common/cluster/review.h"
 #include "common/decision/own_account.h"
 #include "common/decision/reader.h"
+#include "common/decision/recorded.h"
 #include "common/keys/keys.h"
+#include "common/policy/deny.h"
 #include "common/policy/refusal.h"
 #include "common/policy/route.h"
 #include "common/state/replay.h"
@@ -22,27 +26,24 @@ struct context {
     struct token token; /* empty until it has verified */
 };
 
-static bool some_source_has_keys(const struct config *config)
-{
-    for (size_t i = 0; i < config->sources.count; i++)
-        if (!source_uses_review(config->sources.at[i]))
-            return true;
-    return false;
-}
-
-static bool take_hint(struct context *c)
+static bool take_hint(struct context *c, const struct jws *jws)
 {
     struct subprocess reader;
 
     if (!reader_start(c->error, c->config, c->request->token, c->trace->enabled, *c->deadline, &reader))
         return false;
     /* OpenSSL takes longer to start than the reader takes to finish, so it starts meanwhile. */
-    if (some_source_has_keys(c->config))
-        sha256_hex(IGNORE_ERROR, bytes_of(""));
+    struct error failure;
+    const char *digest = sha256_hex(&failure, jws->signed_part);
 
     bool routed = reader_finish(c->error, c->config, &reader, c->trace, &c->hint);
     c->decision->source = c->hint.source;
     c->decision->summary = c->hint.summary;
+    if (!digest) {
+        *c->error = failure;
+        return false;
+    }
+    c->decision->token_id = xformat("%.*s", TOKEN_ID_DIGITS, digest);
     return routed;
 }
 
@@ -58,6 +59,7 @@ static bool parse_verified(struct context *c)
         ((jws->key_id || c->hint.key_id) && !text_is(jws->key_id, c->hint.key_id)))
         return FAIL(c->error, REASON_UNAVAILABLE,
                     "the token reader named another source, algorithm or key than the token does");
+    c->decision->payload = jws->payload.data;
     c->decision->summary = token_summarize(&c->token, clock_wall_ms() / 1000);
     return true;
 }
@@ -110,19 +112,18 @@ static bool authenticate(struct context *c)
     struct jws jws;
 
     c->trace->current = "token";
-    if (!jws_split(c->error, c->request->token, &jws) || !take_hint(c))
+    if (!jws_split(c->error, c->request->token, &jws) || !take_hint(c, &jws))
         return false;
     if (source_uses_review(c->decision->source))
         return authenticate_by_review(c, jws);
     return authenticate_by_keys(c, jws);
 }
 
-static void trace_identity(struct trace *trace, const struct identity *identity)
+static void trace_service_account(struct trace *trace, const struct identity *identity)
 {
     const struct source *source = identity->source;
     const struct account_roles *entry = source->is_cluster && trace->enabled ? roles_entry_for(identity) : NULL;
 
-    TRACE(trace, "identity", "\"%s\", in the groups %s", identity->username, list_show(&identity->groups));
     if (entry)
         TRACE(trace, "roles", "\"%s\" in serviceAccountRoles gives %s", entry->pattern, list_show(&entry->roles));
     else if (source->is_cluster)
@@ -130,14 +131,31 @@ static void trace_identity(struct trace *trace, const struct identity *identity)
               list_show(&source->default_roles));
 }
 
-static bool authorize(struct context *c)
+static bool pass_deny_rules(struct context *c)
+{
+    c->trace->current = "deny";
+    if (deny_evaluate(c->error, c->config, &c->decision->identity, c->decision->token_id) != RULE_FAILS)
+        return false;
+    if (c->config->deny.count)
+        TRACE(c->trace, "deny", "no deny rule applies");
+    return true;
+}
+
+/* `session` is NULL unless it stands in for a token. */
+static bool authorize(struct context *c, const struct session *session)
 {
     const struct identity *identity = &c->decision->identity;
-    const struct login login = own_account_look_up(identity, c->request->account, c->request->service);
     struct role_set *roles = &c->decision->roles;
 
+    TRACE(c->trace, "identity", "\"%s\", in the groups %s", identity->username, list_show(&identity->groups));
+    if (!pass_deny_rules(c))
+        return false;
+
+    struct login login = own_account_look_up(identity, c->request->account, c->request->service);
+    login.uses_session = session != NULL;
+    login.age_ms = session ? session_age_ms(session) : 0;
     c->trace->current = "roles";
-    trace_identity(c->trace, identity);
+    trace_service_account(c->trace, identity);
     *roles = roles_collect(c->config, identity, &login);
 
     bool answered = rbac_resolve(c->error, c->trace, c->deadline, c->config, identity, &login, roles);
@@ -153,6 +171,7 @@ static bool authorize(struct context *c)
         refuse_no_role(c->error, c->trace, c->config, identity, &login, roles);
         return false;
     }
+    c->decision->new_account = login.new_account;
     TRACE(c->trace, "login", "a role allows the account \"%s\" on %s", login.account, login.service);
     if (roles->unix_groups.count)
         TRACE(c->trace, "login", "the session joins the local groups %s", list_show(&roles->unix_groups));
@@ -181,7 +200,7 @@ bool decide(struct error *error, struct trace *trace, const struct deadline *dea
     struct context c = {error, trace, deadline, config, request, decision};
 
     *decision = (struct decision){0};
-    if (authenticate(&c) && authorize(&c) && prevent_replay(&c))
+    if (authenticate(&c) && authorize(&c, NULL) && prevent_replay(&c))
         return true;
     /* A cut token fails as something else first, so this names the real cause. */
     if (!decision->verified && request->cut_at && !c.hint.looks_whole) {
@@ -190,6 +209,30 @@ bool decide(struct error *error, struct trace *trace, const struct deadline *dea
         error_advise(error, "send it in parts, with pam-k8s-oidc run or pam-k8s-oidc split");
     }
     trace_add(trace, trace->current, *error);
+    return false;
+}
+
+bool decide_by_session(struct error *error, struct trace *trace, const struct deadline *deadline,
+                       const struct config *config, const struct session *session, const char *service,
+                       struct decision *decision)
+{
+    const struct login_request request = {.account = session->account, .service = service};
+    struct context c = {error, trace, deadline, config, &request, decision};
+
+    *decision = (struct decision){.verified = true, .token_id = session->token_id, .payload = session->claims};
+    /* Another config may have another source of the same name, or trust other keys. */
+    if (!session_has_config(session, config->node->file))
+        return FAIL(error, REASON_NO_ROLE, "the session was admitted by another config, %s", session->config);
+    if (!recorded_identity_today(error, config, session, &decision->identity))
+        return false;
+    decision->source = decision->identity.source;
+    if (authorize(&c, session))
+        return true;
+    if (error->reason == REASON_NO_ROLE)
+        error_advise(error,
+                     "it needs one for this account and service whose useSession is over the session's age, %" PRId64
+                     " s",
+                     session_age_ms(session) / 1000);
     return false;
 }
 

@@ -1,7 +1,7 @@
 /*
  * The one way from a token to a decision. The verifier and `explain` both call it, so they cannot disagree.
  *
- *     token -> hint -> signature or TokenReview -> claims -> identity -> roles -> single use
+ *     token -> hint -> signature or TokenReview -> claims -> identity -> deny -> roles -> single use
  *              (sandbox)                           (parsed only now)
  */
 #ifndef COMMON_DECISION_DECIDE_H
@@ -9,6 +9,7 @@
 
 #include "common/core/clock.h"
 #include "common/policy/roles.h"
+#include "common/session/record.h"
 #include "common/token/summary.h"
 
 struct login_request {
@@ -23,15 +24,23 @@ struct decision {
     const struct source *source;
     bool verified; /* until then, `source` and `summary` are only the reader's hints */
     struct token_summary summary;
-    const char *outage; /* why keys past their ttl served, if they did */
+    const char *token_id;
+    const char *payload; /* once it has verified */
+    const char *outage;  /* why keys past their ttl served, if they did */
     struct identity identity;
     struct role_set roles;
-    bool account_is_missing; /* `no-role` only because the identity's own account has not been made */
+    bool account_is_missing;  /* `no-role` only because the identity's own account has not been made */
+    struct bytes new_account; /* as in struct login, if the login is allowed */
 };
 
 /* Returns whether the login is allowed. */
 bool decide(struct error *error, struct trace *trace, const struct deadline *deadline, const struct config *config,
             const struct login_request *request, struct decision *decision);
+
+/* The same for `use_session`: the identity is that of the session, and only roles with useSession count. */
+bool decide_by_session(struct error *error, struct trace *trace, const struct deadline *deadline,
+                       const struct config *config, const struct session *session, const char *service,
+                       struct decision *decision);
 
 /* Whether any role could open this account on this service, whoever held it. */
 bool decide_may_open(const struct config *config, const char *account, const char *service);

@@ -62,6 +62,8 @@ struct login own_account_look_up(const struct identity *identity, const char *ac
         return login;
     login.own_account_error = local_error(identity->source->own_account, account);
     login.own_account_is_missing = login.own_account_error && !getpwnam(account);
+    login.own_account_is_unknown = login.own_account_is_missing ||
+                                   (login.own_account_error && !getgrnam(identity->source->own_account->member_of));
     return login;
 }
 

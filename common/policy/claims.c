@@ -10,13 +10,26 @@ static enum rule_result result_of(bool holds)
     return holds ? RULE_HOLDS : RULE_FAILS;
 }
 
-/* A real has no one text, and may have been rounded. */
-static enum rule_result equals(const json_t *value, const char *text)
+/* How a deny rule compares text, and how every other rule does. */
+enum letter_case {
+    IGNORE_CASE,
+    EXACT_CASE,
+};
+
+static const char *folded(const char *text, enum letter_case letter_case)
 {
+    return letter_case == IGNORE_CASE ? text_lowercase(text) : text;
+}
+
+/* A real has no one text, and may have been rounded. */
+static enum rule_result equals(const json_t *value, const char *text, enum letter_case letter_case)
+{
+    if (json_is_string(value) && letter_case == IGNORE_CASE)
+        return result_of(text_is_any_case(text, json_string_value(value)));
     if (json_is_string(value))
         return result_of(text_is(text, json_string_value(value)));
     if (json_is_boolean(value) || json_is_integer(value))
-        return result_of(text_is(text, json_show(value)));
+        return result_of(text_is(folded(text, letter_case), json_show(value)));
     return RULE_CANNOT_TELL;
 }
 
@@ -26,32 +39,39 @@ static enum rule_result either(enum rule_result a, enum rule_result b)
     return a > b ? a : b;
 }
 
-static enum rule_result test_value(const struct rule_test *test, const json_t *value)
+static enum rule_result test_value(const struct rule_test *test, const json_t *value, enum letter_case letter_case)
 {
     enum rule_result result = RULE_FAILS;
 
+    if (test->kind == RULE_GLOB && !json_is_string(value))
+        return RULE_CANNOT_TELL;
     if (test->kind == RULE_GLOB)
-        return json_is_string(value) ? result_of(text_glob(test->text, json_string_value(value))) : RULE_CANNOT_TELL;
+        return result_of(text_glob(folded(test->text, letter_case), folded(json_string_value(value), letter_case)));
     if (test->kind == RULE_VALUE || json_is_string(value))
-        return equals(value, test->text);
+        return equals(value, test->text, letter_case);
     for (size_t i = 0; i < json_array_size(value); i++)
-        result = either(result, equals(json_array_get(value, i), test->text));
+        result = either(result, equals(json_array_get(value, i), test->text, letter_case));
     return json_is_array(value) ? result : RULE_CANNOT_TELL;
 }
 
-static enum rule_result test_claim(const struct rule *rule, const json_t *claims)
+static enum rule_result test_claim(const struct rule *rule, const json_t *claims, enum letter_case letter_case)
 {
     const json_t *value = token_claim(claims, rule->claim);
     enum rule_result result = value ? RULE_FAILS : RULE_CANNOT_TELL;
 
     for (size_t i = 0; i < rule->tests.count; i++)
-        result = either(result, test_value(rule->tests.at[i], value));
+        result = either(result, test_value(rule->tests.at[i], value, letter_case));
     return result;
 }
 
 enum rule_result rule_evaluate(const struct source *source, const struct rule *rule, const json_t *claims)
 {
-    return email_is_unverified(source, claims, rule->claim) ? RULE_CANNOT_TELL : test_claim(rule, claims);
+    return email_is_unverified(source, claims, rule->claim) ? RULE_CANNOT_TELL : test_claim(rule, claims, EXACT_CASE);
+}
+
+enum rule_result rule_evaluate_for_deny(const struct rule *rule, const json_t *claims)
+{
+    return test_claim(rule, claims, IGNORE_CASE);
 }
 
 const struct rule *claims_failing_rule(const struct source *source, const struct list *rules, const json_t *claims)
@@ -80,7 +100,7 @@ void claims_describe(const struct source *source, const struct rule *rule, const
     const char *pointer = value ? NULL : pointer_meant(rule->claim, claims);
     struct list texts = {0};
 
-    if (test_claim(rule, claims) == RULE_HOLDS) {
+    if (test_claim(rule, claims, EXACT_CASE) == RULE_HOLDS) {
         email_describe(source, claims, out);
         return;
     }
@@ -92,9 +112,9 @@ void claims_describe(const struct source *source, const struct rule *rule, const
         const struct rule_test *test = rule->tests.at[i];
 
         list_add(&texts, test->text);
-        if (test_value(&(struct rule_test){RULE_CONTAINS, test->text}, value) == RULE_HOLDS)
+        if (test_value(&(struct rule_test){RULE_CONTAINS, test->text}, value, EXACT_CASE) == RULE_HOLDS)
             out->fix = xformat("the claim is an array, so write {contains: \"%s\"}", test->text);
-        else if (test_value(&(struct rule_test){RULE_GLOB, test->text}, value) == RULE_HOLDS)
+        else if (test_value(&(struct rule_test){RULE_GLOB, test->text}, value, EXACT_CASE) == RULE_HOLDS)
             out->fix = xformat("\"*\" is literal unless you write {glob: \"%s\"}", test->text);
     }
     if (!out->fix && json_is_string(value))

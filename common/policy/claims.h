@@ -14,6 +14,9 @@ enum rule_result {
 
 enum rule_result rule_evaluate(const struct source *source, const struct rule *rule, const json_t *claims);
 
+/* The same, but it ignores ASCII case, and an email need not be verified. */
+enum rule_result rule_evaluate_for_deny(const struct rule *rule, const json_t *claims);
+
 /* The first of the rules that does not hold, or NULL. */
 const struct rule *claims_failing_rule(const struct source *source, const struct list *rules, const json_t *claims);
 

@@ -129,6 +129,13 @@ static bool map_service_account(struct error *error, const struct source *source
     return true;
 }
 
+bool identity_of_claims(struct error *error, const struct source *source, const json_t *claims, struct identity *out)
+{
+    if (source->is_cluster)
+        return map_service_account(error, source, claims, out);
+    return map_person(error, source, claims, out);
+}
+
 bool identity_of_token(struct error *error, struct trace *trace, const struct source *source, const struct token *token,
                        int64_t now, struct identity *out)
 {
@@ -144,9 +151,7 @@ bool identity_of_token(struct error *error, struct trace *trace, const struct so
         TRACE(trace, "claims", "every rule in requiredClaims holds");
 
     trace->current = "identity";
-    if (source->is_cluster)
-        return map_service_account(error, source, token->claims, out);
-    return map_person(error, source, token->claims, out);
+    return identity_of_claims(error, source, token->claims, out);
 }
 
 const char *identity_case_advice(const struct identity *identity, const char *wanted)

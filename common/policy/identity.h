@@ -21,6 +21,9 @@ struct identity {
 bool identity_of_token(struct error *error, struct trace *trace, const struct source *source, const struct token *token,
                        int64_t now, struct identity *out);
 
+/* Only the mapping. */
+bool identity_of_claims(struct error *error, const struct source *source, const json_t *claims, struct identity *out);
+
 /* What to do about lowercaseUsername, if only upper and lower case keep the username from being `wanted`; or NULL. */
 const char *identity_case_advice(const struct identity *identity, const char *wanted);
 

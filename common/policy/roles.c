@@ -9,6 +9,8 @@ bool role_lists_service(const struct role *role, const char *service)
 
 bool role_allows(const struct role *role, const struct login *login)
 {
+    if (login->uses_session && role->use_session * 1000 <= login->age_ms)
+        return false;
     return role_lists_service(role, login->service) &&
            (list_has(&role->accounts, login->account) || (role->own_account && !login->own_account_error));
 }
@@ -21,6 +23,7 @@ void roles_add(struct role_set *roles, const struct role *role, const struct log
     if (!role_allows(role, login))
         return;
     roles->allows_login = true;
+    roles->allows_age |= role->max_session == 0 || login->age_ms <= role->max_session * 1000;
     for (size_t i = 0; i < role->unix_groups.count; i++)
         if (map_put(roles->has_unix_group, role->unix_groups.at[i], role))
             list_add(&roles->unix_groups, role->unix_groups.at[i]);

@@ -9,6 +9,10 @@ struct login {
     const char *account, *service;
     const char *own_account_error; /* why the account is not the identity's own; NULL if it is */
     bool own_account_is_missing;   /* it would be, but it is not in passwd */
+    bool own_account_is_unknown;   /* passwd or the like gave no answer, so it may be */
+    struct bytes new_account;      /* if it is the identity's own, but has yet to be made: see REPLY_NEW_ACCOUNT */
+    int64_t age_ms;                /* of the session, if the identity comes from one */
+    bool uses_session;             /* that session stands in for a token, so only roles with useSession count */
 };
 
 /* A role that the identity holds if a cluster says so. */
@@ -20,7 +24,8 @@ struct pending_review {
 struct role_set {
     struct list names;       /* of the roles that are held */
     bool allows_login;       /* one of them does */
-    struct list unix_groups; /* of all that do */
+    bool allows_age;         /* and the session is within the maxSession of one that does */
+    struct list unix_groups; /* of all that allow the login */
     struct list pending;     /* of struct pending_review */
     struct list unanswered;  /* names of pending roles that would have mattered, had their cluster answered */
     const char *unanswered_cause;

@@ -36,7 +36,7 @@ static void explain_no_source(struct error *error, const struct config *config, 
     }
 }
 
-static const struct source *find_source(struct error *error, const struct config *config, const struct token *token)
+const struct source *route_source(struct error *error, const struct config *config, const struct token *token)
 {
     const struct source *found = NULL;
 
@@ -67,7 +67,7 @@ bool route_token(struct error *error, struct trace *trace, const struct config *
     TRACE(trace, "token", "a JWS from \"%s\" for %s", token->issuer, list_show(&token->audiences));
 
     trace->current = "source";
-    *source = find_source(error, config, token);
+    *source = route_source(error, config, token);
     if (!*source)
         return false;
     TRACE(trace, "source", "the %s \"%s\"", (*source)->is_cluster ? "cluster" : "issuer", (*source)->name);

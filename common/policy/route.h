@@ -13,6 +13,9 @@
 bool route_token(struct error *error, struct trace *trace, const struct config *config, const char *text,
                  struct token *token, const struct source **source);
 
+/* Only the source, by the token's `issuer` and `audiences`. */
+const struct source *route_source(struct error *error, const struct config *config, const struct token *token);
+
 /* Whether the token was made for logging in here: `azp`, and not a logout token. */
 bool route_check_purpose(struct error *error, const struct source *source, const struct token *token);
 

@@ -28,7 +28,7 @@ class Reader:
         self.host, self.shim = host, shim
         host.write("public", "")
 
-    def does(self, action, hint=b"$", *arguments):
+    def does(self, action, hint=b"?", *arguments):
         self.host.write("notes", bytes(4096))
         self.host.write("hint", hint)
         self.env = {"READER_DOES": action, "READER_FILES": self.host.dir,
@@ -291,8 +291,8 @@ def login(request, host, issuer):
 
 
 @pytest.mark.parametrize("action, output, words", [
-    ("crash", b"$", "without a complete reply"), ("lie", b"nonsense", "without a complete reply"),
-    ("hang", b"$", "timed out"), ("flood", b"$", "more than the limit"),
+    ("crash", b"?", "without a complete reply"), ("lie", b"nonsense", "without a complete reply"),
+    ("hang", b"?", "timed out"), ("flood", b"?", "more than the limit"),
 ], ids=["crash", "nonsense", "hang", "flood"])
 def test_a_reader_that_fails(host, reader, login, action, output, words):
     reader.does(action, output)

@@ -127,7 +127,7 @@ def test_a_reply_that_lacks_something(host, token, changes, words):
 
 
 @pytest.mark.parametrize("damage", [
-    lambda reply: reply + b"$",
+    lambda reply: reply + b"?",
     lambda reply: reply + reply,
     lambda reply: reply[:-1] + reply,
     lambda reply: b"\xf0" + reply[1:],

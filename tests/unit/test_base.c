@@ -84,7 +84,7 @@ TEST(reasons_have_their_published_names)
     assert_int_equal(reason_by_name(NULL), REASON_UNAVAILABLE);
     assert_list(&names, "unavailable|config|not-a-token|truncated|too-large|malformed|unknown-issuer|audience|"
                         "algorithm|signature|expired|not-yet-valid|lifetime|claim|username|groups|"
-                        "rejected-by-cluster|no-role|replayed|ok");
+                        "rejected-by-cluster|denied|no-role|replayed|ok");
 }
 
 TEST(list_grows_sorts_and_finds_exactly)

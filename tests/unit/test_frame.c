@@ -8,11 +8,11 @@
 
 TEST(frame_has_its_documented_bytes)
 {
-    struct frame frame = {{[1] = BYTES("a\0$"), [2] = BYTES("")}};
+    struct frame frame = {{[1] = BYTES("a\0?"), [2] = BYTES("")}};
     const struct bytes expected = BYTES("\0\0\0\0\2-7\0"
-                                        "\1\0\0\0\3a\0$\0"
+                                        "\1\0\0\0\3a\0?\0"
                                         "\2\0\0\0\0\0"
-                                        "$");
+                                        "?");
 
     frame_set_number(&frame, 0, -7);
 
@@ -31,18 +31,18 @@ TEST(frame_has_its_documented_bytes)
 TEST(frame_decode_takes_exactly_one_frame)
 {
     static const struct bytes bad[] = {
-        BYTES("$$"),
-        BYTES(".$"),
-        BYTES("\1\0\0\0\0\0.$"),
-        BYTES("\1\0\0\0\0\0\1\0\0\0\0\0$"), /* a tag twice */
-        BYTES("\x7f\0\0\0\0\0$"),           /* an unknown tag */
-        BYTES("\1\xff\xff\xff\xff\0$"),     /* a length past the end */
-        BYTES("\1\0\0\0\1ab$"),             /* no NUL after the field */
-        BYTES("\1\0\0\0\1\0$"),
+        BYTES("??"),
+        BYTES(".?"),
+        BYTES("\1\0\0\0\0\0.?"),
+        BYTES("\1\0\0\0\0\0\1\0\0\0\0\0?"), /* a tag twice */
+        BYTES("\x7f\0\0\0\0\0?"),           /* an unknown tag */
+        BYTES("\1\xff\xff\xff\xff\0?"),     /* a length past the end */
+        BYTES("\1\0\0\0\1ab?"),             /* no NUL after the field */
+        BYTES("\1\0\0\0\1\0?"),
     };
     struct frame frame;
 
-    MUST(frame_decode(bytes_of("$"), &frame));
+    MUST(frame_decode(bytes_of("?"), &frame));
     for (size_t i = 0; i < COUNT(bad); i++)
         CHECK(!frame_decode(bad[i], &frame), xformat("row %zu", i));
 }

@@ -124,6 +124,9 @@ static int check(char **arguments)
 
     check_print_reach(config);
     check_find_risks(config, &warnings);
+    check_deny(config, &warnings);
+    check_use_session(config, &warnings);
+    check_new_accounts(config, &warnings);
     find_host_risks(&warnings);
     for (size_t i = 0; i < warnings.count; i++)
         cli_print(stdout, "warning: %s", (const char *)warnings.at[i]);

@@ -4,11 +4,19 @@
 
 #include "tools/cli/host.h"
 
-/* Prints who can reach which account: check_reach.c. */
+/* Prints who can reach which account, and who is denied: check_reach.c. */
 void check_print_reach(const struct config *config);
 
 /* Adds a sentence to `warnings` for each thing that is legal but risky, or has no effect: check_risks.c. */
 void check_find_risks(const struct config *config, struct list *warnings);
+
+/* The same for deny rules, useSession and new accounts, each in a file of that name. */
+void check_deny(const struct config *config, struct list *warnings);
+void check_use_session(const struct config *config, struct list *warnings);
+void check_new_accounts(const struct config *config, struct list *warnings);
+
+/* Adds a warning about a place in the config. */
+void check_warn(struct list *warnings, const struct node *place, const char *format, ...) PRINTF_LIKE(3, 4);
 
 /* Tries a source's servers, prints each step, and returns whether all passed: check_online.c. */
 bool check_online(const struct config *config, const struct source *source);

@@ -1,3 +1,4 @@
+
 #include "common/config/rule.h"
 #include "tools/cli/check.h"
 
@@ -28,15 +29,20 @@ static void describe_rules(const struct list *rules, struct list *conditions)
     }
 }
 
+static void describe_members(const struct list *users, const struct list *groups, struct list *members)
+{
+    for (size_t i = 0; i < users->count; i++)
+        list_add(members, xformat("the user \"%s\"", (const char *)users->at[i]));
+    for (size_t i = 0; i < groups->count; i++)
+        list_add(members, xformat("the members of \"%s\"", (const char *)groups->at[i]));
+}
+
 static void add_binding(const struct map *holders, const struct config *config, const struct binding *binding)
 {
     const struct rbac *rbac = binding->rbac;
     struct list members = {0}, conditions = {0};
 
-    for (size_t i = 0; i < binding->users.count; i++)
-        list_add(&members, xformat("the user \"%s\"", (const char *)binding->users.at[i]));
-    for (size_t i = 0; i < binding->groups.count; i++)
-        list_add(&members, xformat("the members of \"%s\"", (const char *)binding->groups.at[i]));
+    describe_members(&binding->users, &binding->groups, &members);
     if (!binding->names_members)
         list_add(&members, "everyone");
     describe_rules(&config_source(config, binding->from)->required_claims, &conditions);
@@ -59,15 +65,36 @@ static void print_role(const struct role *role, const struct list *holders)
     list_extend(&accounts, &role->accounts);
     if (role->own_account)
         list_add(&accounts, "one's own account");
-    cli_print(stdout, "%s by %s (role %s%s%s)", accounts.count ? list_join(&accounts, ", ") : "no account",
+    cli_print(stdout, "%s by %s (role %s%s%s%s%s)", accounts.count ? list_join(&accounts, ", ") : "no account",
               list_has(&role->services, "*") ? "any service"
               : role->services.count         ? list_join(&role->services, ", ")
                                              : "no service",
-              role->name, role->unix_groups.count ? ", joining " : "", list_join(&role->unix_groups, ", "));
+              role->name, role->unix_groups.count ? ", joining " : "", list_join(&role->unix_groups, ", "),
+              role->max_session ? xformat(", maxSession %s", tree_text(role->node, "maxSession")) : "",
+              role->use_session ? xformat(", useSession %s", tree_text(role->node, "useSession")) : "");
     for (size_t i = 0; i < holders->count; i++)
         cli_print(stdout, "    %s", (const char *)holders->at[i]);
     if (!holders->count)
         puts("    no one holds this role");
+}
+
+static void print_deny_rule(const struct deny_rule *rule)
+{
+    struct list members = {0}, conditions = {0};
+
+    describe_members(&rule->users, &rule->groups, &members);
+    if (members.count == 0)
+        list_add(&members, rule->names_members ? "no one" : "everyone");
+    describe_rules(&rule->claims, &conditions);
+    if (rule->names_tokens)
+        list_add(&conditions, xformat("whose token is %s", list_show(&rule->tokens)));
+    if (rule->issued_before)
+        list_add(&conditions, xformat("whose token was issued before %s", rule->issued_before));
+
+    const char *condition = list_join(&conditions, " and ");
+    for (size_t i = 0; i < members.count; i++)
+        cli_print(stdout, "    %s: %s%s%s (line %u)", rule->from ? rule->from : "any source",
+                  (const char *)members.at[i], *condition ? " " : "", condition, rule->node->line);
 }
 
 void check_print_reach(const struct config *config)
@@ -88,5 +115,9 @@ void check_print_reach(const struct config *config)
     }
     if (!anyone)
         puts("No one can log in yet: no binding or ServiceAccount has a role.");
+    if (config->deny.count)
+        puts("denied, whatever their roles");
+    for (size_t i = 0; i < config->deny.count; i++)
+        print_deny_rule(config->deny.at[i]);
     putchar('\n');
 }

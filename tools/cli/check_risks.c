@@ -10,21 +10,20 @@ struct risks {
     struct list *warnings;
 };
 
-PRINTF_LIKE(3, 4)
-static void warn(const struct risks *risks, const struct node *place, const char *format, ...)
+void check_warn(struct list *warnings, const struct node *place, const char *format, ...)
 {
     va_list args;
 
     va_start(args, format);
     const char *text = xvformat(format, args);
     va_end(args);
-    list_add(risks->warnings, xformat("line %u: %s", place->line, text));
+    list_add(warnings, xformat("line %u: %s", place->line, text));
 }
 
 static void check_group(const struct risks *risks, const struct node *place, const char *name)
 {
     if (!getgrnam(name))
-        warn(risks, place, "the group \"%s\" does not exist on this host; create it", name);
+        check_warn(risks->warnings, place, "the group \"%s\" does not exist on this host; create it", name);
 }
 
 static void check_account(const struct risks *risks, const struct role *role, const char *account)
@@ -36,7 +35,7 @@ static void check_account(const struct risks *risks, const struct role *role, co
     for (size_t i = 0; !warning && i < role->services.count; i++)
         warning = cli_missing_account(role->services.at[i], account);
     if (warning)
-        warn(risks, role->node, "%s", warning);
+        check_warn(risks->warnings, role->node, "%s", warning);
 }
 
 /* What distributions give kube-apiserver's --api-audiences, beside its issuer. */
@@ -59,22 +58,24 @@ static void check_cluster(const struct risks *risks, const struct source *cluste
 
     for (size_t i = 0; i < cluster->audiences.count; i++)
         if (list_has(&cluster->issuers, cluster->audiences.at[i]) || is_api_audience(cluster->audiences.at[i]))
-            warn(risks, tree_place(node, "audiences"),
-                 "the API server also takes the audience \"%s\". So every pod's default token is accepted here. This "
-                 "host could also use the tokens that it receives to call the cluster; choose an audience that only "
-                 "this host uses",
-                 (const char *)cluster->audiences.at[i]);
+            check_warn(
+                risks->warnings, tree_place(node, "audiences"),
+                "the API server also takes the audience \"%s\". So every pod's default token is accepted here. This "
+                "host could also use the tokens that it receives to call the cluster; choose an audience that only "
+                "this host uses",
+                (const char *)cluster->audiences.at[i]);
     for (size_t i = 0; i < cluster->service_account_roles.count; i++) {
         const struct account_roles *entry = cluster->service_account_roles.at[i];
 
         if (*entry->pattern == '*' && entry->roles.count)
-            warn(risks, entry->node,
-                 "the wildcard \"%s\" gives %s to whoever can create a ServiceAccount in any namespace", entry->pattern,
-                 list_show(&entry->roles));
+            check_warn(risks->warnings, entry->node,
+                       "the wildcard \"%s\" gives %s to whoever can create a ServiceAccount in any namespace",
+                       entry->pattern, list_show(&entry->roles));
     }
     if (cluster->default_roles.count)
-        warn(risks, tree_place(node, "defaultRoles"), "defaultRoles gives %s to whoever can run a pod in \"%s\"",
-             list_show(&cluster->default_roles), cluster->name);
+        check_warn(risks->warnings, tree_place(node, "defaultRoles"),
+                   "defaultRoles gives %s to whoever can run a pod in \"%s\"", list_show(&cluster->default_roles),
+                   cluster->name);
 }
 
 static bool has_email_rule(const struct list *rules)
@@ -100,14 +101,16 @@ static bool reads_email(const struct config *config, const struct source *issuer
 static void check_issuer(const struct risks *risks, const struct source *issuer)
 {
     if (list_has(&issuer->authorized_parties, "*"))
-        warn(risks, tree_place(issuer->node, "authorizedParties"),
-             "the wildcard in authorizedParties accepts tokens that were issued to any application with this audience. "
-             "Such an application can log in here as any of its users");
+        check_warn(
+            risks->warnings, tree_place(issuer->node, "authorizedParties"),
+            "the wildcard in authorizedParties accepts tokens that were issued to any application with this audience. "
+            "Such an application can log in here as any of its users");
     if (*issuer->groups_prefix && !issuer->groups_claim)
-        warn(risks, tree_place(issuer->node, "groupsPrefix"), "groupsPrefix does nothing without groupsClaim");
+        check_warn(risks->warnings, tree_place(issuer->node, "groupsPrefix"),
+                   "groupsPrefix does nothing without groupsClaim");
     if (issuer->assume_email_verified && !reads_email(risks->config, issuer))
-        warn(risks, tree_place(issuer->node, "assumeEmailVerified"),
-             "assumeEmailVerified does nothing, since no rule or username comes from the claim email");
+        check_warn(risks->warnings, tree_place(issuer->node, "assumeEmailVerified"),
+                   "assumeEmailVerified does nothing, since no rule or username comes from the claim email");
 }
 
 static void check_connection(const struct risks *risks, const struct source *source)
@@ -117,12 +120,12 @@ static void check_connection(const struct risks *risks, const struct source *sou
 
     for (size_t i = 0; i < COUNT(keys) && !connects; i++)
         if (tree_get(source->node, keys[i]))
-            warn(risks, tree_place(source->node, keys[i]), "%s does nothing, since \"%s\" makes no request", keys[i],
-                 source->name);
+            check_warn(risks->warnings, tree_place(source->node, keys[i]),
+                       "%s does nothing, since \"%s\" makes no request", keys[i], source->name);
     if (source->kubeconfig && !source_uses_api(source))
-        warn(risks, tree_place(source->node, "kubeconfig"),
-             "kubeconfig does nothing, since the keys of \"%s\" come from elsewhere and no binding asks its RBAC",
-             source->name);
+        check_warn(risks->warnings, tree_place(source->node, "kubeconfig"),
+                   "kubeconfig does nothing, since the keys of \"%s\" come from elsewhere and no binding asks its RBAC",
+                   source->name);
 }
 
 static void check_prefix(const struct risks *risks, const struct binding *binding, const char *key,
@@ -130,8 +133,9 @@ static void check_prefix(const struct risks *risks, const struct binding *bindin
 {
     for (size_t i = 0; i < names->count; i++)
         if (!text_after(names->at[i], prefix))
-            warn(risks, tree_place(binding->node, key), "\"%s\" in %s matches no one, since it lacks the prefix \"%s\"",
-                 (const char *)names->at[i], key, prefix);
+            check_warn(risks->warnings, tree_place(binding->node, key),
+                       "\"%s\" in %s matches no one, since it lacks the prefix \"%s\"", (const char *)names->at[i], key,
+                       prefix);
 }
 
 static void check_case(const struct risks *risks, const struct source *from, const struct binding *binding)
@@ -140,9 +144,9 @@ static void check_case(const struct risks *risks, const struct source *from, con
         const char *user = binding->users.at[i], *name = text_after(user, from->username_prefix);
 
         if (name && strpbrk(name, UPPER))
-            warn(risks, tree_place(binding->node, "users"),
-                 "\"%s\" in users matches no one, since \"%s\" has lowercaseUsername; write it in lower case", user,
-                 from->name);
+            check_warn(risks->warnings, tree_place(binding->node, "users"),
+                       "\"%s\" in users matches no one, since \"%s\" has lowercaseUsername; write it in lower case",
+                       user, from->name);
     }
 }
 
@@ -156,24 +160,28 @@ static void check_binding(const struct risks *risks, const struct binding *bindi
     check_prefix(risks, binding, "groups", &binding->groups, from->is_cluster ? "system:" : from->groups_prefix);
     check_case(risks, from, binding);
     if (binding->groups.count && !from->is_cluster && !from->groups_claim)
-        warn(risks, binding->node, "groups matches no one, since \"%s\" has no groupsClaim", from->name);
+        check_warn(risks->warnings, binding->node, "groups matches no one, since \"%s\" has no groupsClaim",
+                   from->name);
     if (binding->everyone && !binding->rbac && !binding->claims.count && !from->required_claims.count)
-        warn(risks, binding->node, "everyone who can get a token from \"%s\" holds %s", from->name, roles);
+        check_warn(risks->warnings, binding->node, "everyone who can get a token from \"%s\" holds %s", from->name,
+                   roles);
     if (binding->rbac)
-        warn(risks, binding->node,
-             "the cluster administrators of \"%s\" hold every role in this binding: %s. They can also grant these "
-             "roles to anyone who matches the binding",
-             binding->rbac->cluster, roles);
+        check_warn(
+            risks->warnings, binding->node,
+            "the cluster administrators of \"%s\" hold every role in this binding: %s. They can also grant these "
+            "roles to anyone who matches the binding",
+            binding->rbac->cluster, roles);
     if (binding->rbac && !from->is_cluster &&
         (!*from->username_prefix || (from->groups_claim && !*from->groups_prefix)))
-        warn(
-            risks, binding->node,
+        check_warn(
+            risks->warnings, binding->node,
             "without prefixes, names from \"%s\" get the rights of the cluster's own users and groups of the same name",
             from->name);
     for (size_t i = 0; i < binding->roles.count && !from->own_account; i++)
         if (config_role(risks->config, binding->roles.at[i])->own_account)
-            warn(risks, binding->node, "the role \"%s\" sets ownAccount, but the source \"%s\" has no ownAccount",
-                 (const char *)binding->roles.at[i], from->name);
+            check_warn(risks->warnings, binding->node,
+                       "the role \"%s\" sets ownAccount, but the source \"%s\" has no ownAccount",
+                       (const char *)binding->roles.at[i], from->name);
 }
 
 static bool covers(const struct list *all, const struct list *some)
@@ -188,10 +196,11 @@ static bool covers(const struct list *all, const struct list *some)
 static void check_role(const struct risks *risks, const struct role *role, struct map *first_roles)
 {
     if (list_has(&role->services, "*"))
-        warn(risks, role->node, "the wildcard in the services of \"%s\" allows every PAM service that uses this module",
-             role->name);
+        check_warn(risks->warnings, role->node,
+                   "the wildcard in the services of \"%s\" allows every PAM service that uses this module", role->name);
     if (!role->accounts.count && !role->own_account)
-        warn(risks, role->node, "the role \"%s\" allows no account; give it accounts or ownAccount", role->name);
+        check_warn(risks->warnings, role->node, "the role \"%s\" allows no account; give it accounts or ownAccount",
+                   role->name);
     for (size_t i = 0; i < role->unix_groups.count; i++)
         check_group(risks, tree_place(role->node, "unixGroups"), role->unix_groups.at[i]);
     for (size_t i = 0; i < role->accounts.count; i++) {
@@ -202,10 +211,11 @@ static void check_role(const struct risks *risks, const struct role *role, struc
         if (!first)
             map_put(first_roles, account, role);
         else if (!covers(&first->unix_groups, &role->unix_groups) || !covers(&role->unix_groups, &first->unix_groups))
-            warn(risks, role->node,
-                 "the account \"%s\" is shared by the roles \"%s\" and \"%s\" with different groups. People who share "
-                 "an account can get each other's groups",
-                 account, first->name, role->name);
+            check_warn(
+                risks->warnings, role->node,
+                "the account \"%s\" is shared by the roles \"%s\" and \"%s\" with different groups. People who share "
+                "an account can get each other's groups",
+                account, first->name, role->name);
     }
 }
 

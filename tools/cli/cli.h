@@ -31,7 +31,8 @@ struct command {
     int (*run)(char **arguments);
 };
 
-extern const struct command check_command, explain_command, init_command, refresh_command, run_command, split_command;
+extern const struct command check_command, explain_command, init_command, refresh_command, run_command,
+    sessions_command, sessions_end_command, split_command;
 
 /*
  * `run` gives ssh and sudo this program's path, each with its own prefix. So argv[0] tells askpass which of them
@@ -45,6 +46,7 @@ int askpass(char **argv);
 
 /* The value of --config, or the default. */
 const char *cli_config_path(void);
+bool cli_config_is_given(void);
 
 /* Standard input as text, without the white space around it; NULL if it is too large or not text. */
 const char *cli_read_token(struct error *error);

@@ -89,25 +89,16 @@ static void print_text(const struct outcome *outcome)
               outcome->error.detail);
 }
 
-/* A message may end in the middle of a character, or quote a path that is not UTF-8. A NULL text adds nothing. */
-static void set_text(json_t *object, const char *key, const char *text)
-{
-    json_t *value = json_string(text);
-
-    if (text)
-        json_object_set_new(object, key, value ? value : json_string(text_escape(text, "", SIZE_MAX)));
-}
-
 static json_t *step_as_json(const struct step *step)
 {
     json_t *object = json_object();
 
-    set_text(object, "step", step->name);
+    json_set_text(object, "step", step->name);
     json_object_set_new(object, "ok", json_boolean(step->outcome.reason == REASON_OK));
-    set_text(object, "detail", step->outcome.detail);
-    set_text(object, "expected", step->outcome.expected);
-    set_text(object, "actual", step->outcome.actual);
-    set_text(object, "fix", step->outcome.fix);
+    json_set_text(object, "detail", step->outcome.detail);
+    json_set_text(object, "expected", step->outcome.expected);
+    json_set_text(object, "actual", step->outcome.actual);
+    json_set_text(object, "fix", step->outcome.fix);
     return object;
 }
 
@@ -118,17 +109,18 @@ static void print_json(const struct outcome *outcome)
     json_t *report = json_object(), *steps = json_array();
 
     json_object_set_new(report, "allowed", json_boolean(allowed));
-    set_text(report, "reason", reason_name(outcome->error.reason));
-    set_text(report, "detail", error_message(&outcome->error));
-    set_text(report, "source", decision->source ? decision->source->name : NULL);
-    set_text(report, "username", decision->verified ? decision->identity.username : NULL);
+    json_set_text(report, "reason", reason_name(outcome->error.reason));
+    json_set_text(report, "detail", error_message(&outcome->error));
+    json_set_text(report, "source", decision->source ? decision->source->name : NULL);
+    json_set_text(report, "username", decision->verified ? decision->identity.username : NULL);
+    json_set_text(report, "token", decision->token_id);
     if (decision->verified && decision->identity.source) {
         json_object_set_new(report, "groups", json_from_list(&decision->identity.groups));
         json_object_set_new(report, "roles", json_from_list(&decision->roles.names));
     }
     if (allowed)
         json_object_set_new(report, "unixGroups", json_from_list(&decision->roles.unix_groups));
-    set_text(report, "warning", outcome->warning);
+    json_set_text(report, "warning", outcome->warning);
     for (size_t i = 0; i < outcome->trace.steps.count; i++)
         json_array_append_new(steps, step_as_json(outcome->trace.steps.at[i]));
     json_object_set_new(report, "steps", steps);

@@ -1,4 +1,4 @@
-/* What the subcommands for a host share: check, explain and refresh. */
+/* What the subcommands for a host share: check, explain, refresh and sessions. */
 #ifndef TOOLS_CLI_HOST_H
 #define TOOLS_CLI_HOST_H
 
@@ -17,5 +17,17 @@ bool cli_each_source(const struct config *config, const struct list *sources, so
 
 /* sshd, sudo and su (and so "*") need the account to be in passwd. Returns a warning if it is not, else NULL. */
 const char *cli_missing_account(const char *service, const char *account);
+
+/* The live sessions: all, or with --config those that it admitted. If this fails, `out` may still have some. */
+bool cli_sessions(struct error *error, struct list *out);
+
+/* Ends the sessions in a list of struct ending, and says so. Returns whether all have ended. */
+bool cli_end_sessions(const struct list *endings);
+
+/* Judges each session again, ends those that must end, and returns an exit status: refresh_sessions.c. */
+int cli_refresh_sessions(void);
+
+/* Writes or removes the NSS module's file: new_accounts.c. */
+bool cli_refresh_new_accounts(struct error *error, const struct config *config);
 
 #endif

@@ -14,7 +14,8 @@ enum {
 };
 
 static const struct command *const commands[] = {
-    &check_command, &explain_command, &init_command, &refresh_command, &run_command, &split_command,
+    &check_command, &explain_command,  &init_command,         &refresh_command,
+    &run_command,   &sessions_command, &sessions_end_command, &split_command,
 };
 
 static const char *config_path, *helper_option_value;
@@ -31,11 +32,16 @@ const char *cli_config_path(void)
     return config_path ? config_path : DEFAULT_CONFIG_PATH;
 }
 
+bool cli_config_is_given(void)
+{
+    return config_path != NULL;
+}
+
 static void print_overview(FILE *stream)
 {
     fputs("Usage: pam-k8s-oidc SUBCOMMAND [OPTION]...\n\n", stream);
     for (size_t i = 0; i < COUNT(commands); i++)
-        fprintf(stream, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+        fprintf(stream, "  %-13s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\nEach subcommand has --help. Exit status: 0 for yes, 1 for no, 2 for no answer or bad usage.\n", stream);
 }
 
@@ -116,7 +122,11 @@ static int run_subcommand(const struct command *command, int argc, char **argv)
 static int dispatch(int argc, char **argv)
 {
     const char *argument = argc > 1 ? argv[1] : NULL;
+    const char *two_words = argc > 2 ? xformat("%s %s", argv[1], argv[2]) : NULL;
 
+    for (size_t i = 0; i < COUNT(commands); i++)
+        if (text_is(two_words, commands[i]->name))
+            return run_subcommand(commands[i], argc - 2, argv + 2);
     for (size_t i = 0; i < COUNT(commands); i++)
         if (text_is(argument, commands[i]->name))
             return run_subcommand(commands[i], argc - 1, argv + 1);

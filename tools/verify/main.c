@@ -23,11 +23,16 @@ enum {
 static const struct {
     const char *name;
     bool (*run)(struct error *, struct task *);
+    bool needs_no_config; /* a session must be recorded even if the config has just been broken */
 } tasks[] = {
     {TASK_DECIDE, verify_decide},
+    {TASK_USE_SESSION, verify_use_session},
     {TASK_LOOK_UP, verify_look_up},
     {TASK_BROWSER_START, verify_browser_start},
     {TASK_BROWSER_WAIT, verify_browser_wait},
+    {TASK_CREATE_ACCOUNT, verify_create_account},
+    {TASK_OPEN_SESSION, verify_open_session, true},
+    {TASK_CLOSE_SESSION, verify_close_session, true},
 };
 
 void verify_announce(int64_t end_ms)
@@ -55,7 +60,7 @@ static bool leave_caller(struct error *error)
     return true;
 }
 
-static bool prepare(struct error *error, struct task *task)
+static bool prepare(struct error *error, struct task *task, bool needs_no_config)
 {
     const struct bytes *field = task->request.field;
     bool left_caller = leave_caller(error);
@@ -67,6 +72,8 @@ static bool prepare(struct error *error, struct task *task)
         return false;
     helper_choose(field[REQUEST_HELPER].data);
     task->trace.enabled = field[REQUEST_DEBUG].data;
+    if (needs_no_config)
+        return true;
 
     task->config = config_load(error, field[REQUEST_CONFIG].data, verify_announce);
     if (!task->config)
@@ -104,7 +111,7 @@ static void finish_reply(struct task *task, const struct error *error)
 int main(int argc, char **argv)
 {
     struct error error = {REASON_UNAVAILABLE, ""};
-    struct task task = {0};
+    struct task task = {getuid()};
     size_t chosen = 0;
 
     while (chosen < COUNT(tasks) && (argc != 2 || !text_is(argv[1], tasks[chosen].name)))
@@ -114,7 +121,7 @@ int main(int argc, char **argv)
         return 2;
     }
 
-    bool succeeded = prepare(&error, &task) && tasks[chosen].run(&error, &task);
+    bool succeeded = prepare(&error, &task, tasks[chosen].needs_no_config) && tasks[chosen].run(&error, &task);
     if (!succeeded && error.reason == REASON_OK)
         error_set(&error, REASON_UNAVAILABLE, "the verifier failed without a reason");
     finish_reply(&task, succeeded ? NULL : &error);

@@ -1,5 +1,7 @@
 /* The tasks that judge a token. Until it has verified, nothing that the client is told depends on the config. */
+#include "common/base/text.h"
 #include "common/decision/decide.h"
+#include "common/session/inside.h"
 #include "tools/verify/verify.h"
 
 #define EXPIRED "the token has expired; get a new one"
@@ -55,11 +57,48 @@ static void describe(const struct decision *decision, struct frame *reply)
     field[REPLY_USERNAME] = bytes_of(username);
     field[REPLY_ISS] = bytes_of(username ? NULL : claims[SUMMARY_ISS]);
     field[REPLY_SUB] = bytes_of(username ? NULL : claims[SUMMARY_SUB]);
+    field[REPLY_TOKEN_ID] = bytes_of(decision->token_id);
     field[REPLY_JTI] = bytes_of(claims[SUMMARY_JTI]);
     field[REPLY_POD] = bytes_of(claims[SUMMARY_POD]);
     field[REPLY_RUN] = bytes_of(claims[SUMMARY_RUN]);
     field[REPLY_ROLES] = joined(&decision->roles.names);
     field[REPLY_UNANSWERED] = joined(&decision->roles.unanswered);
+}
+
+/* The variable holds the client's address and port, and then the server's. */
+static const char *client_port(const char *ssh_connection)
+{
+    const struct list words = text_split(ssh_connection ? ssh_connection : "", " ");
+
+    return words.count > 1 ? words.at[1] : NULL;
+}
+
+/* All that the module needs for a login that is allowed. `inside` is as in struct session. */
+static void grant(struct task *task, const struct decision *decision, const char *inside)
+{
+    const struct bytes *asked = task->request.field;
+    struct bytes *field = task->reply.field;
+    struct process self = {.audit_session = NO_AUDIT_SESSION};
+
+    process_read_self(&self);
+    field[REPLY_GROUPS] = bytes_pack(&decision->roles.unix_groups);
+    field[REPLY_DETAIL] = bytes_of(decision_caveat(decision));
+    field[REPLY_NEW_ACCOUNT] = decision->new_account;
+    field[REPLY_SESSION] = session_encode(&(struct session){
+        .config = asked[REQUEST_CONFIG].data,
+        .source = decision->source->name,
+        .username = decision->identity.username,
+        .token_id = decision->token_id,
+        .claims = decision->payload,
+        .groups = decision->source->is_cluster ? decision->identity.groups : (struct list){0},
+        .unix_groups = decision->roles.unix_groups,
+        .account = asked[REQUEST_ACCOUNT].data,
+        .service = asked[REQUEST_SERVICE].data,
+        .rhost = asked[REQUEST_RHOST].data,
+        .rport = client_port(asked[REQUEST_SSH_CONNECTION].data),
+        .inside = inside,
+        .audit_session = self.audit_session,
+    });
 }
 
 bool verify_decide(struct error *error, struct task *task)
@@ -74,14 +113,31 @@ bool verify_decide(struct error *error, struct task *task)
 
     describe(&decision, &task->reply);
     if (allowed) {
-        field[REPLY_GROUPS] = bytes_pack(&decision.roles.unix_groups);
-        field[REPLY_DETAIL] = bytes_of(decision_caveat(&decision));
+        grant(task, &decision, NULL);
         return true;
     }
 
     const char *message = decision.verified ? for_holder(error, &request, &decision) : for_stranger(error, &decision);
     field[REPLY_MESSAGE] = bytes_of(message ? xformat("%.*s", MAX_MESSAGE_BYTES, message) : NULL);
     return false;
+}
+
+bool verify_use_session(struct error *error, struct task *task)
+{
+    const struct bytes *asked = task->request.field;
+    const struct session *session = session_of_application(error, asked[REQUEST_ACCOUNT].data, task->caller);
+    struct decision decision;
+
+    if (!session)
+        return false;
+
+    bool allowed = decide_by_session(error, &task->trace, &task->deadline, task->config, session,
+                                     asked[REQUEST_SERVICE].data, &decision);
+    describe(&decision, &task->reply);
+    task->reply.field[REPLY_SESSION_ID] = bytes_of(session->id);
+    if (allowed)
+        grant(task, &decision, session->id);
+    return allowed;
 }
 
 bool verify_look_up(struct error *error, struct task *task)

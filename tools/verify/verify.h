@@ -15,7 +15,8 @@ enum {
 };
 
 struct task {
-    const struct config *config;
+    uid_t caller;                /* the application's real uid */
+    const struct config *config; /* NULL for a task that needs none */
     struct deadline deadline;
     struct trace trace;
     struct frame request, reply;
@@ -23,9 +24,13 @@ struct task {
 
 /* Each adds its own fields to the reply, and returns whether the reason is `ok`. */
 bool verify_decide(struct error *error, struct task *task);
+bool verify_use_session(struct error *error, struct task *task);
 bool verify_look_up(struct error *error, struct task *task);
 bool verify_browser_start(struct error *error, struct task *task);
 bool verify_browser_wait(struct error *error, struct task *task);
+bool verify_create_account(struct error *error, struct task *task);
+bool verify_open_session(struct error *error, struct task *task);
+bool verify_close_session(struct error *error, struct task *task);
 
 /* Tells the module by when this process will be done. */
 void verify_announce(int64_t end_ms);

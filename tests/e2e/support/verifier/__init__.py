@@ -82,4 +82,4 @@ def frame(fields):
         data = b"".join(os.fsencode(each) + b"\0" for each in value) if isinstance(value, list) else os.fsencode(value)
         return struct.pack(">BI", tag(name), len(data)) + data + b"\0"
 
-    return b"".join(field(name, value) for name, value in fields.items() if value is not None) + b"$"
+    return b"".join(field(name, value) for name, value in fields.items() if value is not None) + b"?"

@@ -1,0 +1,15 @@
+/* The identity of a recorded session, by today's config. Its token's dates and signature are not looked at again. */
+#ifndef COMMON_DECISION_RECORDED_H
+#define COMMON_DECISION_RECORDED_H
+
+#include "common/policy/identity.h"
+#include "common/session/record.h"
+
+/* The identity as it was at the login. Only deny rules can judge it, since its source may be gone. */
+struct identity recorded_identity(const struct session *session);
+
+/* Finds today's source, maps the claims, and applies requiredClaims. `out` is also set if only that last step fails. */
+bool recorded_identity_today(struct error *error, const struct config *config, const struct session *session,
+                             struct identity *out);
+
+#endif

@@ -1,0 +1,15 @@
+/* Applying the config's deny rules. */
+#ifndef COMMON_POLICY_DENY_H
+#define COMMON_POLICY_DENY_H
+
+#include "common/policy/claims.h"
+#include "common/policy/identity.h"
+
+/*
+ * RULE_HOLDS if some rule does, else RULE_CANNOT_TELL if some rule cannot tell. Both set the error to `denied`.
+ * Only RULE_FAILS allows a login. Only RULE_HOLDS ends a session.
+ */
+enum rule_result deny_evaluate(struct error *error, const struct config *config, const struct identity *identity,
+                               const char *token_id);
+
+#endif

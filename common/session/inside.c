@@ -1,0 +1,80 @@
+#include "common/session/inside.h"
+
+#include <pwd.h>
+
+#include "common/session/store.h"
+
+/* A session that another stood in for is left out, or each sudo could pass on a new lease of useSession. */
+static struct list find_candidates(const char *account, int64_t audit_session)
+{
+    struct list all = {0}, candidates = {0};
+
+    session_read_all(IGNORE_ERROR, &all);
+    for (size_t i = 0; i < all.count; i++) {
+        const struct session *session = all.at[i];
+
+        if (text_is(session->account, account) && session->audit_session == audit_session && !session->closed &&
+            !session->inside && process_is_running(session->application))
+            list_add(&candidates, session);
+    }
+    return candidates;
+}
+
+/* The latest of the sessions that this process holds open. */
+static const struct session *held_by(const struct list *candidates, const struct process *process)
+{
+    for (size_t i = candidates->count; i-- > 0;)
+        if (process_is(process, ((const struct session *)candidates->at[i])->application))
+            return candidates->at[i];
+    return NULL;
+}
+
+static const struct session *audit_session_owner(const struct list *candidates)
+{
+    for (size_t i = 0; i < candidates->count; i++)
+        if (((const struct session *)candidates->at[i])->owns_audit_session)
+            return candidates->at[i];
+    return NULL;
+}
+
+/*
+ * Goes up from the application, to the one that holds a session open. Under tmux or setsid the way leaves the audit
+ * session first, and then the session that owns that counts.
+ *
+ * All processes on the way must be the account's. One of root's is a daemon, such as an sshd that was started by hand:
+ * its logins inherit the audit session id.
+ */
+static const struct session *search_upwards(const struct list *candidates, struct process process, uid_t uid)
+{
+    for (struct process parent; process_read(process.parent, &parent); process = parent) {
+        const struct session *session = held_by(candidates, &parent);
+
+        if (parent.id.start > process.id.start) /* its pid has been reused */
+            return NULL;
+        if (session)
+            return session;
+        if (parent.audit_session != process.audit_session)
+            return audit_session_owner(candidates);
+        if (process_uid(parent.id.pid) != uid)
+            return NULL;
+    }
+    return NULL;
+}
+
+const struct session *session_of_application(struct error *error, const char *account, uid_t caller)
+{
+    const struct passwd *entry = getpwnam(account);
+    struct process self, application;
+
+    /* A daemon runs as root too, and its clients are strangers. */
+    if (caller == 0 || !entry || entry->pw_uid != caller) {
+        error_set(error, REASON_NOT_A_TOKEN, "the caller is root, or does not run as this account");
+        return NULL;
+    }
+    error_set(error, REASON_NOT_A_TOKEN, "the caller is in no open recorded session of this account");
+    if (!process_read_self(&self) || !process_read(self.parent, &application))
+        return NULL;
+
+    const struct list candidates = find_candidates(account, application.audit_session);
+    return search_upwards(&candidates, application, caller);
+}

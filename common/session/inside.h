@@ -1,0 +1,12 @@
+#ifndef COMMON_SESSION_INSIDE_H
+#define COMMON_SESSION_INSIDE_H
+
+#include "common/session/record.h"
+
+/*
+ * For the verifier: the open session of this account that the application was started in. `caller` is the
+ * application's real uid. Fails as `not-a-token` if there is none. Only the kernel's facts count here.
+ */
+const struct session *session_of_application(struct error *error, const char *account, uid_t caller);
+
+#endif

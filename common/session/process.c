@@ -1,0 +1,198 @@
+#include "common/session/process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "common/base/text.h"
+
+enum {
+    TEXT_BYTES = 1024, /* enough of each file that is read here */
+    MAX_ROUNDS = 1000,
+};
+
+/* The columns of /proc/PID/stat, as proc(5) numbers them. */
+enum column {
+    STATE = 3,
+    PARENT = 4,
+    TERMINAL = 7,
+    THREADS = 20,
+    START = 22,
+};
+
+/* A process that could not be read counts as ended. That must not be for want of memory or files. */
+static int checked(int result)
+{
+    if (result < 0 && (errno == ENOMEM || errno == EMFILE || errno == ENFILE))
+        out_of_memory();
+    return result;
+}
+
+static bool read_text(int directory, const char *name, char text[TEXT_BYTES])
+{
+    int fd = checked(openat(directory, name, O_RDONLY | O_CLOEXEC));
+
+    if (fd < 0)
+        return false;
+
+    int size = checked((int)read(fd, text, TEXT_BYTES - 1));
+    close(fd);
+    text[size > 0 ? size : 0] = '\0';
+    return size > 0;
+}
+
+/* `state` points at the space before the column STATE. */
+static int64_t read_column(const char *state, enum column column)
+{
+    for (enum column at = STATE; state && at < column; at++)
+        state = strchr(state + 1, ' ');
+    return state ? strtoll(state, NULL, 10) : 0;
+}
+
+static bool read_open(struct process *process)
+{
+    char text[TEXT_BYTES];
+
+    /* The name before it is the process's own choice, and may hold spaces and brackets. */
+    const char *state = read_text(process->directory, "stat", text) ? strrchr(text, ')') : NULL;
+    if (!state)
+        return false;
+    state++;
+    /* If only the first thread has ended, it is a zombie while the others run on. */
+    if ((text_after(state, " Z") || text_after(state, " X")) && read_column(state, THREADS) <= 1)
+        return false;
+    process->id = (struct process_id){strtoll(text, NULL, 10), read_column(state, START)};
+    process->parent = read_column(state, PARENT);
+    process->terminal = (uint32_t)read_column(state, TERMINAL);
+    process->audit_session =
+        read_text(process->directory, "sessionid", text) ? strtoll(text, NULL, 10) : NO_AUDIT_SESSION;
+    return true;
+}
+
+static bool visit_path(const char *path, void (*visit)(const struct process *, void *), void *context)
+{
+    struct process process = {.directory = checked(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC))};
+
+    if (process.directory < 0)
+        return false;
+
+    bool is_running = read_open(&process);
+    if (is_running)
+        visit(&process, context);
+    close(process.directory);
+    return is_running;
+}
+
+static bool visit_pid(int64_t pid, void (*visit)(const struct process *, void *), void *context)
+{
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/%" PRId64, pid);
+    return visit_path(path, visit, context);
+}
+
+static void copy(const struct process *process, void *out)
+{
+    *(struct process *)out = *process;
+    ((struct process *)out)->directory = -1;
+}
+
+bool process_read(int64_t pid, struct process *out)
+{
+    return visit_pid(pid, copy, out);
+}
+
+bool process_read_self(struct process *out)
+{
+    return visit_path("/proc/self", copy, out);
+}
+
+bool process_is(const struct process *process, struct process_id id)
+{
+    return process->id.pid == id.pid && process->id.start == id.start;
+}
+
+bool process_is_running(struct process_id id)
+{
+    struct process process;
+
+    return process_read(id.pid, &process) && process_is(&process, id);
+}
+
+int64_t process_uid(int64_t pid)
+{
+    char text[TEXT_BYTES];
+
+    const char *line =
+        read_text(AT_FDCWD, xformat("/proc/%" PRId64 "/status", pid), text) ? strstr(text, "\nUid:") : NULL;
+    return line ? strtoll(line + strlen("\nUid:"), NULL, 10) : -1;
+}
+
+/* The pid that the kernel gave out last. */
+static int64_t latest_pid(void)
+{
+    char text[TEXT_BYTES];
+
+    const char *last = read_text(AT_FDCWD, "/proc/loadavg", text) ? strrchr(text, ' ') : NULL;
+    return last ? strtoll(last, NULL, 10) : 0;
+}
+
+static bool visit_listed(void (*visit)(const struct process *, void *), void *context)
+{
+    DIR *listing = opendir("/proc");
+    const struct dirent *entry;
+
+    if (!listing)
+        return false;
+    for (errno = 0; (entry = readdir(listing)); errno = 0)
+        if (text_only(entry->d_name, DIGITS))
+            visit_pid(strtoll(entry->d_name, NULL, 10), visit, context);
+
+    bool is_whole = errno == 0;
+    closedir(listing);
+    return is_whole;
+}
+
+bool process_visit_all(void (*visit)(const struct process *process, void *context), void *context)
+{
+    int64_t visited = INT64_MAX; /* the latest pid that has been dealt with */
+
+    for (int round = 0; round < MAX_ROUNDS; round++) {
+        int64_t latest = latest_pid();
+
+        if (latest == visited)
+            return true;
+        /* At the start, and after pids have wrapped around. */
+        if (latest < visited && !visit_listed(visit, context))
+            return false;
+        while (visited < latest)
+            visit_pid(++visited, visit, context);
+        visited = latest;
+    }
+    return false;
+}
+
+void process_signal(const struct process *process, int number)
+{
+    syscall(SYS_pidfd_send_signal, process->directory, number, NULL, 0);
+}
+
+const char *process_boot_id(void)
+{
+    char text[TEXT_BYTES];
+
+    return read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id", text) ? text_trim(text) : NULL;
+}
+
+const char *process_pid_namespace(void)
+{
+    char text[TEXT_BYTES];
+    ssize_t size = readlink("/proc/self/ns/pid", text, sizeof(text));
+
+    return size > 0 ? text_slice(text, (size_t)size) : NULL;
+}

@@ -1,0 +1,49 @@
+/*
+ * Other processes, as /proc shows them. A pid can be reused at any moment. So a process is known by its pid and its
+ * start time, and is read and signalled through one open directory, which never leads to a later process.
+ */
+#ifndef COMMON_SESSION_PROCESS_H
+#define COMMON_SESSION_PROCESS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define NO_AUDIT_SESSION INT64_C(4294967295)
+
+struct process_id {
+    int64_t pid;
+    int64_t start; /* in clock ticks since boot */
+};
+
+struct process {
+    struct process_id id;
+    int64_t parent, audit_session;
+    dev_t terminal; /* or 0 */
+    int directory;  /* open only during a visit */
+};
+
+/* Each is false for a process that has ended, also if it is still a zombie. */
+bool process_read(int64_t pid, struct process *out);
+bool process_read_self(struct process *out);
+bool process_is_running(struct process_id id);
+
+bool process_is(const struct process *process, struct process_id id);
+
+/* Its real uid, or -1. */
+int64_t process_uid(int64_t pid);
+
+/*
+ * Visits every process, and also those that start meanwhile. So one that forks and exits again and again is seen too.
+ * False if some may have been missed.
+ */
+bool process_visit_all(void (*visit)(const struct process *process, void *context), void *context);
+
+/* Only during a visit. */
+void process_signal(const struct process *process, int number);
+
+/* Pids, start times and audit session ids mean something only where these two are the same. Each may be NULL. */
+const char *process_boot_id(void);
+const char *process_pid_namespace(void);
+
+#endif

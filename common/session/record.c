@@ -1,0 +1,134 @@
+#include "common/session/record.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "common/core/clock.h"
+
+#define MEMBER(name) offsetof(struct session, name)
+
+/* A session outlives an upgrade, so these keys keep their meaning. */
+static const struct member {
+    const char *key;
+    enum {
+        TEXT,
+        TEXT_OR_NULL,
+        TEXTS,
+        NUMBER,
+        FLAG,
+    } type;
+    size_t offset;
+} members[] = {
+    {"id", TEXT_OR_NULL, MEMBER(id)},
+    {"config", TEXT, MEMBER(config)},
+    {"source", TEXT, MEMBER(source)},
+    {"username", TEXT, MEMBER(username)},
+    {"token", TEXT, MEMBER(token_id)},
+    {"claims", TEXT, MEMBER(claims)},
+    {"groups", TEXTS, MEMBER(groups)},
+    {"unixGroups", TEXTS, MEMBER(unix_groups)},
+    {"account", TEXT, MEMBER(account)},
+    {"service", TEXT, MEMBER(service)},
+    {"rhost", TEXT_OR_NULL, MEMBER(rhost)},
+    {"rport", TEXT_OR_NULL, MEMBER(rport)},
+    {"inside", TEXT_OR_NULL, MEMBER(inside)},
+    {"auditSession", NUMBER, MEMBER(audit_session)},
+    {"ownsAuditSession", FLAG, MEMBER(owns_audit_session)},
+    {"bootId", TEXT_OR_NULL, MEMBER(boot_id)},
+    {"pidNamespace", TEXT_OR_NULL, MEMBER(pid_namespace)},
+    {"pid", NUMBER, MEMBER(application.pid)},
+    {"pidStart", NUMBER, MEMBER(application.start)},
+    {"started", NUMBER, MEMBER(started)},
+    {"startedAfterBootMs", NUMBER, MEMBER(started_ms)},
+    {"closed", FLAG, MEMBER(closed)},
+};
+
+struct bytes session_encode(const struct session *session)
+{
+    json_t *object = json_object();
+
+    for (const struct member *member = members; member < members + COUNT(members); member++) {
+        const void *value = (const char *)session + member->offset;
+
+        if (member->type == TEXTS)
+            json_object_set_new(object, member->key, json_from_list(value));
+        else if (member->type == NUMBER)
+            json_object_set_new(object, member->key, json_integer(*(const int64_t *)value));
+        else if (member->type == FLAG)
+            json_object_set_new(object, member->key, json_boolean(*(const bool *)value));
+        else
+            json_set_text(object, member->key, *(const char *const *)value);
+    }
+    return bytes_of(json_show(object));
+}
+
+static bool decode_member(const struct member *member, const json_t *value, void *out)
+{
+    switch (member->type) {
+    case TEXTS:
+        return json_to_list(value, out);
+    case NUMBER:
+        *(int64_t *)out = json_integer_value(value);
+        return json_is_integer(value) && json_integer_value(value) >= 0;
+    case FLAG:
+        *(bool *)out = json_is_true(value);
+        return json_is_boolean(value);
+    default:
+        *(const char **)out = json_string_value(value);
+        return json_is_string(value) || (!value && member->type == TEXT_OR_NULL);
+    }
+}
+
+struct session *session_decode(struct error *error, struct bytes text, const char *what)
+{
+    const json_t *object = json_read_object(error, text, REASON_UNAVAILABLE, what);
+    struct session *session = xalloc(sizeof(*session));
+
+    if (!object)
+        return NULL;
+    for (const struct member *member = members; member < members + COUNT(members); member++) {
+        if (!decode_member(member, json_object_get(object, member->key), (char *)session + member->offset)) {
+            error_set(error, REASON_UNAVAILABLE, "%s has no usable \"%s\"", what, member->key);
+            return NULL;
+        }
+    }
+    /* Every process that no login started has the unset id. */
+    session->owns_audit_session &= session->audit_session != NO_AUDIT_SESSION;
+    return session;
+}
+
+struct log_line session_log_line(const struct session *session, const char *event)
+{
+    const char *audit_session = xformat("%" PRId64, session->audit_session);
+    struct log_line line = {0};
+
+    log_line_add(&line, "session", event, LOG_SHORT);
+    log_line_add(&line, "id", session->id, LOG_SHORT);
+    log_line_add(&line, "service", session->service, LOG_SHORT);
+    log_line_add(&line, "account", session->account, LOG_SHORT);
+    log_line_add(&line, "rhost", session->rhost, LOG_SHORT);
+    log_line_add(&line, "rport", session->rport, LOG_SHORT);
+    log_line_add(&line, "pid", xformat("%" PRId64, session->application.pid), LOG_SHORT);
+    log_line_add(&line, session->owns_audit_session ? "audit_session" : "inherited_audit_session",
+                 session->audit_session == NO_AUDIT_SESSION ? NULL : audit_session, LOG_SHORT);
+    log_line_add(&line, "source", session->source, LOG_SHORT);
+    log_line_add(&line, "username", session->username, LOG_LONG);
+    log_line_add(&line, "token", session->token_id, LOG_SHORT);
+    log_line_add(&line, "inside", session->inside, LOG_SHORT);
+    return line;
+}
+
+int64_t session_age_ms(const struct session *session)
+{
+    return clock_boot_ms() - session->started_ms;
+}
+
+bool session_has_config(const struct session *session, const char *path)
+{
+    struct stat own, other;
+
+    if (text_is(session->config, path))
+        return true;
+    return stat(session->config, &own) == 0 && stat(path, &other) == 0 && own.st_dev == other.st_dev &&
+           own.st_ino == other.st_ino;
+}

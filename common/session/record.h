@@ -1,0 +1,43 @@
+/* What is known about one session, as JSON and as a log line. It never holds the token. */
+#ifndef COMMON_SESSION_RECORD_H
+#define COMMON_SESSION_RECORD_H
+
+#include "common/base/json.h"
+#include "common/core/log_line.h"
+#include "common/session/process.h"
+
+struct session {
+    /* From the decision. */
+    const char *config; /* the path of the file that admitted it, and that judges it */
+    const char *source, *username, *token_id;
+    const char *claims;      /* the verified payload */
+    struct list groups;      /* of a ServiceAccount, since TokenReview names them and the claims do not */
+    struct list unix_groups; /* that its roles gave */
+    const char *account, *service;
+    const char *rhost, *rport; /* each may be NULL */
+    const char *inside;        /* the id of the session that stood in for a token; or NULL */
+    int64_t audit_session;     /* the application's: at the decision, and once the session is open, at that moment */
+
+    /* From pam_open_session(). */
+    const char *id;
+    const char *boot_id, *pid_namespace;
+    struct process_id application;
+    bool owns_audit_session; /* pam_loginuid made that id for this login */
+    int64_t started;         /* seconds since 1970 */
+    int64_t started_ms;      /* on clock_boot_ms() */
+
+    bool closed; /* the user has logged out */
+};
+
+struct bytes session_encode(const struct session *session);
+struct session *session_decode(struct error *error, struct bytes text, const char *what);
+
+/* "session=EVENT" and the session's keys. */
+struct log_line session_log_line(const struct session *session, const char *event);
+
+int64_t session_age_ms(const struct session *session);
+
+/* Whether the config at this path admitted it. */
+bool session_has_config(const struct session *session, const char *path);
+
+#endif

@@ -1,0 +1,225 @@
+#include "common/session/store.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <syslog.h>
+#include <unistd.h>
+
+#include "common/base/digest.h"
+#include "common/base/file.h"
+#include "common/base/safe_path.h"
+#include "common/core/clock.h"
+#include "common/core/frame.h"
+
+enum {
+    ID_DIGITS = 12
+};
+
+int run_directory_open(struct error *error, const char *path)
+{
+    const char *const steps[] = {RUN_DIRECTORY, path};
+    int fd;
+
+    for (size_t i = 0; i < COUNT(steps); i++) {
+        /* The caller of su chooses the umask. */
+        if (mkdir(steps[i], 0700) == 0 ? chmod(steps[i], 0700) != 0 : errno != EEXIST) {
+            error_set(error, REASON_UNAVAILABLE, "cannot make %s: %s", steps[i], strerror(errno));
+            return -1;
+        }
+    }
+    safe_path_open_directory(error, path, false, &fd);
+    return fd;
+}
+
+static const char *path_of(const char *id)
+{
+    return xformat(SESSION_DIRECTORY "/%s", id);
+}
+
+static bool write_record(struct error *error, const struct session *session)
+{
+    int directory = run_directory_open(error, SESSION_DIRECTORY);
+
+    if (directory < 0)
+        return false;
+
+    bool written = file_replace(directory, session->id, 0600, session_encode(session), false);
+    if (!written)
+        error_set(error, REASON_UNAVAILABLE, "cannot write in " SESSION_DIRECTORY ": %s", strerror(errno));
+    close(directory);
+    return written;
+}
+
+bool session_record_open(struct error *error, struct session *session)
+{
+    struct process self, application;
+
+    session->boot_id = process_boot_id();
+    session->pid_namespace = process_pid_namespace();
+    if (!session->boot_id || !session->pid_namespace || !process_read_self(&self) ||
+        !process_read(self.parent, &application))
+        return FAIL(error, REASON_UNAVAILABLE, "cannot find the application in /proc; mount it");
+
+    /* Comparing with the application's parent would not do: an orphan's parent has no id, whatever it inherited. */
+    session->owns_audit_session =
+        self.audit_session != session->audit_session && self.audit_session != NO_AUDIT_SESSION;
+    session->audit_session = self.audit_session;
+    session->application = application.id;
+    session->started = clock_wall_ms() / 1000;
+    session->started_ms = clock_boot_ms();
+
+    const char *digits = sha256_hex(error, bytes_of(base64url_random(ID_DIGITS)));
+    if (!digits)
+        return false;
+    session->id = xformat("%.*s", ID_DIGITS, digits);
+    return write_record(error, session);
+}
+
+/* Which audit sessions have a process. */
+struct census {
+    struct process_id ignored[2];
+    struct map *found;
+    bool is_complete;
+};
+
+static void count_process(const struct process *process, void *context)
+{
+    struct census *census = context;
+
+    if (!process_is(process, census->ignored[0]) && !process_is(process, census->ignored[1]))
+        map_put(census->found, xformat("%" PRId64, process->audit_session), census);
+}
+
+static bool has_leftovers(struct census *census, const struct session *session)
+{
+    if (!session->owns_audit_session)
+        return false;
+    if (!census->found) {
+        census->found = map_new();
+        census->is_complete = process_visit_all(count_process, census);
+    }
+    return !census->is_complete || map_get(census->found, xformat("%" PRId64, session->audit_session));
+}
+
+bool session_record_close(struct error *error, struct session *session)
+{
+    struct process self = {0};
+
+    process_read_self(&self);
+    session->closed = true;
+    if (has_leftovers(&(struct census){{self.id, session->application}}, session))
+        return write_record(error, session);
+    return unlink(path_of(session->id)) == 0 || errno == ENOENT ||
+           FAIL(error, REASON_UNAVAILABLE, "cannot remove %s: %s", path_of(session->id), strerror(errno));
+}
+
+/* `*out` stays NULL if the record has just been removed. */
+static bool read_record(struct error *error, const char *id, struct session **out)
+{
+    const char *path = path_of(id);
+    struct bytes text;
+
+    *out = NULL;
+    if (!file_read(error, file_open_any, path, MAX_FRAME_BYTES, &text))
+        return access(path, F_OK) != 0 && errno == ENOENT;
+
+    struct session *session = session_decode(error, text, path);
+    if (session && !text_is(session->id, id))
+        return FAIL(error, REASON_UNAVAILABLE, "%s is the record of another session; remove it", path);
+    *out = session;
+    return session != NULL;
+}
+
+static int compare_starts(const void *a, const void *b)
+{
+    const struct session *first = *(const struct session *const *)a, *second = *(const struct session *const *)b;
+
+    return (first->started_ms > second->started_ms) - (first->started_ms < second->started_ms);
+}
+
+static bool read_listed(struct error *error, DIR *listing, struct list *out)
+{
+    const char *boot_id = process_boot_id(), *pid_namespace = process_pid_namespace();
+    bool read_all = true;
+
+    if (!boot_id || !pid_namespace)
+        return FAIL(error, REASON_UNAVAILABLE, "cannot find the sessions' processes without /proc; mount it");
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        struct session *session = NULL;
+        struct error cause;
+
+        if (*entry->d_name != '.' && !read_record(&cause, entry->d_name, &session)) {
+            *error = cause;
+            read_all = false;
+        }
+        if (!session)
+            continue;
+        if (!text_is(session->boot_id, boot_id)) /* a container's /run can outlast a boot */
+            unlink(path_of(session->id));
+        else if (!text_is(session->pid_namespace, pid_namespace))
+            read_all = FAIL(error, REASON_UNAVAILABLE,
+                            "%s is from another PID namespace; run this there, or remove the file if that has ended",
+                            path_of(session->id));
+        else
+            list_add(out, session);
+    }
+    return read_all;
+}
+
+bool session_read_all(struct error *error, struct list *out)
+{
+    enum safety safety = safe_path_check(error, SESSION_DIRECTORY, false);
+
+    if (safety != PATH_SAFE)
+        return safety == PATH_MISSING;
+
+    DIR *listing = opendir(SESSION_DIRECTORY);
+    if (!listing)
+        return FAIL(error, REASON_UNAVAILABLE, "cannot open " SESSION_DIRECTORY ": %s", strerror(errno));
+
+    bool read_all = read_listed(error, listing, out);
+    closedir(listing);
+    if (out->count)
+        qsort(out->at, out->count, sizeof(*out->at), compare_starts);
+    return read_all;
+}
+
+/* For a record that says "open" although its application has ended. It may have closed the session just before. */
+static void close_for_application(struct census *census, struct session *session)
+{
+    struct session *now;
+
+    session->closed = true;
+    if (!read_record(IGNORE_ERROR, session->id, &now) || !now || now->closed)
+        return;
+    session_log(session_log_line(session, "closed"));
+    if (has_leftovers(census, session))
+        write_record(IGNORE_ERROR, session);
+}
+
+bool session_read_live(struct error *error, struct list *out)
+{
+    struct census census = {0};
+    struct list all = {0};
+    bool read_all = session_read_all(error, &all);
+
+    for (size_t i = 0; i < all.count; i++) {
+        struct session *session = (struct session *)all.at[i];
+
+        if (!session->closed && !process_is_running(session->application))
+            close_for_application(&census, session);
+        if (!session->closed || has_leftovers(&census, session))
+            list_add(out, session);
+        else
+            unlink(path_of(session->id));
+    }
+    return read_all;
+}
+
+void session_log(struct log_line line)
+{
+    openlog("pam-k8s-oidc", LOG_PID, LOG_AUTHPRIV);
+    syslog(LOG_NOTICE, "%s", line.text);
+    closelog();
+}

@@ -1,0 +1,29 @@
+/*
+ * The records of sessions: one file each, named by its id, for root's eyes only. A record lasts until logout. If the
+ * session owns its audit session, it lasts as long as any process of that.
+ */
+#ifndef COMMON_SESSION_STORE_H
+#define COMMON_SESSION_STORE_H
+
+#include "common/session/record.h"
+
+#define RUN_DIRECTORY "/run/pam-k8s-oidc"
+#define SESSION_DIRECTORY RUN_DIRECTORY "/sessions"
+
+/* Opens RUN_DIRECTORY or one directly in it, and makes what is missing with the mode 0700. Or returns -1. */
+int run_directory_open(struct error *error, const char *path);
+
+/* For the verifier, whose parent is the application. */
+bool session_record_open(struct error *error, struct session *session);
+bool session_record_close(struct error *error, struct session *session);
+
+/* Adds each record to `out`, oldest first. If it fails, `out` still has those that could be read. */
+bool session_read_all(struct error *error, struct list *out);
+
+/* The same, but it first removes the records that have nothing left, and logs each logout that was not recorded. */
+bool session_read_live(struct error *error, struct list *out);
+
+/* Sends a line to syslog's authpriv. */
+void session_log(struct log_line line);
+
+#endif
