@@ -11,6 +11,7 @@ CLEANFILES =
 
 include common/local.am
 include pam/local.am
+include nss/local.am
 include tools/fetch/local.am
 include tools/verify/local.am
 include tools/cli/local.am

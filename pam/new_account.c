@@ -1,6 +1,27 @@
 #include "pam/new_account.h"
 
+#include <dlfcn.h>
+#include <security/pam_ext.h>
+#include <security/pam_modutil.h>
+#include <syslog.h>
+#include <unistd.h>
+
+#include "common/core/provisional.h"
 #include "pam/audit.h"
+
+#define NO_ACCOUNT ":account-not-made" /* passwd cannot hold a name with ":" */
+
+enum {
+    SSHD_FATAL = 255 /* the status with which sshd itself gives up a connection */
+};
+
+static bool is_sshd(const pam_handle_t *pamh)
+{
+    const char *terminal = NULL;
+
+    pam_get_item(pamh, PAM_TTY, (const void **)&terminal);
+    return text_is(terminal, "ssh");
+}
 
 bool new_account_create(const struct attempt *attempt, struct bytes account)
 {
@@ -11,5 +32,42 @@ bool new_account_create(const struct attempt *attempt, struct bytes account)
 
     bool created = reply.reason == REASON_OK;
     reply_forget(&reply);
-    return created;
+    if (created)
+        return true;
+    /* The account may be there, and someone else's. */
+    if (is_sshd(attempt->pamh))
+        _exit(SSHD_FATAL);
+    /* Any other application's account step now finds no such user. */
+    if (pam_set_item(attempt->pamh, PAM_USER, NO_ACCOUNT) != PAM_SUCCESS)
+        pam_set_item(attempt->pamh, PAM_USER, NULL);
+    return false;
+}
+
+/* The NSS module answers for no uid, so an entry that is found by its uid is a real one. */
+static bool came_true(pam_handle_t *pamh, const struct kept_entry *kept)
+{
+    const struct passwd *entry = pam_modutil_getpwuid(pamh, kept->uid);
+
+    return entry && text_is(entry->pw_name, kept->name) && entry->pw_gid == kept->gid &&
+           text_is(entry->pw_dir, kept->home) && text_is(entry->pw_shell, kept->shell);
+}
+
+void new_account_guard(pam_handle_t *pamh)
+{
+    void *library = is_sshd(pamh) ? dlopen(NSS_LIBRARY, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    const char *account = NULL;
+
+    if (!library)
+        return;
+    pam_get_item(pamh, PAM_USER, (const void **)&account);
+
+    const struct kept_entry *kept = dlsym(library, KEPT_ENTRY_SYMBOL);
+    if (kept && kept->uid != 0 && text_is(kept->name, account) && !came_true(pamh, kept)) {
+        pam_syslog(pamh, LOG_ERR,
+                   "new_account=stopped account=%s detail=\"sshd has a provisional entry, and passwd has no account "
+                   "like it. A first login needs a token. After a change to ownAccount, run: pam-k8s-oidc refresh\"",
+                   kept->name);
+        _exit(SSHD_FATAL);
+    }
+    dlclose(library);
 }

@@ -151,7 +151,7 @@ static bool authorize(struct context *c, const struct session *session)
     if (!pass_deny_rules(c))
         return false;
 
-    struct login login = own_account_look_up(identity, c->request->account, c->request->service);
+    struct login login = own_account_look_up(c->config, identity, c->request->account, c->request->service);
     login.uses_session = session != NULL;
     login.age_ms = session ? session_age_ms(session) : 0;
     c->trace->current = "roles";
@@ -168,11 +168,14 @@ static bool authorize(struct context *c, const struct session *session)
     c->trace->current = "login";
     if (!roles->allows_login) {
         c->decision->account_is_missing = refusal_lacks_only_the_account(c->config, &login, roles);
+        c->decision->account_obstacle = refusal_obstacle(c->config, &login, roles);
         refuse_no_role(c->error, c->trace, c->config, identity, &login, roles);
         return false;
     }
     c->decision->new_account = login.new_account;
     TRACE(c->trace, "login", "a role allows the account \"%s\" on %s", login.account, login.service);
+    if (login.new_account.data)
+        TRACE(c->trace, "login", "the account does not exist yet, and this login would make it");
     if (roles->unix_groups.count)
         TRACE(c->trace, "login", "the session joins the local groups %s", list_show(&roles->unix_groups));
     return true;

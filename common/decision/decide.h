@@ -29,8 +29,9 @@ struct decision {
     const char *outage;  /* why keys past their ttl served, if they did */
     struct identity identity;
     struct role_set roles;
-    bool account_is_missing;  /* `no-role` only because the identity's own account has not been made */
-    struct bytes new_account; /* as in struct login, if the login is allowed */
+    bool account_is_missing;              /* `no-role` only because the identity's own account has not been made */
+    const struct error *account_obstacle; /* see refusal_obstacle() */
+    struct bytes new_account;             /* as in struct login, if the login is allowed */
 };
 
 /* Returns whether the login is allowed. */

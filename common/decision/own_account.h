@@ -5,9 +5,13 @@
 #include "common/policy/roles.h"
 
 /* The login, with the facts about its account. It looks in passwd only if the name matches the identity. */
-struct login own_account_look_up(const struct identity *identity, const char *account, const char *service);
+struct login own_account_look_up(const struct config *config, const struct identity *identity, const char *account,
+                                 const char *service);
 
-/* Whether it is anyone's: some source has ownAccount, and the account exists, is not root and is in its group. */
+/*
+ * Whether it may be anyone's: some source has ownAccount, and the account exists, is not root and is in its group.
+ * While the NSS module answers, so may every name that it would answer for.
+ */
 bool own_account_has_owner(const struct config *config, const char *account);
 
 #endif

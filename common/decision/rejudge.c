@@ -99,7 +99,8 @@ struct list rejudge_roles(const struct list *hearings, struct list *endings)
         struct hearing *hearing = (struct hearing *)hearings->at[i];
         struct login *login = &hearing->login;
 
-        *login = own_account_look_up(&hearing->identity, hearing->session->account, hearing->session->service);
+        *login = own_account_look_up(hearing->config, &hearing->identity, hearing->session->account,
+                                     hearing->session->service);
         login->age_ms = session_age_ms(hearing->session);
         if (login->own_account_is_unknown)
             login->own_account_error = NULL;

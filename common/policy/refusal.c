@@ -117,24 +117,40 @@ static bool holds_role_for_own_account(const struct config *config, const struct
     return false;
 }
 
-bool refusal_lacks_only_the_account(const struct config *config, const struct login *login,
-                                    const struct role_set *roles)
+static bool may_hold_role_for_own_account(const struct config *config, const struct login *login,
+                                          const struct role_set *roles)
 {
     bool has_role = holds_role_for_own_account(config, login, roles);
 
     for (size_t i = 0; i < roles->pending.count; i++)
         has_role |= opens_own_account(((const struct pending_review *)roles->pending.at[i])->role, login);
-    return has_role && login->own_account_is_missing;
+    return has_role;
+}
+
+bool refusal_lacks_only_the_account(const struct config *config, const struct login *login,
+                                    const struct role_set *roles)
+{
+    return login->own_account_is_missing && may_hold_role_for_own_account(config, login, roles);
+}
+
+const struct error *refusal_obstacle(const struct config *config, const struct login *login,
+                                     const struct role_set *roles)
+{
+    return may_hold_role_for_own_account(config, login, roles) ? login->own_account_obstacle : NULL;
 }
 
 void refuse_no_role(struct error *error, struct trace *trace, const struct config *config,
                     const struct identity *identity, const struct login *login, const struct role_set *roles)
 {
     const char *user = identity->username, *account = login->account;
+    const struct error *obstacle = refusal_obstacle(config, login, roles);
 
     if (trace->enabled)
         trace_causes(trace, config, identity, login, roles);
-    if (refusal_lacks_only_the_account(config, login, roles)) {
+    if (obstacle) {
+        *error = *obstacle;
+        error_prefix(error, xformat("\"%s\" cannot have the account \"%s\"", user, account));
+    } else if (refusal_lacks_only_the_account(config, login, roles)) {
         error_set(error, REASON_NO_ROLE, "the account \"%s\" would belong to \"%s\", but it does not exist in passwd",
                   account, user);
         error_advise(error, "create it, in the group \"%s\"", identity->source->own_account->member_of);

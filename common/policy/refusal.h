@@ -1,4 +1,4 @@
-/* Words for a `no-role` refusal. Nothing here decides anything. */
+/* Words for a login that no role allows. Nothing here decides anything. */
 #ifndef COMMON_POLICY_REFUSAL_H
 #define COMMON_POLICY_REFUSAL_H
 
@@ -11,5 +11,9 @@ void refuse_no_role(struct error *error, struct trace *trace, const struct confi
 /* Whether the identity asks for its own account, and has or may have a role for that, but the account is missing. */
 bool refusal_lacks_only_the_account(const struct config *config, const struct login *login,
                                     const struct role_set *roles);
+
+/* Under the same condition, the login's own_account_obstacle. Else NULL. */
+const struct error *refusal_obstacle(const struct config *config, const struct login *login,
+                                     const struct role_set *roles);
 
 #endif

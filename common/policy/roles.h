@@ -7,12 +7,13 @@
 /* What is being asked for. */
 struct login {
     const char *account, *service;
-    const char *own_account_error; /* why the account is not the identity's own; NULL if it is */
-    bool own_account_is_missing;   /* it would be, but it is not in passwd */
-    bool own_account_is_unknown;   /* passwd or the like gave no answer, so it may be */
-    struct bytes new_account;      /* if it is the identity's own, but has yet to be made: see REPLY_NEW_ACCOUNT */
-    int64_t age_ms;                /* of the session, if the identity comes from one */
-    bool uses_session;             /* that session stands in for a token, so only roles with useSession count */
+    const char *own_account_error;            /* why the account is not the identity's own; NULL if it is */
+    bool own_account_is_missing;              /* it would be, but it is not in passwd */
+    bool own_account_is_unknown;              /* passwd or the like gave no answer, so it may be */
+    const struct error *own_account_obstacle; /* the name is theirs, but the account is tied, or cannot be made */
+    struct bytes new_account; /* if it is the identity's own, but has yet to be made: see REPLY_NEW_ACCOUNT */
+    int64_t age_ms;           /* of the session, if the identity comes from one */
+    bool uses_session;        /* that session stands in for a token, so only roles with useSession count */
 };
 
 /* A role that the identity holds if a cluster says so. */

@@ -264,13 +264,14 @@ TEST(identity_owns_one_existing_account_in_the_group)
     for (size_t i = 0; i < COUNT(rows); i++) {
         const struct source *source =
             issuer_with(error, xformat("ownAccount: {match: 'c:*@x', memberOf: %s}", rows[i][0]));
-        const char *why = own_account_look_up(&(struct identity){source, .username = rows[i][1]}, rows[i][2], "sshd")
-                              .own_account_error;
+        const char *why =
+            own_account_look_up(NULL, &(struct identity){source, .username = rows[i][1]}, rows[i][2], "sshd")
+                .own_account_error;
 
         CHECK(rows[i][3] ? why && strstr(why, rows[i][3]) : !why, rows[i][1]);
     }
 
     const struct identity other = {issuer_with(error, ""), .username = "daemon"};
-    assert_string_equal(own_account_look_up(&other, "daemon", "sshd").own_account_error,
+    assert_string_equal(own_account_look_up(NULL, &other, "daemon", "sshd").own_account_error,
                         "the source \"a\" has no ownAccount");
 }

@@ -28,6 +28,9 @@ static const char *for_holder(const struct error *error, const struct login_requ
     case REASON_REPLAYED:
         return error_message(error);
     case REASON_NO_ROLE:
+        if (decision->account_obstacle)
+            return xformat("you cannot have the account %s: %s", request->account,
+                           error_message(decision->account_obstacle));
         if (decision->account_is_missing)
             return xformat("you are signed in as %s, but your account %s does not exist on this host; ask its "
                            "administrator to create it",

@@ -1,0 +1,22 @@
+/* The template of new accounts: from the config, and in the NSS module's file. */
+#ifndef COMMON_ACCOUNTS_TEMPLATE_H
+#define COMMON_ACCOUNTS_TEMPLATE_H
+
+#include "common/config/config.h"
+#include "common/core/provisional.h"
+
+/* The source that has `create`, or NULL. */
+const struct source *template_source(const struct config *config);
+
+/* See `listed` in struct account_template. */
+struct bytes template_listed(const struct config *config);
+
+/* For a config that has such a source. It looks up the group, and reads useradd's defaults. */
+bool template_from_config(struct error *error, const struct config *config, struct account_template *out);
+
+struct bytes template_encode(const struct account_template *template);
+
+/* False if the NSS module would not use the file. Only root can read it. */
+bool template_read(struct account_template *out);
+
+#endif
