@@ -143,14 +143,18 @@ static int pass_on(const struct attempt *attempt, const char *answer, struct rep
 
 static int no_answer(const struct attempt *attempt)
 {
-    static const char sudo_limit[] = "no answer arrived; sudo drops one of over 511 bytes, so send a token with "
-                                     "pam-k8s-oidc run or pam-k8s-oidc split";
+    static const char too_long[] = "no answer arrived; sudo drops one of over 511 bytes, so send a token with "
+                                   "pam-k8s-oidc run or pam-k8s-oidc split";
+    /* use_session goes with sudo's noninteractive_auth, so `sudo -n` gets here too. */
+    static const char no_session[] = "no answer arrived, and you are in no session that can stand in for a token now; "
+                                     "log in again, or send a token with pam-k8s-oidc run or pam-k8s-oidc split";
+    const char *message = attempt->options.use_session ? no_session : too_long;
     const void *unused;
 
     /* After a refusal sudo asks again. A client that has nothing more to send has been told why already. */
     if (attempt->from_sudo && pam_get_data(attempt->pamh, SAW_TOKEN, &unused) != PAM_SUCCESS) {
-        audit_notice(attempt, sudo_limit);
-        conversation_tell(attempt, sudo_limit);
+        audit_notice(attempt, message);
+        conversation_tell(attempt, message);
     } else {
         audit_notice(attempt, "no answer arrived: the conversation failed");
     }

@@ -23,6 +23,7 @@ from support.host import Host  # noqa: E402
 from support.https import Server  # noqa: E402
 from support.issuer import Issuer  # noqa: E402
 from support.pki import Authority  # noqa: E402
+from support.sandbox import Sandbox  # noqa: E402
 from support.system import need_program  # noqa: E402
 from support.tokens import now  # noqa: E402
 
@@ -118,6 +119,38 @@ class Bench:
         self.compare("10,000 bindings, a token with 200 groups / 1,000 bindings",
                      self.login(self.with_bindings(10_000), token), self.login(self.with_bindings(1_000), token), 10)
 
+    def denied_tokens(self):
+        def login(count):
+            host = self.new_host()
+            ids = [hashlib.sha256(str(number).encode()).hexdigest()[:32] for number in range(count)]
+            host.trust(self.issuer.source(), deny=[{"tokens": ids}])
+            return self.login(host, self.issuer.token())
+
+        self.compare("10,000 denied tokens / 1,000", login(10_000), login(1_000), 10)
+
+    def sessions(self):
+        """Each session has a process, an audit session and a username of its own, and keeps its access."""
+        def refresh(count):
+            box, host = Sandbox(self.new_dir(), pids=True), self.new_host()
+            stack.callback(box.stop)
+            host.trust(self.issuer.offline_source(host), deny=[{"users": ["eve"]}])
+            auth = (host.dir / "pam.d/other").read_text()
+            host.stack(auth, "session required pam_loginuid.so", auth.replace("auth", "session", 1))
+            box.add_user("guest")
+            for number in range(count):
+                host.write(f"tokens/{number}", self.issuer.token(sub=f"user{number}"))
+            box.shell(f"""for token in {host.dir}/tokens/*; do
+                              {{ {self.build}/bench-login {host.dir}/pam.d sshd $token session & }} 2>/dev/null | head -n 1
+                          done""", timeout=600)
+            assert len(json.loads(box.run(self.build / "pam-k8s-oidc", "sessions", "--json").stdout)) == count
+            return lambda _: [need_program("nsenter"), *box.enter()[1:], self.build / "pam-k8s-oidc", "refresh",
+                              "--config", host.config]
+
+        with contextlib.ExitStack() as stack:
+            # One round only shows that this runs.
+            many = 1_000 if self.rounds > 1 else 10
+            self.compare(f"refresh, {many:,} sessions / {many // 10}", refresh(many), refresh(many // 10), 12, 30)
+
     def explain(self):
         def command(count):
             host = self.new_host()
@@ -178,8 +211,9 @@ def main():
         bench = Bench(Path(sys.argv[1]), top, int(sys.argv[2]) if sys.argv[2:] else 300)
         print(f"Medians of {bench.rounds} rounds.\n{'Login / baseline':58}{'ms':>8}{'baseline':>10}{'ratio':>7}"
               f"{'peak MiB':>9} target")
-        for part in (bench.cached_keys, bench.token_review, bench.many_bindings, bench.explain, bench.many_roles,
-                     bench.password, bench.unused_features, bench.used_tokens, bench.openssl_start):
+        for part in (bench.cached_keys, bench.token_review, bench.many_bindings, bench.denied_tokens, bench.sessions,
+                     bench.explain, bench.many_roles, bench.password, bench.unused_features, bench.used_tokens,
+                     bench.openssl_start):
             try:
                 part()
             except pytest.skip.Exception as why:

@@ -1,8 +1,12 @@
-/* The smallest PAM host: bench-login CONFDIR SERVICE ANSWER_FILE RESULT. Succeeds if the stack returns RESULT. */
+/*
+ * The smallest PAM host: bench-login CONFDIR SERVICE ANSWER_FILE RESULT. Succeeds if the stack returns RESULT. With
+ * "session" for RESULT it opens a session, prints a line, and stays.
+ */
 #include <security/pam_appl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static char answer[65537];
 
@@ -28,6 +32,11 @@ int main(int argc, char **argv)
         return 2;
 
     int result = pam_authenticate(pamh, 0);
+    if (strcmp(argv[4], "session") == 0 && result == PAM_SUCCESS && pam_open_session(pamh, 0) == PAM_SUCCESS) {
+        puts("open");
+        fflush(stdout);
+        pause();
+    }
     pam_end(pamh, result);
     return result != strtol(argv[4], NULL, 10);
 }

@@ -146,8 +146,8 @@ def provider(new_dir, ca):
 
 @pytest.fixture(scope="module")
 def new_sandbox(new_dir):
-    """new_sandbox() is a Sandbox that lasts until the end of the file, for tests that share one."""
-    with stopping_all(lambda: Sandbox(new_dir("sandbox"))) as start:
+    """new_sandbox(**options) is a Sandbox that lasts until the end of the file, for tests that share one."""
+    with stopping_all(lambda **options: Sandbox(new_dir("sandbox"), **options)) as start:
         yield start
 
 

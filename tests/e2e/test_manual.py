@@ -46,7 +46,8 @@ def options():
     def help_of(*words):
         return run(*product.launcher(), product.COMMAND, *words, "--help").stdout
 
-    return {name: set(found(r"^  (--[a-z-]+)", help_of(name))) for name in found(r"^  ([a-z]+) ", help_of())}
+    return {name: set(found(r"^  (--[a-z-]+)", help_of(*name.split())))
+            for name in found(r"^  ([a-z]+(?: [a-z]+)?)  ", help_of())}
 
 
 def test_the_command_page_has_exactly_the_real_options(options):
@@ -117,8 +118,8 @@ def test_the_module_page_has_exactly_the_results_that_logins_give(host, issuer):
     given.add(host.login(issuer.token()).code)
     host.trust(issuer.source(jwksUrl=f"{issuer.url}/missing"))
     given.add(host.login(issuer.token()).code)
-    # libpam never returns the first. The others need an application without a user, or without CAP_SETGID.
-    others = {"PAM_IGNORE", "PAM_USER_UNKNOWN", "PAM_CRED_ERR"}
+    # libpam never returns the first. The others need an application without a user, CAP_SETGID or a /run.
+    others = {"PAM_IGNORE", "PAM_USER_UNKNOWN", "PAM_CRED_ERR", "PAM_SESSION_ERR"}
     assert given | others == set(found(r"PAM_[A-Z_]+", sections("doc/module.md")["Result codes"]))
 
 
@@ -204,13 +205,14 @@ def complete(line, directory="/"):
 
 
 def test_completion_offers_every_subcommand_and_option(options):
-    assert complete("pam-k8s-oidc ") == {*options, "--help", "--version"}
+    assert complete("pam-k8s-oidc ") == {*(name.split()[0] for name in options), "--help", "--version"}
     for name, real in options.items():
         assert complete(f"pam-k8s-oidc {name} --") == real
 
 
 @pytest.mark.parametrize("words, offers", [
     ("ex", {"explain"}),
+    ("sessions e", {"end"}),
     ("check --on", {"--online"}),
     ("check --online --c", {"--config"}),
     ("check --config s", {"site.yaml"}),

@@ -167,8 +167,6 @@ TEST(roles_refusal_says_what_fell_short)
                            "3 more bindings do not match"));
 }
 
-#define PICK(...) ((const char *)STRINGS(__VA_ARGS__)->at[random_below(STRINGS(__VA_ARGS__)->count)])
-
 static const char *random_binding(void)
 {
     const char *from = PICK("corp", "corp", "corp", "other");

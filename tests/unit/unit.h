@@ -72,5 +72,6 @@ const char *write_file(const char *name, const char *text);
 /* The same sequence in every test and every run. */
 size_t random_below(size_t limit);
 const char *random_text(const char *alphabet, size_t size); /* NULL is all bytes but NUL */
+#define PICK(...) ((const char *)STRINGS(__VA_ARGS__)->at[random_below(STRINGS(__VA_ARGS__)->count)])
 
 #endif

@@ -42,13 +42,17 @@ class Sshd(Daemon):
 
 
 class Sandbox:
-    """Pass it as `sandbox=` to Host's methods to run the product inside."""
+    """Pass it as `sandbox=` to Host's methods to run the product inside.
 
-    def __init__(self, directory):
+    With `pids` it also has a PID namespace and a /proc of its own, so that what it runs can end nothing outside.
+    """
+
+    def __init__(self, directory, pids=False):
         need_root()
         if (refusal := run("unshare", "--mount", "true", check=False)).returncode != 0:
             pytest.skip(f"needs a mount namespace, and a / that is a mount point: {refusal.stderr.strip()}")
         self.dir, self.daemons, self.lines, self.caught_up = directory, [], [], threading.Event()
+        self.init = None
         self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self.socket.bind(str(directory / "log"))
         (directory / "log").chmod(0o666)
@@ -69,6 +73,15 @@ class Sandbox:
         assert self.namespace != os.readlink("/proc/self/ns/mnt")
         self.reader = threading.Thread(target=self._read_syslog, daemon=True)
         self.reader.start()
+        if pids:
+            self._start_init()
+
+    def _start_init(self):
+        script = "mount -t proc proc /proc && echo $$ && exec env --ignore-signal=CHLD cat"  # It leaves no zombie.
+        self.init = subprocess.Popen([*self.enter(), "unshare", "--pid", "--fork", "--kill-child", "sh", "-c", script],
+                                     stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert self.init.stdout.readline() == b"1\n"
+        assert self.run("readlink", "/proc/self/ns/pid").stdout.strip() != os.readlink("/proc/self/ns/pid")
 
     def _root(self):
         """The sandbox's / as seen from outside. Fails if the sandbox has ended, or its pid names another process."""
@@ -89,7 +102,10 @@ class Sandbox:
         --mount alone moves to the top of the namespace. When the tests run in a chroot, that is the outer machine.
         """
         root = self._root()
-        return ["nsenter", f"--mount={self.proc}/ns/mnt", f"--root={root}", f"--wd={root}"]
+        words = ["nsenter", f"--mount={self.proc}/ns/mnt", f"--root={root}", f"--wd={root}"]
+        if self.init:  # nsenter would stop itself when its own child is stopped, so a shell stands between.
+            words += [f"--pid=/proc/{self.init.pid}/ns/pid_for_children", "sh", "-c", '"$@"; exit', "-"]
+        return words
 
     def path(self, path):
         """The Path by which this process reaches a file in the sandbox's own /etc, /home or /run."""
@@ -172,6 +188,8 @@ class Sandbox:
             with contextlib.suppress(OSError):
                 if int(link.parts[2]) != self.holder.pid and os.readlink(link) == self.namespace:
                     os.kill(int(link.parts[2]), signal.SIGKILL)
+        if self.init:
+            self.init.communicate()
         self.holder.communicate()
         self.socket.shutdown(socket.SHUT_RDWR)
         self.reader.join()
