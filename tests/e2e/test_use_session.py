@@ -100,7 +100,7 @@ def test_it_ends_with_the_sessions_age_and_sudo_renews_nothing(people):
     shell.child.sendline("exit")
     people.wait_for("closed")
     assert attempt(shell) == "asked"
-    assert refusals(people) == [("no-role", "corp:alice")]
+    assert refusals(people) == [("no-role", "corp:alice")] * 2
 
 
 def test_nothing_that_is_left_after_logout_can_use_it(people):
