@@ -41,7 +41,7 @@ static bool is_in_group(const char *account, gid_t primary, gid_t group)
     return false;
 }
 
-/* Fills in what passwd and group say. Returns the uid, if there is no error. */
+/* Fills in what passwd and group say. Returns the uid, or 0 if there is no such account. */
 static uid_t look_in_passwd(const struct own_account *own, struct login *login)
 {
     const struct passwd *entry = getpwnam(login->account);
@@ -62,7 +62,6 @@ static uid_t look_in_passwd(const struct own_account *own, struct login *login)
         login->own_account_is_unknown = true;
     } else if (!is_in_group(login->account, found.pw_gid, group->gr_gid)) {
         login->own_account_error = xformat("it is not a member of the memberOf group \"%s\"", own->member_of);
-        login->own_account_is_unknown = !nsswitch_groups_answer(own->member_of);
     }
     return found.pw_uid;
 }
@@ -112,6 +111,9 @@ struct login own_account_look_up(const struct config *config, const struct ident
 
     const struct applicant applicant = applicant_of(identity);
     uid_t uid = look_in_passwd(own, &login);
+    /* getgrouplist() does not say when a source has failed. */
+    if (uid != 0 && login.own_account_error && !nsswitch_groups_answer(own->member_of))
+        login.own_account_is_unknown = true;
     if (login.own_account_is_missing && own->create) {
         apply(config, &applicant, &login);
     } else if (!login.own_account_error) {

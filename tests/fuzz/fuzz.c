@@ -12,7 +12,10 @@ const struct target targets[] = {
     {"jwks", fuzz_jwks},
     {"jws", fuzz_jws},
     {"kubeconfig", fuzz_kubeconfig},
+    {"nsswitch", fuzz_nsswitch},
     {"reply", fuzz_reply},
+    {"template", fuzz_template},
+    {"tie", fuzz_tie},
     {"verifier", fuzz_verifier},
     {0},
 };

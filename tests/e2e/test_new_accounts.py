@@ -1,0 +1,277 @@
+"""Accounts on first login: real sshd, and the real useradd."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+
+import pytest
+
+from support import product
+from support.bastion import method
+from support.newcomers import GROUP, TIES, install_nss_modules, uid_of
+from support.provider import SCOPES
+from support.screen import Screen
+from support.system import wait_until
+from support.tokens import ABSENT
+
+pytest_plugins = ["support.newcomers", "support.people"]
+
+METHODS = ["keyboard-interactive", "password"]
+WHOLE = ["passwd", "shadow", "/home/alice", f"{TIES}/alice"]
+WORKER = "$(cut -d' ' -f4 /proc/$PPID/stat)"  # in a hook: the process that started useradd
+WAIT_IN_HOOK = "touch /run/hook-reached; until [ -e /run/hook-go ]; do sleep 0.05; done"
+
+
+def expect_in(done, output="alice"):
+    assert (done.returncode, done.stdout.strip()) == (0, output), done.stderr
+
+
+def expect_refusal(site, done, reason, *words):
+    """The holder is told, and the log says the same."""
+    line = site.decisions()[-1]
+    assert (done.returncode, done.stdout, line["reason"]) == (255, "", reason), line
+    for word in words:
+        assert word in line["detail"] and (reason != "no-role" or word in done.stderr), (line, done.stderr)
+
+
+def start(command):
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True,
+                            start_new_session=True)
+
+
+@pytest.mark.parametrize("by", METHODS)
+def test_the_first_login_makes_the_account(site, by):
+    site.configure(own={"shell": "/bin/bash"})
+    site.box.shell("touch /var/log/lastlog /var/log/faillog")
+    expect_in(site.ssh("alice", 'echo $(id -un) $(id -u) $(id -Gn) $PWD $SHELL $(stat -c %a:%U .) $K8S_OIDC_USER', by),
+              f"alice {uid_of('alice')} {GROUP} /home/alice /bin/bash 700:alice alice@example.com")
+    assert site.traces("alice") == WHOLE and site.box.path("/home/alice/.profile").exists()
+    assert all(site.box.read(f"/etc/{name}") == site.files[name] for name in ("group", "subuid"))
+    assert site.box.shell("stat -c %s /var/log/lastlog /var/log/faillog").stdout.split() == ["0", "0"]
+    assert json.loads(site.box.read(f"{TIES}/alice")) == {
+        "issuer": site.issuer.url, "sub": "id-of-alice", "uid": uid_of("alice"), "finished": True}
+
+    expect_in(site.ssh("alice", by=by))
+    assert site.log().count(f"new_account=created account=alice uid={uid_of('alice')} ") == 1
+
+
+def test_a_token_in_parts_and_match_group_work_at_the_first_login(site):
+    site.sshd("matching", f"Match Group {GROUP}", "KbdInteractiveAuthentication yes", "SetEnv BLOCK=matched",
+              "Match all")
+    expect_in(site.run("ssh", "a.b-c_1@matching", "echo $USER $BLOCK", token=site.token("a.b-c_1", pad="x" * 3000)),
+              "a.b-c_1 matched")
+
+
+def test_browser_sign_in_makes_the_account(site, provider):
+    site.configure(provider.source(deviceFlow={"scopes": SCOPES}))
+    site.stack("auth [success=ok ignore=ignore default=die] pam_k8s_oidc.so device=corp", "auth required pam_permit.so")
+    with Screen(site.box.command("ssh", *method(METHODS[0]), "alice@people", "id -un", user="client")) as screen:
+        screen.answer("use a browser): ")
+        provider.approve(re.findall(r"code (\w{4}-\w{4})", screen.wait_for("press Enter: "))[-1])
+        screen.answer("press Enter: ")
+        assert screen.finish() == 0 and screen.text.endswith("alice"), screen.text
+    assert site.traces("alice") == WHOLE
+
+
+def test_useradds_defaults_give_the_home_and_shell_and_cannot_spoil_the_account(site):
+    site.write("/etc/default/useradd", "HOME=/home/staff\nSHELL=/bin/bash\nEXPIRE=2001-01-01\nINACTIVE=0\nGROUP=0\n")
+    site.write("/etc/login.defs", "HOME_MODE 0777\nUMASK 000\nPASS_MAX_DAYS 1\nUSERGROUPS_ENAB yes\nCREATE_HOME no\n")
+    site.configure(own={"uidRange": [70000, 70999]})
+    expect_in(site.ssh("alice", "echo $(id -u) $(id -Gn) $PWD $SHELL $(stat -c %a . ..)"),
+              f"{uid_of('alice', 70000, 70999)} {GROUP} /home/staff/alice /bin/bash 700 755")
+    password, _, _, longest, _, inactive, expires, _ = site.box.shell("getent shadow alice").stdout.split(":")[1:]
+    assert (password, longest, inactive, expires) == ("!", "", "", "")
+
+
+def test_nothing_is_made_before_the_whole_stack_has_succeeded(site):
+    explained = site.explain("alice")
+    assert explained["allowed"] and "would make it" in str(explained["steps"]) and "warning" not in explained
+    expect_refusal(site, site.ssh("alice", token=site.token("alice", exp=1)), "expired")
+    expect_refusal(site, site.ssh("alice", token=site.token("bob")), "no-role")
+    site.stack("auth required pam_k8s_oidc.so", "auth required pam_deny.so")
+    for by in METHODS:
+        expect_refusal(site, site.ssh("alice", by=by), "ok")
+    assert site.traces("alice") == site.traces("bob") == []
+
+
+def test_someone_without_the_role_learns_nothing_of_what_is_in_the_way(site):
+    site.configure(bindings=[{"from": "corp", "users": ["bob@example.com"], "roles": ["operator"]}])
+    site.box.run("mkdir", "/home/alice")
+    done = site.ssh("alice")
+    expect_refusal(site, done, "no-role", "has no role")
+    assert "taken" not in done.stderr and site.traces("alice") == ["/home/alice"]
+
+
+def test_a_later_owner_of_the_address_is_refused_until_the_name_is_released(site):
+    expect_in(site.ssh("alice"))
+    later = site.token("alice", sub="someone-else")
+    expect_refusal(site, site.ssh("alice", token=later), "no-role", "userdel -r alice", f"-uid {uid_of('alice')}")
+    site.box.run("userdel", "--force", "alice")
+    expect_refusal(site, site.ssh("alice", token=later), "no-role", "/home/alice is taken")
+    site.box.run("rm", "-r", "/home/alice")
+    expect_in(site.ssh("alice", token=later))
+    expect_refusal(site, site.ssh("alice"), "no-role", "userdel -r alice")
+
+
+def test_the_tie_holds_whatever_the_config_becomes(site):
+    expect_in(site.ssh("alice"))
+    moved = site.issuer.source(usernameClaim="email", issuerUrl="https://new.test", jwksUrl=site.issuer.jwks_url)
+
+    def allows(**claims):
+        explained = site.explain("alice", site.token("alice", **claims))
+        assert explained["allowed"] or "userdel -r" in explained["detail"], explained
+        return explained["allowed"]
+
+    site.configure(own={"create": ABSENT}, stateDir="/run/another-state")
+    assert (allows(), allows(sub="other"), allows(sub=ABSENT)) == (True, False, False)
+    site.configure({**moved, "issuerAliases": [site.issuer.url]})
+    assert (allows(), allows(iss="https://new.test"), allows(sub="other")) == (True, True, False)
+    site.configure(moved)
+    assert not allows(iss="https://new.test")
+
+
+def test_a_tie_is_read_without_root_and_a_broken_one_refuses(site):
+    expect_in(site.ssh("alice"))
+    done = site.command("explain", "--user", "alice", "--service", "sshd", user="client",
+                        input=site.token("alice", sub="other"))
+    assert done.returncode == 1 and "userdel -r alice" in done.stdout
+    site.box.path(f"{TIES}/alice").chmod(0o666)
+    expect_refusal(site, site.ssh("alice"), "unavailable", "is not trusted")
+    site.write(f"{TIES}/alice", "{}")
+    expect_refusal(site, site.ssh("alice"), "unavailable", f"{TIES}/alice")
+
+
+def test_an_account_made_by_hand_has_no_tie_and_is_not_changed(site):
+    expect_in(site.ssh("alice"))
+    site.box.run("userdel", "--force", "--remove", "alice")
+    site.box.add_user("alice", [GROUP])
+    before = site.box.read("/etc/passwd")
+    for sub in "one", "another":
+        expect_in(site.ssh("alice", token=site.token("alice", sub=sub)))
+    expect_refusal(site, site.ssh("ops"), "no-role")
+    assert site.box.read("/etc/passwd") == before and "ops" not in site.box.shell(f"getent group {GROUP}").stdout
+
+
+@pytest.mark.parametrize("script, claims, words", [
+    (f"useradd -l -u {uid_of('alice')} other", {}, f"uid {uid_of('alice')} is taken by another account"),
+    (f"echo ops:{uid_of('alice') - 9}:10 >>/etc/subuid", {}, "is taken by a range in /etc/subuid"),
+    ("mkdir /home/alice", {}, "/home/alice is taken"),
+    ("ln -s /nowhere /home/alice", {}, "/home/alice is taken"),
+    ("groupadd alice", {}, "a group has that name"),
+    ("true", {"sub": ABSENT}, "must be tied to one")], ids=["uid", "subuid", "home", "link", "group", "sub"])
+def test_what_is_in_the_way_is_a_clear_refusal(site, script, claims, words):
+    site.box.shell(script)
+    done = site.ssh("alice", token=site.token("alice", **claims))
+    expect_refusal(site, done, "no-role", words)
+    assert "\nalice:" not in site.box.read("/etc/passwd") and not site.box.path(TIES).exists()
+
+
+def test_some_names_are_never_made(site):
+    for name, words in [("postgres", "well-known"), ("systemd-new", "well-known"), ("-r", "must start with"),
+                        ("Alice", "must start with"), ("../x", "must start with"), ("a" * 33, "at most 32")]:
+        explained = site.explain(name)
+        assert explained["reason"] == "no-role" and words in explained["detail"], explained
+    site.configure(roles={"operator": {"services": ["sshd"], "ownAccount": True},
+                          "other": {"services": ["su"], "accounts": ["alice"]}}, refresh=False)
+    expect_refusal(site, site.ssh("alice"), "no-role", "a role lists it")
+    assert site.ssh("postgres").returncode == 255 and "sshd withheld the answer" in site.log()
+    assert site.traces("alice") == site.traces("postgres") == []
+
+
+def test_nothing_is_made_while_a_passwd_source_is_failing(site):
+    site.write("/run/directory-down", "")
+    for name in "alice", "remote":
+        expect_refusal(site, site.ssh(name), "unavailable", "'directory' is failing")
+    site.nsswitch("files missing [NOTFOUND=continue] k8s_oidc")
+    expect_refusal(site, site.ssh("alice"), "unavailable", "'missing' is not installed")
+    assert site.traces("alice") == site.traces("remote") == []
+    site.nsswitch("compat systemd k8s_oidc" if "libnss_systemd" in site.box.run("ldconfig", "-p").stdout else
+                  "compat k8s_oidc")
+    expect_in(site.ssh("alice"))
+
+
+def test_twenty_first_logins_at_once_make_one_account(site):
+    site.hook("pre", "echo >>/run/hook-runs")
+    token = site.token("alice")
+    logins = list(map(start, [site.start_ssh("alice", token, METHODS[n % 2]) for n in range(20)]))
+    assert [login.communicate(timeout=120)[0] for login in logins] == [f"{uid_of('alice')}\n"] * 20, site.log()
+    assert site.box.read("/run/hook-runs") == "\n" and site.traces("alice") == WHOLE
+
+
+@pytest.mark.parametrize("by", METHODS)
+def test_whoever_loses_the_race_for_a_name_stays_out(site, by):
+    site.admit_every_account()
+    site.hook("pre", WAIT_IN_HOOK)
+    winner = start(site.start_ssh("alice", site.token("alice")))
+    wait_until(site.box.path("/run/hook-reached").exists, "useradd")
+    loser = start(site.start_ssh("alice", site.token("alice", sub="other"), by))
+    wait_until(lambda: site.log().count("result=allowed") == 2, "both decisions")
+    site.write("/run/hook-go", "")
+    assert [login.communicate(timeout=60)[0] for login in (winner, loser)] == [f"{uid_of('alice')}\n", ""]
+    assert re.search("new_account=failed reason=no-role .*userdel -r alice", site.log())
+
+
+@pytest.mark.parametrize("by, when, left", [(METHODS[0], "pre", []), (METHODS[1], "post", WHOLE[2:])])
+def test_a_useradd_that_fails_stops_the_login_and_leaves_no_account(site, by, when, left):
+    site.admit_every_account()
+    site.hook(when, "echo the disk is on fire >&2; exit 1")
+    done = site.ssh("alice", by=by)
+    assert (done.returncode, done.stdout, site.traces("alice")) == (255, "", left)
+    assert re.search("new_account=failed reason=unavailable .*on fire.*exit status 1", site.log())
+    site.hook(when, "true")
+    expect_in(site.ssh("alice", by=by))
+
+
+def test_another_application_fails_its_account_step_and_lives_on(site, host):
+    host.stack("auth required pam_k8s_oidc.so", "account required pam_unix.so")
+    site.hook("pre", "sed -i s/^ops:/alice:/ /etc/passwd /etc/shadow")
+    with host.pam(user="alice", sandbox=site.box) as pam:
+        assert pam.authenticate(site.token("alice")).env == {}
+        assert pam.acct_mgmt().code == "PAM_USER_UNKNOWN"
+    assert site.traces("alice") == ["passwd", "shadow"]
+
+
+def test_useradd_finishes_although_the_verifier_is_killed(site):
+    """With its process group, as the module does it."""
+    site.hook("pre", f"cut -d' ' -f4 /proc/{WORKER}/stat >/run/hook-verifier; {WAIT_IN_HOOK}")
+    login = start(site.start_ssh("alice", site.token("alice")))
+    wait_until(site.box.path("/run/hook-reached").exists, "useradd")
+    verifier = int(site.box.read("/run/hook-verifier"))
+    assert os.readlink(f"/proc/{verifier}/exe") == str(product.VERIFIER)
+    os.killpg(verifier, signal.SIGKILL)
+    assert login.communicate(timeout=60)[0] == ""
+    site.write("/run/hook-go", "")
+    wait_until(lambda: json.loads(site.box.read(f"{TIES}/alice"))["finished"], "the account")
+    expect_in(site.ssh("alice"))
+
+
+def test_after_a_crash_the_account_is_tied_and_its_owner_finishes_it(site):
+    """The hook leaves what useradd has written first, and kills useradd and the process that would clean up."""
+    site.hook("post", f"sed -i /^alice:/d /etc/shadow; rm -r /home/alice; kill -9 {WORKER} $PPID")
+    assert site.ssh("alice").returncode == 255 and site.traces("alice") == ["passwd", f"{TIES}/alice"]
+    site.hook("post", "true")
+    expect_refusal(site, site.ssh("alice", token=site.token("alice", sub="other")), "no-role", "userdel -r alice")
+    expect_in(site.ssh("alice", "pwd"), "/home/alice")
+    assert site.traces("alice") == WHOLE
+
+
+def test_refresh_ends_a_session_for_a_tie_but_not_for_an_outage(people):
+    def tie(text):
+        people.write(f"{TIES}/dana", text)
+
+    uid = people.box.add_user("dana", groups=["own"]).uid
+    install_nss_modules(people.box)
+    people.write("/etc/nsswitch.conf", "passwd: files\ngroup: files directory\nhosts: files\n")
+    people.policy(source={"ownAccount": {"match": "corp:*", "memberOf": "own"}},
+                  roles={"operator": {"services": ["sshd"], "ownAccount": True}})
+    shell = people.login("dana", "dana")
+    people.box.shell("touch /run/directory-down; gpasswd --delete dana own")
+    assert people.refresh() == ""
+    people.box.shell("rm /run/directory-down; gpasswd --add dana own")
+    tie("{")
+    assert people.refresh() == ""
+    tie(json.dumps({"issuer": people.issuer.url, "sub": "other", "uid": uid, "finished": True}))
+    people.refresh()
+    people.expect_ended(shell, "no-role")
