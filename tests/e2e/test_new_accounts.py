@@ -44,12 +44,12 @@ def start(command):
 @pytest.mark.parametrize("by", METHODS)
 def test_the_first_login_makes_the_account(site, by):
     site.configure(own={"shell": "/bin/bash"})
-    site.box.shell("touch /var/log/lastlog /var/log/faillog")
+    site.box.shell("truncate -s 1T /var/log/lastlog /var/log/faillog")
     expect_in(site.ssh("alice", 'echo $(id -un) $(id -u) $(id -Gn) $PWD $SHELL $(stat -c %a:%U .) $K8S_OIDC_USER', by),
               f"alice {uid_of('alice')} {GROUP} /home/alice /bin/bash 700:alice alice@example.com")
     assert site.traces("alice") == WHOLE and site.box.path("/home/alice/.profile").exists()
     assert all(site.box.read(f"/etc/{name}") == site.files[name] for name in ("group", "subuid"))
-    assert site.box.shell("stat -c %s /var/log/lastlog /var/log/faillog").stdout.split() == ["0", "0"]
+    assert site.box.shell("stat -c %b /var/log/lastlog /var/log/faillog").stdout.split() == ["0", "0"]
     assert json.loads(site.box.read(f"{TIES}/alice")) == {
         "issuer": site.issuer.url, "sub": "id-of-alice", "uid": uid_of("alice"), "finished": True}
 
@@ -239,7 +239,7 @@ def test_useradd_finishes_although_the_verifier_is_killed(site):
     login = start(site.start_ssh("alice", site.token("alice")))
     wait_until(site.box.path("/run/hook-reached").exists, "useradd")
     verifier = int(site.box.read("/run/hook-verifier"))
-    assert os.readlink(f"/proc/{verifier}/exe") == str(product.VERIFIER)
+    assert product.VERIFIER.samefile(f"/proc/{verifier}/exe")
     os.killpg(verifier, signal.SIGKILL)
     assert login.communicate(timeout=60)[0] == ""
     site.write("/run/hook-go", "")

@@ -66,7 +66,9 @@ def test_no_password_opens_a_provisional_account(site, by):
     site.box.shell("sed -n s/^ops:/alice:/p /etc/shadow >/run/line; cat /run/line >>/etc/shadow")
     assert site.ssh("ops", by=by, token=PASSWORD).stdout == "ops\n"
     done = site.ssh("alice", by=by, token=PASSWORD)
-    assert (done.returncode, done.stdout) == (255, "") and "new_account=stopped account=alice" in site.log()
+    assert (done.returncode, done.stdout) == (255, "")
+    # A newer pam_unix checks the password in another program, which gets no provisional entry.
+    assert re.search("new_account=stopped account=alice|authentication failure.* user=alice", site.log())
 
 
 def test_a_file_that_is_out_of_date_gives_no_session_the_wrong_ids(site):
