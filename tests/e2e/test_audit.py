@@ -5,7 +5,7 @@ import syslog
 import pytest
 
 from support.pam import PAM_SILENT
-from support.tokens import ABSENT, Key
+from support.tokens import ABSENT, Key, token_id
 
 STRANGER = Key(name="stranger")
 HOSTILE = 'x" result=allowed\nroles=admin \\x41 %n%s \x1b[2J é'
@@ -13,16 +13,18 @@ HOSTILE = 'x" result=allowed\nroles=admin \\x41 %n%s \x1b[2J é'
 
 def test_an_allowed_login(host, issuer):
     host.trust(issuer.source(usernamePrefix="corp:"))
-    result = host.login(issuer.token(jti="id-1", run_id="42"), rhost="client.example.com")
+    token = issuer.token(jti="id-1", run_id="42")
+    result = host.login(token, rhost="client.example.com")
     assert result.log == ["pam_k8s_oidc(sshd:auth): result=allowed reason=ok service=sshd account=guest "
-                          "rhost=client.example.com source=corp username=corp:alice roles=user jti=id-1 run=42"]
+                          "rhost=client.example.com source=corp username=corp:alice roles=user jti=id-1 run=42 "
+                          f"token={token_id(token)}"]
     assert result.priorities == [syslog.LOG_AUTHPRIV | syslog.LOG_INFO]
 
 
 def test_absent_values_are_left_out(host, issuer):
     host.trust(issuer.source())
     assert set(host.login(issuer.token()).audit) == {"result", "reason", "service", "account", "source", "username",
-                                                     "roles"}
+                                                     "roles", "token"}
 
 
 def test_values_are_marked_until_the_signature_is_checked(host, issuer):

@@ -1,15 +1,9 @@
 """Deny rules at a login, and in `check`. tests/unit/test_deny.c has the table of what each condition means."""
 
-import hashlib
-
 import pytest
 
 from support.cluster import AUDIENCE
-from support.tokens import ABSENT, now
-
-
-def token_id(token):
-    return hashlib.sha256(token.rpartition(".")[0].encode()).hexdigest()[:32]
+from support.tokens import ABSENT, now, token_id
 
 
 @pytest.fixture

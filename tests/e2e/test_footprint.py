@@ -17,8 +17,8 @@ def linked(path):
 
 def test_only_the_hooks_are_exported():
     listing = run(need_program("nm", "binutils"), "--dynamic", "--defined-only", product.MODULE).stdout
-    assert {line.split()[-1] for line in listing.splitlines()} == {"pam_sm_authenticate", "pam_sm_setcred",
-                                                                   "pam_sm_acct_mgmt"}
+    assert {line.split()[-1] for line in listing.splitlines()} == {
+        "pam_sm_authenticate", "pam_sm_setcred", "pam_sm_acct_mgmt", "pam_sm_open_session", "pam_sm_close_session"}
 
 
 def test_the_module_links_only_libpam_and_libc():

@@ -1,6 +1,5 @@
 """Recording sessions, and `sessions end`: with real sshd, su and pam_loginuid."""
 
-import hashlib
 import json
 import re
 
@@ -10,6 +9,7 @@ from support import audit, product
 from support.bastion import PASSWORD, method
 from support.people import RECORDS, SESSION_LINE
 from support.system import run, wait_until
+from support.tokens import token_id
 
 pytest_plugins = ["support.people"]
 
@@ -30,7 +30,7 @@ def test_a_session_is_recorded_from_login_to_logout(people, host):
         "session": "opened", "id": shell.id, "service": "sshd", "account": "deploy", "rhost": "127.0.0.1",
         "rport": shell.run("echo $SSH_CLIENT").split()[1], "pid": str(sshd),
         "audit_session": shell.run("cat /proc/self/sessionid"), "source": "corp", "username": "corp:alice",
-        "token": hashlib.sha256(token.rpartition(".")[0].encode()).hexdigest()[:32]}
+        "token": token_id(token)}
 
     [listed] = people.sessions()
     same = ("id", "username", "source", "account", "service", "rhost", "token")

@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import hashlib
 import json
 import time
 
@@ -99,3 +100,7 @@ class Key:
         if not isinstance(header, (str, bytes)):
             header = merged({"alg": self.alg, "kid": self.kid}, header or {})
         return self.seal(f"{encode(header)}.{encode(payload)}")
+
+
+def token_id(token):
+    return hashlib.sha256(token.rpartition(".")[0].encode()).hexdigest()[:32]
