@@ -2,8 +2,8 @@
  * Judging recorded sessions again. A login is refused unless all is known to be well. A session is the other way
  * round: it is ended only for what is known to be wrong.
  *
- * There are three steps, so that what may have to wait delays nothing before it. Each takes a list of struct hearing,
- * adds a struct ending to `endings` for each session that must end, and returns the hearings that need the next step.
+ * There are three steps, so that what may have to wait delays nothing before it. Each takes a list of struct judgement,
+ * adds a struct ending to `endings` for each session that must end, and returns the judgements that need the next step.
  */
 #ifndef COMMON_DECISION_REJUDGE_H
 #define COMMON_DECISION_REJUDGE_H
@@ -11,7 +11,7 @@
 #include "common/policy/roles.h"
 #include "common/session/end.h"
 
-struct hearing {
+struct judgement {
     const struct session *session;
     const struct config *config;
 
@@ -23,12 +23,12 @@ struct hearing {
 };
 
 /* Deny rules and requiredClaims, which need only the config. */
-struct list rejudge_claims(const struct list *hearings, struct list *endings);
+struct list rejudge_claims(const struct list *judgements, struct list *endings);
 
 /* Roles and maxSession, which may need passwd. */
-struct list rejudge_roles(const struct list *hearings, struct list *endings);
+struct list rejudge_roles(const struct list *judgements, struct list *endings);
 
 /* The same with RBAC's answers. Fails if some were missing. */
-bool rejudge_rbac(struct error *error, const struct list *hearings, struct list *endings);
+bool rejudge_rbac(struct error *error, const struct list *judgements, struct list *endings);
 
 #endif

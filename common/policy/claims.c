@@ -10,27 +10,34 @@ static enum rule_result result_of(bool holds)
     return holds ? RULE_HOLDS : RULE_FAILS;
 }
 
-/* How a deny rule compares text, and how every other rule does. */
-enum letter_case {
-    IGNORE_CASE,
-    EXACT_CASE,
+/* A rule that denies ignores ASCII case, and does not take a number or a boolean for a name. */
+enum purpose {
+    TO_DENY,
+    TO_ALLOW,
 };
 
-static const char *folded(const char *text, enum letter_case letter_case)
+static const char *folded(const char *text, enum purpose purpose)
 {
-    return letter_case == IGNORE_CASE ? text_lowercase(text) : text;
+    return purpose == TO_DENY ? text_lowercase(text) : text;
+}
+
+static bool has_type_of(const json_t *value, const char *text)
+{
+    if (json_is_boolean(value))
+        return text_is_any_case(text, "true") || text_is_any_case(text, "false");
+    return text_only(text + (*text == '-'), DIGITS);
 }
 
 /* A real has no one text, and may have been rounded. */
-static enum rule_result equals(const json_t *value, const char *text, enum letter_case letter_case)
+static enum rule_result equals(const json_t *value, const char *text, enum purpose purpose)
 {
-    if (json_is_string(value) && letter_case == IGNORE_CASE)
-        return result_of(text_is_any_case(text, json_string_value(value)));
-    if (json_is_string(value))
-        return result_of(text_is(text, json_string_value(value)));
-    if (json_is_boolean(value) || json_is_integer(value))
-        return result_of(text_is(folded(text, letter_case), json_show(value)));
-    return RULE_CANNOT_TELL;
+    const char *actual = json_string_value(value);
+
+    if ((json_is_boolean(value) || json_is_integer(value)) && (purpose == TO_ALLOW || has_type_of(value, text)))
+        actual = json_show(value);
+    if (!actual)
+        return RULE_CANNOT_TELL;
+    return result_of(purpose == TO_DENY ? text_is_any_case(text, actual) : text_is(text, actual));
 }
 
 /* For alternatives: one that holds is enough, and all must fail for the whole to fail. */
@@ -39,39 +46,39 @@ static enum rule_result either(enum rule_result a, enum rule_result b)
     return a > b ? a : b;
 }
 
-static enum rule_result test_value(const struct rule_test *test, const json_t *value, enum letter_case letter_case)
+static enum rule_result test_value(const struct rule_test *test, const json_t *value, enum purpose purpose)
 {
     enum rule_result result = RULE_FAILS;
 
     if (test->kind == RULE_GLOB && !json_is_string(value))
         return RULE_CANNOT_TELL;
     if (test->kind == RULE_GLOB)
-        return result_of(text_glob(folded(test->text, letter_case), folded(json_string_value(value), letter_case)));
+        return result_of(text_glob(folded(test->text, purpose), folded(json_string_value(value), purpose)));
     if (test->kind == RULE_VALUE || json_is_string(value))
-        return equals(value, test->text, letter_case);
+        return equals(value, test->text, purpose);
     for (size_t i = 0; i < json_array_size(value); i++)
-        result = either(result, equals(json_array_get(value, i), test->text, letter_case));
+        result = either(result, equals(json_array_get(value, i), test->text, purpose));
     return json_is_array(value) ? result : RULE_CANNOT_TELL;
 }
 
-static enum rule_result test_claim(const struct rule *rule, const json_t *claims, enum letter_case letter_case)
+static enum rule_result test_claim(const struct rule *rule, const json_t *claims, enum purpose purpose)
 {
     const json_t *value = token_claim(claims, rule->claim);
     enum rule_result result = value ? RULE_FAILS : RULE_CANNOT_TELL;
 
     for (size_t i = 0; i < rule->tests.count; i++)
-        result = either(result, test_value(rule->tests.at[i], value, letter_case));
+        result = either(result, test_value(rule->tests.at[i], value, purpose));
     return result;
 }
 
 enum rule_result rule_evaluate(const struct source *source, const struct rule *rule, const json_t *claims)
 {
-    return email_is_unverified(source, claims, rule->claim) ? RULE_CANNOT_TELL : test_claim(rule, claims, EXACT_CASE);
+    return email_is_unverified(source, claims, rule->claim) ? RULE_CANNOT_TELL : test_claim(rule, claims, TO_ALLOW);
 }
 
 enum rule_result rule_evaluate_for_deny(const struct rule *rule, const json_t *claims)
 {
-    return test_claim(rule, claims, IGNORE_CASE);
+    return test_claim(rule, claims, TO_DENY);
 }
 
 const struct rule *claims_failing_rule(const struct source *source, const struct list *rules, const json_t *claims)
@@ -100,7 +107,7 @@ void claims_describe(const struct source *source, const struct rule *rule, const
     const char *pointer = value ? NULL : pointer_meant(rule->claim, claims);
     struct list texts = {0};
 
-    if (test_claim(rule, claims, EXACT_CASE) == RULE_HOLDS) {
+    if (test_claim(rule, claims, TO_ALLOW) == RULE_HOLDS) {
         email_describe(source, claims, out);
         return;
     }
@@ -112,9 +119,9 @@ void claims_describe(const struct source *source, const struct rule *rule, const
         const struct rule_test *test = rule->tests.at[i];
 
         list_add(&texts, test->text);
-        if (test_value(&(struct rule_test){RULE_CONTAINS, test->text}, value, EXACT_CASE) == RULE_HOLDS)
+        if (test_value(&(struct rule_test){RULE_CONTAINS, test->text}, value, TO_ALLOW) == RULE_HOLDS)
             out->fix = xformat("the claim is an array, so write {contains: \"%s\"}", test->text);
-        else if (test_value(&(struct rule_test){RULE_GLOB, test->text}, value, EXACT_CASE) == RULE_HOLDS)
+        else if (test_value(&(struct rule_test){RULE_GLOB, test->text}, value, TO_ALLOW) == RULE_HOLDS)
             out->fix = xformat("\"*\" is literal unless you write {glob: \"%s\"}", test->text);
     }
     if (!out->fix && json_is_string(value))

@@ -28,6 +28,7 @@ struct member {
 /* What is done to each member that a sweep finds. */
 enum action {
     TELL,
+    STOP_DESCENDANTS,
     ASK_TO_END,
     STOP,
     KILL,
@@ -55,7 +56,7 @@ static void add_member(struct sweep *sweep, struct member member)
     list_add(&sweep->members, copy);
 }
 
-static const struct ending *ending_of_stranger(const struct sweep *sweep, const struct process *process)
+static const struct ending *find_ending(const struct sweep *sweep, const struct process *process)
 {
     const struct ending *ending = map_get(sweep->endings_by_audit_session, key_of(process->audit_session));
     const struct member *parent = map_get(sweep->members_by_pid, key_of(process->parent));
@@ -85,16 +86,36 @@ static void tell_terminal(struct sweep *sweep, dev_t terminal, const char *messa
     close(fd);
 }
 
+/*
+ * The application is spared at first. It ends once its child has, and closes its PAM session. Only processes that are
+ * known by their audit session id get time to end: a mere descendant could use it to leave an orphan behind.
+ */
 static void act(struct sweep *sweep, const struct process *process, const struct ending *ending)
 {
-    if (sweep->action == TELL) {
+    bool is_application = process_is(process, ending->session->application);
+    bool is_descendant = !is_application && !ending->session->owns_audit_session;
+
+    switch (sweep->action) {
+    case TELL:
         tell_terminal(sweep, process->terminal, ending->message);
-    } else if (sweep->action != ASK_TO_END) {
-        process_signal(process, sweep->action == STOP ? SIGSTOP : SIGKILL);
-    } else if (!process_is(process, ending->session->application)) { /* which ends once its child has */
-        process_signal(process, SIGHUP);
-        process_signal(process, SIGTERM);
+        break;
+    case STOP_DESCENDANTS:
+        if (is_descendant)
+            process_signal(process, SIGSTOP);
+        break;
+    case ASK_TO_END:
+        if (!is_application) {
+            process_signal(process, is_descendant ? SIGKILL : SIGHUP);
+            process_signal(process, SIGTERM);
+        }
         process_signal(process, SIGCONT);
+        break;
+    case STOP:
+        process_signal(process, SIGSTOP);
+        break;
+    case KILL:
+        process_signal(process, SIGKILL);
+        break;
     }
 }
 
@@ -103,7 +124,7 @@ static void visit(const struct process *process, void *context)
     struct sweep *sweep = context;
     const struct member *known = map_get(sweep->members_by_pid, key_of(process->id.pid));
     bool is_known = known && process_is(process, known->id);
-    const struct member member = {process->id, is_known ? known->ending : ending_of_stranger(sweep, process)};
+    const struct member member = {process->id, is_known ? known->ending : find_ending(sweep, process)};
 
     if (!member.ending || process_is(process, sweep->self.id))
         return;
@@ -147,9 +168,10 @@ static bool end_members(struct error *error, struct sweep *sweep)
     sweep_all(sweep, TELL);
     if (sweep->has_told)
         clock_sleep_ms(DELIVERY_MS);
+    /* Once a parent is killed, nothing shows whose its children were. So all are stopped and found first. */
+    sweep_all(sweep, STOP_DESCENDANTS);
     sweep_once(sweep, ASK_TO_END);
     wait_for_members(sweep);
-    /* All are stopped first. Once a parent is killed, nothing shows whose its children were. */
     sweep_all(sweep, STOP);
     for (const int64_t end_ms = clock_steady_ms() + KILL_MS; clock_steady_ms() < end_ms; clock_sleep_ms(POLL_MS))
         if (!sweep_once(sweep, KILL))

@@ -29,32 +29,65 @@ static const struct session *held_by(const struct list *candidates, const struct
     return NULL;
 }
 
-static const struct session *audit_session_owner(const struct list *candidates)
+/* The process's highest ancestor that has the same audit session id, or the process itself. */
+static struct process_id top_of(struct process process)
 {
-    for (size_t i = 0; i < candidates->count; i++)
-        if (((const struct session *)candidates->at[i])->owns_audit_session)
-            return candidates->at[i];
+    struct process parent;
+
+    while (process_read_parent(&process, &parent) && parent.audit_session == process.audit_session)
+        process = parent;
+    return process.id;
+}
+
+struct daemon_search {
+    const struct session *session;
+    struct process_id top; /* of the caller */
+    uid_t uid;
+    bool found;
+};
+
+static void look_for_daemon(const struct process *process, void *context)
+{
+    struct daemon_search *search = context;
+
+    if (process->audit_session != search->session->audit_session || process_is(process, search->session->application))
+        return;
+
+    int64_t uid = process_uid(process->id.pid);
+    if (uid < 0 || uid == search->uid)
+        return;
+    if (!process_is(&(struct process){top_of(*process)}, search->top) && process_is_running(process->id))
+        search->found = true;
+}
+
+/*
+ * Under tmux or setsid, the caller descends from an orphan, `top`, and nothing shows who started that. So the session
+ * that owns its audit session counts, but only while another user has no process there that could have started it.
+ */
+static const struct session *adopting_session(const struct list *candidates, struct process_id top, uid_t uid)
+{
+    for (size_t i = 0; i < candidates->count; i++) {
+        struct daemon_search search = {candidates->at[i], top, uid};
+
+        if (search.session->owns_audit_session && process_visit_all(look_for_daemon, &search) && !search.found)
+            return search.session;
+    }
     return NULL;
 }
 
 /*
- * Goes up from the application, to the one that holds a session open. Under tmux or setsid the way leaves the audit
- * session first, and then the session that owns that counts.
- *
- * All processes on the way must be the account's. One of root's is a daemon, such as an sshd that was started by hand:
- * its logins inherit the audit session id.
+ * Goes up from the application, to the one that holds a session open. All processes on the way must be the account's.
+ * One of root's is a daemon, such as an sshd that was started by hand: its logins inherit the audit session id.
  */
 static const struct session *search_upwards(const struct list *candidates, struct process process, uid_t uid)
 {
-    for (struct process parent; process_read(process.parent, &parent); process = parent) {
+    for (struct process parent; process_read_parent(&process, &parent); process = parent) {
         const struct session *session = held_by(candidates, &parent);
 
-        if (parent.id.start > process.id.start) /* its pid has been reused */
-            return NULL;
         if (session)
             return session;
         if (parent.audit_session != process.audit_session)
-            return audit_session_owner(candidates);
+            return adopting_session(candidates, process.id, uid);
         if (process_uid(parent.id.pid) != uid)
             return NULL;
     }
@@ -72,7 +105,7 @@ const struct session *session_of_application(struct error *error, const char *ac
         return NULL;
     }
     error_set(error, REASON_NOT_A_TOKEN, "the caller is in no open recorded session of this account");
-    if (!process_read_self(&self) || !process_read(self.parent, &application))
+    if (!process_read_self(&self) || !process_read_parent(&self, &application))
         return NULL;
 
     const struct list candidates = find_candidates(account, application.audit_session);

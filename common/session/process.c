@@ -102,9 +102,10 @@ static void copy(const struct process *process, void *out)
     ((struct process *)out)->directory = -1;
 }
 
-bool process_read(int64_t pid, struct process *out)
+/* One that is younger than the child has only got the parent's pid. */
+bool process_read_parent(const struct process *child, struct process *out)
 {
-    return visit_pid(pid, copy, out);
+    return visit_pid(child->parent, copy, out) && out->id.start <= child->id.start;
 }
 
 bool process_read_self(struct process *out)
@@ -121,7 +122,7 @@ bool process_is_running(struct process_id id)
 {
     struct process process;
 
-    return process_read(id.pid, &process) && process_is(&process, id);
+    return visit_pid(id.pid, copy, &process) && process_is(&process, id);
 }
 
 int64_t process_uid(int64_t pid)

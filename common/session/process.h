@@ -24,8 +24,8 @@ struct process {
 };
 
 /* Each is false for a process that has ended, also if it is still a zombie. */
-bool process_read(int64_t pid, struct process *out);
 bool process_read_self(struct process *out);
+bool process_read_parent(const struct process *child, struct process *out);
 bool process_is_running(struct process_id id);
 
 bool process_is(const struct process *process, struct process_id id);

@@ -11,7 +11,7 @@ struct session {
     const char *config; /* the path of the file that admitted it, and that judges it */
     const char *source, *username, *token_id;
     const char *claims;      /* the verified payload */
-    struct list groups;      /* of a ServiceAccount, since TokenReview names them and the claims do not */
+    struct list groups;      /* the identity's; those from TokenReview are not in the claims */
     struct list unix_groups; /* that its roles gave */
     const char *account, *service;
     const char *rhost, *rport; /* each may be NULL */

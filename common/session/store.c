@@ -58,7 +58,7 @@ bool session_record_open(struct error *error, struct session *session)
     session->boot_id = process_boot_id();
     session->pid_namespace = process_pid_namespace();
     if (!session->boot_id || !session->pid_namespace || !process_read_self(&self) ||
-        !process_read(self.parent, &application))
+        !process_read_parent(&self, &application))
         return FAIL(error, REASON_UNAVAILABLE, "cannot find the application in /proc; mount it");
 
     /* Comparing with the application's parent would not do: an orphan's parent has no id, whatever it inherited. */

@@ -49,7 +49,7 @@ def test_lost_access_ends_a_shell_but_only_a_ban_ends_what_is_left(people, chang
     people.refresh()
     people.expect_ended(shell, reason, told)
     assert people.running(left) == [True]
-    people.policy(**change, deny=BAN)
+    people.policy(**change, deny=BAN if "issuers" in change else [{"from": "corp", "groups": ["staff"]}])
     people.refresh()
     assert people.running(left) == [False]
 

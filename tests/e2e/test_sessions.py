@@ -78,6 +78,7 @@ def test_text_from_a_token_stays_text(people):
     assert [line["username"] for line in audit.events(people.box.syslog())] == [f"corp:{name}"]
     assert people.sessions()[0]["username"] == f"corp:{name}"
     assert re.fullmatch(r"([ -~]*\n){2}", people.command("sessions"))
+    people.command("sessions", "end", "--user", people.command("sessions").splitlines()[1].split(None, 6)[6])
 
 
 def test_end_takes_one_person_off_a_shared_account(people):
@@ -152,13 +153,15 @@ def test_su_inside_a_login_ends_alone(people, outer):
     neighbour = shell.start()
     inner = people.su(shell)
     child = int(shell.run("(trap '' HUP TERM; exec sleep 600) & echo $!").split()[-1])
+    shell.run("(trap 'sleep 600 & exit' HUP TERM; sleep 600 & wait) & true")
     line = people.events("opened")[-1]
     assert (line["service"], line["account"], line.get("audit_session")) == ("su", "ops", None)
 
     people.command("sessions", "end", "--user", "corp:bob")
     assert people.running(inner, child, shell.pid, neighbour) == [False, False, True, True]
     shell.child.expect("this session ends now")
-    assert shell.run("id -un") == "deploy"
+    assert shell.run("id -un").split()[-1] == "deploy"
+    assert people.call("pgrep", "-U", "ops", user="root").stdout == ""
 
 
 def test_an_orphaned_su_does_not_own_what_it_inherited(people):

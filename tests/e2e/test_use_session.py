@@ -13,6 +13,7 @@ STACK = "auth [success=done cred_insufficient=ignore ignore=ignore default=die] 
 SUDOER = {"services": ["sudo"], "accounts": ["deploy"], "useSession": "1h"}
 ADMINS = {"from": "corp", "users": ["corp:alice"], "roles": ["sudoer"]}
 TRY = "sudo -n id -un 2>/dev/null || echo asked"
+DETACHED = f"setsid -f sh -c 'sleep 0.2; {TRY}' | cat"
 
 
 def policy(people, sudoer=SUDOER, **keys):
@@ -49,7 +50,7 @@ def test_sudo_asks_nothing_and_the_log_names_the_person(people):
 
 def test_a_remote_command_and_a_detached_one_can_use_it(people):
     assert people.run("ssh", "deploy@bastion", "sudo -n id -un", token=people.token()).stdout == "root\n"
-    assert people.login().run(f"setsid -f sh -c 'sleep 0.2; {TRY}' | cat") == "root"
+    assert people.login().run(DETACHED.replace("sleep 0.2", "sudo sleep 2 >/dev/null & sleep 1")) == "root"
 
 
 def test_no_one_else_on_the_account_gets_anything(people):
@@ -114,11 +115,24 @@ def test_nothing_that_is_left_after_logout_can_use_it(people):
     assert wait_until(lambda: said.exists() and said.read_text(), "sudo") == "asked\n"
 
 
+def test_a_lost_role_ends_a_running_sudo_but_not_after_logout(people):
+    stays, leaves = people.login(), people.login()
+    jobs = [shell.start("sudo sleep 600") for shell in (stays, leaves)]
+    people.wait_for("opened", 4)
+    leaves.logout()
+    people.wait_for("closed")
+    policy(people, bindings=[STAFF])
+    people.refresh()
+    assert people.running(stays.pid, *jobs) == [True, False, True]
+    people.command("sessions", "end", "--id", leaves.id)
+    assert people.running(jobs[1]) == [False]
+
+
 def test_a_session_of_su_counts_only_for_its_descendants(people):
     shell = people.key_login("ops")
     people.su(shell, "alice", "deploy")
     assert attempt(shell) == "root"
-    assert shell.run(f"setsid -f sh -c 'sleep 0.2; {TRY}' | cat") == "asked"
+    assert shell.run(DETACHED) == "asked"
 
 
 def test_a_key_login_that_inherits_the_audit_session_gets_nothing(people):
@@ -130,8 +144,9 @@ def test_a_key_login_that_inherits_the_audit_session_gets_nothing(people):
     shell.run(f"sed s/:{port}/:{other}/ {config} >config; sudo /usr/sbin/sshd -f config -o PidFile=/run/inside.pid")
     try:
         done = people.call("ssh", "-i", KEY, "-o", "StrictHostKeyChecking=no", "-p", other, "deploy@127.0.0.1",
-                           f"cat /proc/self/sessionid; echo; {TRY}")
-        assert done.stdout.split() == [shell.run("cat /proc/self/sessionid"), "asked"]
+                           f"cat /proc/self/sessionid; echo; {TRY}; {DETACHED}")
+        assert done.stdout.split() == [shell.run("cat /proc/self/sessionid"), "asked", "asked"]
+        assert attempt(shell) == "root"
     finally:
         people.command("sessions", "end", "--id", shell.id)
 
@@ -148,12 +163,14 @@ def test_a_session_from_another_config_does_not_count(people):
     ([{**ADMINS, "roles": ["operator", "sudoer"]}], False),
     ([{**ADMINS, "roles": ["operator", "sudoer"]}, STAFF], True),
     ([{**ADMINS, "roles": ["operator", "sudoer"]}, {**STAFF, "roles": ["asked"]}], False),
+    ([{**ADMINS, "roles": ["operator", "sudoer"]}, {**STAFF, "roles": ["idle"]}], True),
     ([{**ADMINS, "roles": ["operator", "sudoer"], "rbac": {"cluster": "prod"}}], True),
-], ids=["together", "others", "others-by-sudo-only", "rbac"])
+], ids=["together", "others", "others-by-sudo-only", "useSession-for-sshd", "rbac"])
 def test_check_warns_of_a_shared_account(host, issuer, fake_cluster, bindings, warned):
     host.configure(issuers=[issuer.source()], clusters=[fake_cluster.source(host)], bindings=bindings, roles={
-        "operator": OPERATOR, "sudoer": SUDOER, "asked": {"services": ["sudo"], "accounts": ["deploy"]}})
+        "operator": OPERATOR, "sudoer": SUDOER, "asked": {"services": ["sudo"], "accounts": ["deploy"]},
+        "idle": {**SUDOER, "services": ["sshd"]}})
     printed = host.check().stdout
-    assert "useSession 1h" in printed
+    assert "useSession 1h" in printed and "useSession does nothing for sshd" in printed
     assert printed.count("without a role that has useSession") == warned
     assert ('opens the account "deploy"' in printed) == warned

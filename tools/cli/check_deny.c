@@ -16,6 +16,8 @@ static const char *user_problem(const struct source *source, const char *user)
 
     if (!has_prefix(user, prefix))
         return xformat("it lacks the prefix \"%s\"", prefix);
+    if (!user[strlen(prefix)])
+        return "it is only the prefix";
     if (source->is_cluster && !strchr(user + strlen(prefix), ':'))
         return "it is not system:serviceaccount:NAMESPACE:NAME";
     if (source_uses_email(source) && !strchr(user, '@'))
@@ -62,8 +64,27 @@ static void check_literal(const struct deny_rule *rule, const char *text, struct
     if (strchr(text, '*'))
         check_warn(warnings, rule->node,
                    "\"*\" is not a wildcard in \"%s\"; for a pattern, write claims: {CLAIM: {glob: \"a*\"}}", text);
-    else if (!text_is(text, text_trim(text)))
-        check_warn(warnings, rule->node, "\"%s\" in this deny rule starts or ends with white space; remove it", text);
+    else if (!text_is(text, text_trim(text)) || strstr(text, "\u00a0") || strstr(text, "\u200b"))
+        check_warn(warnings, rule->node, "\"%s\" in this deny rule has white space that is easy to miss; remove it",
+                   text);
+    else if (strstr(text, ", "))
+        check_warn(warnings, rule->node, "\"%s\" in this deny rule is one name; quote each name by itself", text);
+}
+
+static void check_claim(const struct source *from, const struct deny_rule *rule, const struct rule *claim,
+                        struct list *warnings)
+{
+    bool has_username = text_is(claim->claim, from->username_claim) && *from->username_prefix;
+
+    for (size_t i = 0; i < claim->tests.count; i++) {
+        const struct rule_test *test = claim->tests.at[i];
+
+        if (test->kind != RULE_GLOB)
+            check_literal(rule, test->text, warnings);
+        if (has_username && has_prefix(test->text, from->username_prefix))
+            check_warn(warnings, rule->node, "the claim \"%s\" has no prefix; remove it from \"%s\", or use users",
+                       claim->claim, test->text);
+    }
 }
 
 static bool has_empty_list(const struct deny_rule *rule)
@@ -85,13 +106,8 @@ static void check_rule(const struct config *config, const struct deny_rule *rule
         check_groups(config_source(config, rule->from), rule, warnings);
     for (size_t i = 0; i < rule->groups.count; i++)
         check_literal(rule, rule->groups.at[i], warnings);
-    for (size_t i = 0; i < rule->claims.count; i++) {
-        const struct list *tests = &((const struct rule *)rule->claims.at[i])->tests;
-
-        for (size_t j = 0; j < tests->count; j++)
-            if (((const struct rule_test *)tests->at[j])->kind != RULE_GLOB)
-                check_literal(rule, ((const struct rule_test *)tests->at[j])->text, warnings);
-    }
+    for (size_t i = 0; i < rule->claims.count; i++)
+        check_claim(config_source(config, rule->from), rule, rule->claims.at[i], warnings);
     if (has_empty_list(rule))
         check_warn(warnings, rule->node, "this deny rule can never match, since one of its lists is empty");
     if (rule->issued_before && rule->issued_before_seconds > clock_wall_ms() / 1000 + 1)

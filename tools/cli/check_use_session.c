@@ -21,6 +21,12 @@ static bool opens_accounts(const struct role *role)
     return false;
 }
 
+/* The module never uses a session under sshd. */
+static bool uses_session(const struct role *role)
+{
+    return role->use_session && role->services.count > (list_has(&role->services, "sshd") ? 1 : 0);
+}
+
 static bool reaches(const struct role *role, const struct shared_account *account)
 {
     return list_has(&role->accounts, account->name) || (role->own_account && account->has_owner);
@@ -36,9 +42,9 @@ static void check_holder(const struct shared_account *account, const struct node
         const struct role *role = config_role(account->config, names->at[i]);
         bool lists_it = list_has(&role->accounts, account->name);
 
-        if (lists_it && role->use_session)
+        if (lists_it && uses_session(role))
             return;
-        owner_is_covered |= role->own_account && role->use_session;
+        owner_is_covered |= role->own_account && uses_session(role);
         if (lists_it && opens_accounts(role))
             by_name = role;
         else if (reaches(role, account) && opens_accounts(role))
@@ -47,7 +53,7 @@ static void check_holder(const struct shared_account *account, const struct node
     if (by_name || (as_owner && !owner_is_covered))
         check_warn(account->warnings, place,
                    "the role \"%s\" opens the account \"%s\" here without a role that has useSession. Its holders can "
-                   "plant commands for those who have one; give each kind its own account",
+                   "plant commands for those who have one; give both roles together, or use separate accounts",
                    (by_name ? by_name : as_owner)->name, account->name);
 }
 
@@ -91,8 +97,10 @@ void check_use_session(const struct config *config, struct list *warnings)
     for (size_t i = 0; i < config->roles.count; i++) {
         const struct role *role = config->roles.at[i];
 
-        if (role->use_session)
+        if (uses_session(role))
             list_add(&with_use_session, role);
+        else if (role->use_session)
+            check_warn(warnings, role->node, "useSession does nothing for sshd; give it to a role that lists sudo");
         list_extend(&names, &role->accounts);
     }
     for (size_t i = 0; with_use_session.count && i < names.count; i++) {

@@ -3,10 +3,10 @@
 #include "tools/cli/host.h"
 
 /* Each session is judged by the config that admitted it. Those whose config is broken are left out. */
-static struct list prepare_hearings(const struct list *sessions, int *status)
+static struct list prepare_judgements(const struct list *sessions, int *status)
 {
     struct map *tried = map_new(), *configs = map_new();
-    struct list hearings = {0};
+    struct list judgements = {0};
 
     for (size_t i = 0; i < sessions->count; i++) {
         const struct session *session = sessions->at[i];
@@ -22,9 +22,9 @@ static struct list prepare_hearings(const struct list *sessions, int *status)
             }
         }
         if (config)
-            list_add(&hearings, XCOPY((struct hearing){session, config}));
+            list_add(&judgements, XCOPY((struct judgement){session, config}));
     }
-    return hearings;
+    return judgements;
 }
 
 int cli_refresh_sessions(void)
@@ -36,18 +36,20 @@ int cli_refresh_sessions(void)
     if (!cli_sessions(&error, &sessions))
         status = cli_fail(&error, EXIT_CANNOT_TELL);
 
-    struct list hearings = prepare_hearings(&sessions, &status);
-    hearings = rejudge_claims(&hearings, &by_claims);
+    struct list judgements = prepare_judgements(&sessions, &status);
+    judgements = rejudge_claims(&judgements, &by_claims);
     bool ok = cli_end_sessions(&by_claims);
 
-    hearings = rejudge_roles(&hearings, &by_roles);
+    judgements = rejudge_roles(&judgements, &by_roles);
     ok &= cli_end_sessions(&by_roles);
 
-    if (!rejudge_rbac(&error, &hearings, &by_rbac)) {
+    if (!rejudge_rbac(&error, &judgements, &by_rbac)) {
         error_prefix(&error, "sessions that depend on RBAC stay open");
         cli_fail(&error, EXIT_NO);
         ok = false;
     }
     ok &= cli_end_sessions(&by_rbac);
-    return ok || status != EXIT_YES ? status : EXIT_NO;
+    if (!ok && status == EXIT_YES)
+        return EXIT_NO;
+    return status;
 }

@@ -138,7 +138,8 @@ static int end_sessions(char **arguments)
     for (size_t i = 0; i < sessions.count; i++) {
         const struct session *session = sessions.at[i];
 
-        if (text_is(session->id, chosen_id) || text_is(session->username, chosen_user))
+        if (text_is(session->id, chosen_id) || text_is(session->username, chosen_user) ||
+            text_is(text_escape(session->username, "", LOG_LONG), chosen_user))
             list_add(&endings, XCOPY((struct ending){session, "by-command", "an administrator ran sessions end",
                                                      "this host's administrator has ended it"}));
     }

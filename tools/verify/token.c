@@ -90,7 +90,7 @@ static void grant(struct task *task, const struct decision *decision, const char
         .username = decision->identity.username,
         .token_id = decision->token_id,
         .claims = decision->payload,
-        .groups = decision->source->is_cluster ? decision->identity.groups : (struct list){0},
+        .groups = decision->identity.groups,
         .unix_groups = decision->roles.unix_groups,
         .account = asked[REQUEST_ACCOUNT].data,
         .service = asked[REQUEST_SERVICE].data,

@@ -1,4 +1,4 @@
-#include "common/cluster/survey.h"
+#include "common/cluster/rbac_batch.h"
 
 #include "common/cluster/review.h"
 
@@ -9,21 +9,21 @@ struct cluster {
     struct map *by_body;
 };
 
-const struct question *survey_add(struct survey *survey, const struct config *config, const struct identity *identity,
-                                  const struct pending_review *review)
+const struct question *rbac_batch_add(struct rbac_batch *batch, const struct config *config,
+                                      const struct identity *identity, const struct pending_review *review)
 {
     const char *name = xformat("%s %s", review->rbac->cluster, config->node->file);
     const char *body =
         review_access_body(identity->username, &identity->groups, review->role->name, review->rbac->namespace);
 
-    if (!survey->by_name)
-        survey->by_name = map_new();
+    if (!batch->by_name)
+        batch->by_name = map_new();
 
-    struct cluster *cluster = (struct cluster *)map_get(survey->by_name, name);
+    struct cluster *cluster = (struct cluster *)map_get(batch->by_name, name);
     if (!cluster) {
         cluster = XCOPY((struct cluster){config, review->rbac->cluster, .by_body = map_new()});
-        map_put(survey->by_name, name, cluster);
-        list_add(&survey->clusters, cluster);
+        map_put(batch->by_name, name, cluster);
+        list_add(&batch->clusters, cluster);
     }
 
     const struct question *question = map_get(cluster->by_body, body);
@@ -45,9 +45,9 @@ static bool settle(struct error *error, const json_t *reply, const struct questi
     return true;
 }
 
-/* Asks as many of the questions from `*next` on as fit in one batch. */
-static bool ask_batch(struct error *error, const struct deadline *deadline, struct api *api,
-                      const struct list *questions, size_t *next)
+/* Asks as many of the questions from `*next` on as the helper takes at once. */
+static bool ask_some(struct error *error, const struct deadline *deadline, struct api *api,
+                     const struct list *questions, size_t *next)
 {
     const size_t first = *next;
     struct list bodies = {0};
@@ -81,19 +81,19 @@ static bool ask_cluster(struct error *error, const struct cluster *cluster, int6
 
     bool answered = settle(error, api_post(error, &first, &api, ACCESS_REVIEW_PATH, question->body, NULL), question);
     for (size_t next = 1; api.reply.status && next < cluster->questions.count;)
-        answered &= ask_batch(error, &rest, &api, &cluster->questions, &next);
+        answered &= ask_some(error, &rest, &api, &cluster->questions, &next);
     return answered;
 }
 
-bool survey_run(struct error *error, const struct survey *survey, int64_t time_ms)
+bool rbac_batch_run(struct error *error, const struct rbac_batch *batch, int64_t time_ms)
 {
     const int64_t end_ms = clock_steady_ms() + time_ms;
     struct list causes = {0};
 
-    for (size_t i = 0; i < survey->clusters.count; i++) {
-        const struct cluster *cluster = survey->clusters.at[i];
+    for (size_t i = 0; i < batch->clusters.count; i++) {
+        const struct cluster *cluster = batch->clusters.at[i];
 
-        if (!ask_cluster(error, cluster, (end_ms - clock_steady_ms()) / (int64_t)(survey->clusters.count - i)))
+        if (!ask_cluster(error, cluster, (end_ms - clock_steady_ms()) / (int64_t)(batch->clusters.count - i)))
             list_add(&causes, xformat("the cluster \"%s\" gave no answer: %s", cluster->name, error_message(error)));
     }
     return causes.count == 0 || FAIL(error, REASON_UNAVAILABLE, "%s", list_join(&causes, "; "));
