@@ -1,15 +1,9 @@
 """Deny rules at a login, and in `check`. tests/unit/test_deny.c has the table of what each condition means."""
 
-import hashlib
-
 import pytest
 
 from support.cluster import AUDIENCE
-from support.tokens import ABSENT, now
-
-
-def token_id(token):
-    return hashlib.sha256(token.rpartition(".")[0].encode()).hexdigest()[:32]
+from support.tokens import ABSENT, now, token_id
 
 
 @pytest.fixture
@@ -98,6 +92,10 @@ def test_check_lists_the_rules(host, deny):
     ({"users": ["corp:*"]}, {}, "not a wildcard"),
     ({"from": "corp", "claims": {"email": "*@example.org"}}, {}, "not a wildcard"),
     ({"users": ["corp:eve "]}, {}, "white space"),
+    ({"users": ["corp:eve\u00a0"]}, {}, "white space"),
+    ({"users": ["corp:eve, corp:bob"]}, {}, "is one name"),
+    ({"users": ["corp:"]}, {}, "only the prefix"),
+    ({"from": "corp", "claims": {"sub": "corp:eve"}}, {}, "has no prefix"),
     ({"users": []}, {}, "can never match"),
     ({"users": ["corp:eve"], "tokens": []}, {}, "can never match"),
     ({"from": "corp", "claims": {"hd": []}}, {}, "can never match"),
