@@ -3,6 +3,7 @@
 
 #include "pam/attempt.h"
 #include "pam/grant.h"
+#include "pam/new_account.h"
 #include "pam/session.h"
 
 #define EXPORT __attribute__((visibility("default")))
@@ -22,6 +23,8 @@ EXPORT int pam_sm_setcred(pam_handle_t *pamh, int flags, int argc, const char **
 {
     (void)argc;
     (void)argv;
+    if (!(flags & (int)PAM_DELETE_CRED))
+        new_account_guard(pamh);
     return grant_apply(pamh, flags);
 }
 

@@ -140,7 +140,7 @@ class Bench:
             for number in range(count):
                 host.write(f"tokens/{number}", self.issuer.token(sub=f"user{number}"))
             box.shell(f"""for token in {host.dir}/tokens/*; do
-                              {{ {self.build}/bench-login {host.dir}/pam.d sshd $token session & }} 2>/dev/null | head -n 1
+                              {{ {self.build}/bench-login {host.dir}/pam.d sshd $token session & }} 2>&1 | head -n 1
                           done""", timeout=600)
             assert len(json.loads(box.run(self.build / "pam-k8s-oidc", "sessions", "--json").stdout)) == count
             return lambda _: [need_program("nsenter"), *box.enter()[1:], self.build / "pam-k8s-oidc", "refresh",

@@ -13,6 +13,7 @@ INSTALLED = {
     "bin/pam-k8s-oidc",
     "libexec/pam-k8s-oidc-fetch",
     "libexec/pam-k8s-oidc-verify",
+    "lib/libnss_k8s_oidc.so.2",
     "lib/security/pam_k8s_oidc.so",
     "lib/systemd/system/pam-k8s-oidc-refresh.service",
     "lib/systemd/system/pam-k8s-oidc-refresh.timer",

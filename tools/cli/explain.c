@@ -135,7 +135,8 @@ static int explain(char **arguments)
     if (!request.account || !request.service)
         return cli_bad_usage(&explain_command, "it needs --user and --service");
     evaluate(&outcome);
-    outcome.warning = cli_missing_account(request.service, request.account);
+    if (!outcome.decision.new_account.data && !outcome.decision.account_obstacle)
+        outcome.warning = cli_missing_account(request.service, request.account);
     if (as_json)
         print_json(&outcome);
     else
