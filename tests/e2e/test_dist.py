@@ -14,8 +14,8 @@ INSTALLED = {
     "libexec/pam-k8s-oidc-fetch",
     "libexec/pam-k8s-oidc-verify",
     "lib/security/pam_k8s_oidc.so",
-    "lib/systemd/system/pam-k8s-oidc-refresh.service",
-    "lib/systemd/system/pam-k8s-oidc-refresh.timer",
+    *(f"lib/systemd/system/pam-k8s-oidc-{name}.{kind}" for name in ("refresh", "sessions")
+      for kind in ("service", "timer")),
     "share/bash-completion/completions/pam-k8s-oidc",
     *(f"share/man/{page}" for page in source.MAN_PAGES),
 }
