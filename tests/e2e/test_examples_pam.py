@@ -36,10 +36,43 @@ def test_wrong_password_is_still_wrong(bastion):
     assert "pam_unix(sshd:auth): authentication failure" in bastion.log()
 
 
-def test_key_and_token(bastion):
+@pytest.fixture
+def ops_in_group(bastion):
+    """Puts ops in the group that 10-token.conf names. deploy stays outside it, as an administrator does."""
+    bastion.box.shell("groupadd -f sso-users; usermod --append --groups sso-users ops; chown ops /home/ops/.ssh")
+    yield
+    bastion.box.shell("groupdel sso-users; rm -rf /etc/ssh/authorized_keys /home/ops/.ssh/authorized_keys2")
+
+
+def by_key(bastion, destination):
+    return bastion.call("ssh", "-oBatchMode=yes", "-i", KEY, destination, "id -un")
+
+
+@pytest.mark.parametrize("settings", [[], ["AuthorizedKeysFile .ssh/authorized_keys .ssh/authorized_keys2"]],
+                         ids=["default", "named"])
+def test_a_planted_key_opens_nothing(bastion, ops_in_group, settings):
+    name = f"planted{len(settings)}"
+    bastion.sshd(name, *settings, f"Include {EXAMPLES}/sshd_config.d/10-token.conf")
+    assert bastion.run("ssh", f"ops@{name}", "cp .ssh/authorized_keys .ssh/authorized_keys2").returncode == 0
+    assert "Permission denied (publickey" in by_key(bastion, f"ops@{name}").stderr
+    assert by_key(bastion, f"deploy@{name}").stdout == "deploy\n"
+
+    bastion.write("/etc/ssh/authorized_keys/ops", bastion.box.read(f"{KEY}.pub"))
+    assert by_key(bastion, f"ops@{name}").stdout == "ops\n"
+
+
+def test_the_match_block_ends_with_its_file(bastion, ops_in_group):
+    """Debian includes the files at the top of sshd_config, so all other settings come after the block."""
+    bastion.write("/run/included/10-token.conf", (EXAMPLES / "sshd_config.d/10-token.conf").read_text())
+    bastion.write("/run/included/20-next.conf", "SetEnv NEXT=file\n")
+    bastion.sshd("included", "Include /run/included/*.conf", "ForceCommand echo $NEXT, and the main file")
+    assert by_key(bastion, "deploy@included").stdout == "file, and the main file\n"
+
+
+def test_key_and_token(bastion, ops_in_group):
     bastion.sshd("both", f"Include {EXAMPLES}/sshd_config.d/10-key-and-token.conf")
     bastion.stack("@include token-only")
-    assert who(bastion.run("ssh", "-i", KEY, "ops@both", WHO))[:2] == ("ops", {"ops", ROLE_GROUP})
+    assert who(bastion.run("ssh", "-i", KEY, "ops@both", WHO))[:2] == ("ops", {"ops", "sso-users", ROLE_GROUP})
     assert bastion.run("ssh", "ops@both", "true").returncode == 255
     assert bastion.ssh_answering(PASSWORD, "-i", KEY, "ops@both", "true").returncode == 255
     assert bastion.reasons() == ["ok"]

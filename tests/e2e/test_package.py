@@ -10,29 +10,20 @@ from support import source
 from support.host import to_yaml
 from support.https import Reply
 from support.issuer import JWKS
+from support.package import NAME
 from support.root import Root
-from support.system import CHECKOUT, need_program, run
+from support.system import CHECKOUT, need_program
 
-NAME = "libpam-k8s-oidc"
+pytest_plugins = ["support.package"]
+
 FETCH_USER = "_pam-k8s-oidc"
 CONFIG = "/etc/security/k8s_oidc.yaml"
 CACHE, STATE = "/var/cache/pam-k8s-oidc", "/var/lib/pam-k8s-oidc"
 COMMON_AUTH = "/etc/pam.d/common-auth"
-SERVICE, TIMER = (f"/lib/systemd/system/pam-k8s-oidc-refresh.{kind}" for kind in ("service", "timer"))
+PROFILE = "/usr/share/pam-configs/k8s-oidc"
+SERVICE = "/lib/systemd/system/pam-k8s-oidc-refresh.service"
 TIMER_LINK = "/etc/systemd/system/timers.target.wants/pam-k8s-oidc-refresh.timer"
 ACCOUNT, PASSWORD = "packaged", "correct horse"
-
-
-@pytest.fixture(scope="module")
-def built(new_dir):
-    """The directory that holds the source package and the binary one."""
-    need_program("dpkg-buildpackage", "dpkg-dev")
-    if (missing := run("dpkg-checkbuilddeps", "-Pnocheck", cwd=CHECKOUT, check=False)).returncode != 0:
-        pytest.skip(missing.stderr.strip())
-    tree = source.copy(new_dir("package") / NAME)
-    source.build(tree, "dpkg-buildpackage", "--no-sign", f"--jobs={source.JOBS}", "-Pnocheck",
-                 env={"DEB_BUILD_OPTIONS": "nocheck noautodbgsym"})  # distcheck runs the unit tests.
-    return tree.parent
 
 
 class Machine(Root):
@@ -59,13 +50,14 @@ class Machine(Root):
         self.run("pam-auth-update", *arguments, env={"DEBIAN_FRONTEND": "noninteractive"})
 
     def stacks(self):
-        return self.shell("cd /etc/pam.d; cat common-auth common-account common-password common-session").stdout
+        return self.shell("cd /etc/pam.d; cat common-auth common-account common-password common-session "
+                          "common-session-noninteractive ../nsswitch.conf").stdout
 
     def trust(self, issuer, **changes):
         self.write(CONFIG, to_yaml({
             "version": 1, "timeout": "20s", "issuers": [issuer.source(**changes)],
             "bindings": [{"from": "corp", "everyone": True, "roles": ["user"]}],
-            "roles": {"user": {"services": ["su", "sshd"], "accounts": [ACCOUNT], "unixGroups": ["adm"]}}}))
+            "roles": {"user": {"services": ["su", "sshd", "sudo"], "accounts": [ACCOUNT], "unixGroups": ["adm"]}}}))
 
     def su(self, answer):
         """What `id` prints after su by a user without rights, or None if su refuses."""
@@ -75,13 +67,17 @@ class Machine(Root):
     def reasons(self):
         return [line["reason"] for line in self.decisions(clear=True)]
 
+    def opened(self):
+        """The log line of each session since the last call."""
+        return [line for line in self.syslog(clear=True) if "session=opened" in line]
+
     def expect_password_login(self):
         assert f"({ACCOUNT})" in (self.su(PASSWORD) or ""), self.syslog()
 
 
 @pytest.fixture
-def machine(new_dir, built):
-    made = Machine(new_dir("root"), next(built.glob(f"{NAME}_*.deb")))
+def machine(new_dir, deb):
+    made = Machine(new_dir("root"), deb)
     try:
         made.prepare()
         made.install()
@@ -105,15 +101,15 @@ def watch_owners(issuer):
     return owners
 
 
-def test_lintian_has_no_error_or_warning(built):
-    done = source.build(built, need_program("lintian"), "--allow-root", "--fail-on", "error,warning",
-                        *built.glob("*.changes"), check=False)
+def test_lintian_has_no_error_or_warning(deb):
+    done = source.build(deb.parent, need_program("lintian"), "--allow-root", "--fail-on", "error,warning",
+                        *deb.parent.glob("*.changes"), check=False)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_version_is_the_projects(built):
+def test_version_is_the_projects(deb):
     version = re.search(r"AC_INIT\(\[.*?\], \[(.*?)\]", (CHECKOUT / "configure.ac").read_text())[1]
-    assert [deb.name.split("_")[:2] for deb in built.glob("*.deb")] == [[NAME, version]]
+    assert [path.name.split("_")[:2] for path in deb.parent.glob("*.deb")] == [[NAME, version]]
 
 
 def test_installing_changes_no_login(machine, issuer):
@@ -133,6 +129,8 @@ def test_what_is_installed(machine):
     assert not [path for path in files if path.startswith("/etc")]
     assert {f"/usr/share/man/{page}.gz" for page in source.MAN_PAGES} <= set(files)
     assert {"/usr/libexec/pam-k8s-oidc-verify", "/usr/libexec/pam-k8s-oidc-fetch"} <= set(files)
+    assert [Path(path).name for path in files if "libnss" in path] == ["libnss_k8s_oidc.so.2"]
+    assert "libnss_k8s_oidc.so.2" in machine.run("ldconfig", "--print-cache").stdout
     assert "/usr/share/bash-completion/completions/pam-k8s-oidc" in files
 
     _, _, uid, _, _, home, shell = machine.run("getent", "passwd", FETCH_USER).stdout.strip().split(":")
@@ -191,21 +189,42 @@ def test_ssh_with_the_profile_takes_tokens_passwords_and_keys(machine, issuer):
     assert by_password.stdout == by_key.stdout == machine.run("id", ACCOUNT).stdout
     assert machine.reasons() == ["ok"]
 
+    # The session line is below pam_loginuid, and sudo has it too.
+    audit_session = machine.run("pam-k8s-oidc", "run", "--token-file", "/run/token", "--", *ssh,
+                                "cat /proc/self/sessionid").stdout
+    assert f" audit_session={audit_session} " in machine.opened()[0]
+    machine.write("/etc/sudoers.d/test", f"{ACCOUNT} ALL=(ALL) ALL\n", mode=0o440)
+    machine.run("sudo", "-S", "true", user=ACCOUNT, input=f"{issuer.token()}\n")
+    assert " service=sudo " in machine.opened()[0]
+
     machine.pam_auth_update("--disable", "k8s-oidc")
     assert machine.stacks() == machine.stock
+
+
+def test_an_enabled_profile_gains_the_session_line_on_upgrade(machine, issuer):
+    machine.trust(issuer)
+    machine.run("sed", "-i", "/^Session/,$d", PROFILE)
+    machine.pam_auth_update("--enable", "k8s-oidc")
+    assert machine.su(issuer.token()) and machine.opened() == []
+    machine.install()
+    assert machine.su(issuer.token()) and len(machine.opened()) == 1
 
 
 def test_passwords_outlive_removal_from_a_stack_edited_by_hand(machine):
     machine.pam_auth_update("--enable", "k8s-oidc")
     machine.run("sed", "-i", "/pam_k8s_oidc/i auth optional pam_echo.so", COMMON_AUTH)
-    assert f"being removed:\n{COMMON_AUTH}\n" in machine.dpkg("--purge", NAME).stderr
+    machine.run("sed", "-i", "/^passwd:/s/$/ k8s_oidc/", "/etc/nsswitch.conf")
+    warnings = machine.dpkg("--purge", NAME).stderr
+    assert f"being removed:\n{COMMON_AUTH}\n" in warnings and "nsswitch.conf still names k8s_oidc" in warnings
+    assert "pam_k8s_oidc.so" in machine.read("/etc/pam.d/common-session")
+    machine.add_user("added-later")
     machine.expect_password_login()
     assert machine.su("wrong") is None
 
 
 def test_refresh_timer(machine, issuer):
     analyze = need_program("systemd-analyze", "systemd")
-    verified = machine.run(analyze, "verify", SERVICE, TIMER)
+    verified = machine.shell(f"{analyze} verify /lib/systemd/system/pam-k8s-oidc-*")
     assert "pam-k8s-oidc" not in verified.stdout + verified.stderr
     assert machine.exists(TIMER_LINK)
 

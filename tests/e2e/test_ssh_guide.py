@@ -5,19 +5,17 @@ import re
 import pytest
 import yaml
 
-from support import product
-from support.bastion import CONFIG, PASSWORD, WHO, Bastion, who
+from support import guide, product
+from support.bastion import CONFIG, KEY, PASSWORD, WHO, Bastion, who
 from support.cluster import kubeconfig, program
 from support.host import to_yaml
-from support.system import CHECKOUT, PATH, need_program, wait_until
+from support.system import PATH, need_program, wait_until
 
 pytest_plugins = ["support.bastion"]
 
 
 def block(sign, page="bastion", language="sh"):
-    blocks = re.findall(rf"(?ms)^```{language}\n(.*?)^```", (CHECKOUT / f"doc/{page}.md").read_text())
-    [found] = [text for text in blocks if sign in text]
-    return found
+    return guide.block(sign, page, language)
 
 
 def as_root(commands):
@@ -38,7 +36,7 @@ def fresh(new_sandbox, ca):
 def test_step_4_and_its_undoing_leave_passwords_as_they_were(fresh, passwords, stack):
     settings = ["Include /etc/ssh/sshd_config.d/*.conf", f"PasswordAuthentication {passwords}"]
     fresh.write("/etc/ssh/sshd_config", "\n".join([*settings, ""]))
-    assert fresh.box.shell(block("sshd -T")).stdout.split()[1] == passwords
+    assert fresh.box.shell(block("sshd -T |")).stdout.split()[1] == passwords
 
     def opens(name):
         """Whether a password and a token do, on an sshd that has just read its settings."""
@@ -47,7 +45,10 @@ def test_step_4_and_its_undoing_leave_passwords_as_they_were(fresh, passwords, s
                                                   fresh.run("ssh", f"ops@{name}", "true"))]
 
     step = block("stack=")
-    fresh.box.shell(as_root(re.sub("stack=.*", f"stack={stack}", step) if stack else step))
+    for _ in range(2):  # An upgrade repeats the step.
+        fresh.box.shell(as_root(re.sub("stack=.*", f"stack={stack}", step) if stack else step))
+    assert re.findall("pam_loginuid|token-session", fresh.box.read("/etc/pam.d/sshd")) == ["pam_loginuid",
+                                                                                           "token-session"]
     assert opens("changed") == [passwords == "yes", True]
     fresh.box.shell(as_root(block("rm -f")))
     assert opens("undone") == [passwords == "yes", False]
@@ -122,6 +123,13 @@ def test_from_nothing_to_a_first_login(fresh, start_cluster):
     token = box.read("/home/root/token").strip()
     bastion.token_file(token)
     assert "(deployers)" in follow("ssh deploy@bastion id", user="client")
+    assert "session=opened" in bastion.log()
+
+    assert "authorizedkeysfile /etc/ssh/authorized_keys/%u\n" in follow("sshd -T -C")
+    planted = bastion.run("ssh", "deploy@bastion", "mkdir .ssh && cat >.ssh/authorized_keys", token=token,
+                          input=box.read(f"{KEY}.pub"))
+    assert planted.returncode == 0
+    assert "Permission denied" in bastion.call("ssh", "-oBatchMode=yes", "-i", KEY, "deploy@bastion", "true").stderr
 
     follow("/etc/sudoers.d/")
     assert "systemctl restart app" in bastion.run("ssh", "deploy@bastion", "sudo -nl", token=token).stdout

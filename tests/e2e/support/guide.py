@@ -1,0 +1,93 @@
+"""The commands of a page in doc/, and a booted host that is set up by those of doc/people.md."""
+
+import re
+
+import pytest
+
+from .bastion import CONFIG, terminal
+from .boot import BootedRoot
+from .https import Server
+from .issuer import Issuer
+from .package import NAME
+from .system import CHECKOUT, need_program
+
+
+def block(sign, page, language="sh"):
+    """The one block of the page that holds the text `sign`."""
+    blocks = re.findall(rf"(?ms)^```{language}\n(.*?)^```", (CHECKOUT / f"doc/{page}.md").read_text())
+    [found] = [text for text in blocks if sign in text]
+    return found
+
+
+class PeopleHost(BootedRoot):
+    """`client` reaches it as "bastion". Tokens come from `issuer`."""
+
+    server = None
+
+    def set_up(self, deb, ca):
+        need_program("sudo")
+        self.deb = deb
+        self.shell(f"rm -f {CONFIG} /var/lib/man-db/auto-update /etc/update-motd.d/* /etc/sudoers.d/*")
+        self.shell("echo 127.0.0.1 bastion >>/etc/hosts")
+        self.boot()
+        self.install()
+        with self.network():
+            self.server = Server(ca.server())
+        self.issuer = Issuer(self.server, ca)
+        self.add_user("client")
+        self.write("/etc/ssh/ssh_known_hosts", "bastion " + self.read("/etc/ssh/ssh_host_ed25519_key.pub"))
+
+        self.follow("version: 1", {"https://sso.example.com/realms/corp": f"{self.issuer.url}\n    caFile: {ca.file}"})
+        self.follow("nsswitch.conf")
+
+    def install(self):
+        self.run("dpkg", "--path-include=*", "--install", self.deb, env={"DEBIAN_FRONTEND": "noninteractive"})
+
+    def follow(self, sign, changes=None, user="root"):
+        """Runs a block of the guide, with a reader's own values in place of the examples. Returns what it printed."""
+        commands = block(sign, "people")
+        for example, value in (changes or {}).items():
+            assert example in commands
+            commands = commands.replace(example, value)
+        directory = f"/usr/share/doc/{NAME}" if user == "root" else "."
+        return self.shell(f"cd {directory}\n{commands}", user=user).stdout
+
+    def sign_in(self, person, group="/sre"):
+        """Gives the client a token of this person, in the file `token`."""
+        token = self.issuer.token(sub=person, email=f"{person}@example.com", email_verified=True, groups=[group])
+        self.write("/home/client/token", token, 0o600, "client")
+
+    def ssh(self, account, command):
+        return self.run("pam-k8s-oidc", "run", "--token-file=token", "--", "ssh", f"{account}@bastion", command,
+                        user="client", check=False)
+
+    def open_shell(self, person, account):
+        """A login on a terminal, as a pexpect.spawn."""
+        self.sign_in(person)
+        shell = terminal(self.command("pam-k8s-oidc", "run", "--token-file=token", "--", "ssh", f"{account}@bastion",
+                                      user="client"))
+        shell.expect(r"\$ ")
+        return shell
+
+    def stop(self):
+        if self.server:
+            self.server.stop()
+        super().stop()
+
+
+def type_in(shell, command):
+    """Runs a command in a shell from open_shell, and returns the screen. It must succeed."""
+    shell.sendline(f"{command}; echo status=$?.")
+    shell.expect(r"status=(\d+)\.")
+    assert shell.match[1] == "0", shell.before
+    return shell.before
+
+
+@pytest.fixture
+def guided(new_dir, deb, ca):
+    made = PeopleHost(new_dir("booted"))
+    try:
+        made.set_up(deb, ca)
+        yield made
+    finally:
+        made.stop()

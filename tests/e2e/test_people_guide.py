@@ -1,0 +1,141 @@
+"""The commands of doc/people.md, run as they stand on a host with the package and a real systemd."""
+
+import re
+import shutil
+
+import pytest
+
+from support.guide import type_in
+from support.system import SUPPORT, install_once, need_program, wait_until
+
+pytest_plugins = ["support.package", "support.guide"]
+
+
+@pytest.fixture(params=["sudo", "sudo-rs"])
+def with_sudo(request, guided):
+    """The host after the guide's sudo step, with one of the two programs first on the PATH as `sudo`."""
+    if request.param == "sudo-rs":
+        unpacked = install_once("sudo-rs-trixie", lambda directory: ["sh", SUPPORT / "sudo-rs.sh", directory])
+        for name, mode in (("sudo", "4755"), ("visudo", "755")):
+            shared = shutil.copy(unpacked / f"usr/bin/{name}-rs", guided.dir / name)
+            guided.run("install", "-m", mode, shared, "/usr/local/bin/")
+    guided.follow("visudo")
+    assert guided.run("ls", "/etc/sudoers.d").stdout == f"token-{request.param}\n"
+    return guided
+
+
+def last_decision(host, *fields):
+    return [host.decisions()[-1].get(field) for field in fields]
+
+
+def processes_of(host, account):
+    return host.run("pgrep", "--uid", account, "--list-full", check=False).stdout
+
+
+def test_onboard(guided):
+    guided.sign_in("alice", "/engineering")
+    assert re.fullmatch(r"uid=\d+\(alice\) gid=(\d+\(sso-users\)) groups=\1\n", guided.follow("alice@bastion id",
+                                                                                              user="client"))
+    assert guided.ssh("deploy", "true").returncode == 255 and last_decision(guided, "reason") == ["no-role"]
+    guided.sign_in("deploy", "/engineering")
+    assert guided.ssh("deploy", "true").returncode == 255 and last_decision(guided, "reason") == ["denied"]
+
+
+def test_a_planted_key_opens_nothing(guided):
+    guided.shell("ssh-keygen -q -t ed25519 -N '' -f key", user="client")
+    plant = f"mkdir .ssh && echo '{guided.read('/home/client/key.pub').strip()}' >.ssh/authorized_keys"
+    guided.add_user("admin")
+    guided.shell(plant, user="admin")
+    guided.sign_in("alice")
+    assert [guided.ssh(account, plant).returncode for account in ("alice", "deploy")] == [0, 0]
+
+    def by_key(account):
+        return guided.run("ssh", "-oBatchMode=yes", "-i", "key", f"{account}@bastion", "id -un", user="client",
+                          check=False)
+
+    assert by_key("admin").stdout == "admin\n"
+    assert all("Permission denied (publickey" in by_key(account).stderr for account in ("alice", "deploy"))
+
+
+def test_sudo_and_ansible_need_no_second_token(with_sudo):
+    host = with_sudo
+    need_program("ansible", "ansible-core")
+    host.sign_in("alice")
+    for command, service in (("sudo id -un", "sudo"), ("sudo -n id -un", "sudo"), ("sudo -i id -un", "sudo-i")):
+        done = host.ssh("alice", command)
+        assert (done.stdout, done.stderr) == ("root\n", "")
+        assert last_decision(host, "service", "username") == [service, "alice@example.com"]
+        assert "session_id" in host.decisions()[-1]
+
+    assert "uid=0(root)" in host.follow("--become", user="client")
+    assert last_decision(host, "service", "username") == ["sudo", "alice@example.com"]
+
+    host.sign_in("bob", "/engineering")
+    refused = host.ssh("bob", "sudo -n id -un")
+    assert refused.stdout == "" and re.search("password is required|interactive authentication", refused.stderr)
+
+    # sudo does not remember its last success, so the ban needs no timer to stop it.
+    host.systemctl("stop", "pam-k8s-oidc-refresh.timer")
+    shell = host.open_shell("alice", "deploy")
+    type_in(shell, "sudo true")
+    host.follow("- {users: [alice")
+    assert re.search("password is required|interactive authentication", type_in(shell, "! sudo -n true"))
+
+
+def test_end_sessions_and_offboard(guided):
+    guided.systemctl("stop", "pam-k8s-oidc-refresh.timer")
+    alice, bob = guided.open_shell("alice", "alice"), guided.open_shell("bob", "deploy")
+    guided.run("loginctl", "enable-linger", "alice")
+    type_in(alice, "systemd-run --user sleep 1001")
+    guided.shell("setsid --fork sleep 1002 >/dev/null 2>&1", user="alice")  # As cron would, outside her slice.
+
+    guided.follow("- {users: [alice")
+    listed = guided.follow("sessions end")
+    assert "alice@example.com" in listed and "bob@example.com" in listed
+    alice.expect("Connection to bastion closed")
+    assert re.findall(r"sleep \d+", processes_of(guided, "alice")) == ["sleep 1001", "sleep 1002"]
+
+    guided.follow("--expiredate")
+    wait_until(lambda: not processes_of(guided, "alice"), "the end of her processes")
+    assert not guided.exists("/var/lib/systemd/linger/alice")
+    guided.sign_in("alice")
+    assert guided.ssh("deploy", "true").returncode == 255 and last_decision(guided, "reason") == ["denied"]
+    type_in(bob, "true")
+
+
+def test_who_was_deploy_and_what_did_they_run(with_sudo):
+    host = with_sudo
+    host.write("/etc/sudoers.d/without-pam", "deploy ALL=(root) NOPASSWD: /usr/bin/echo\n", 0o440)
+    host.sign_in("earlier")
+    assert host.ssh("deploy", "sudo echo earlier").returncode == 0
+    shells = {person: host.open_shell(person, "deploy") for person in ("alice", "bob", "ended")}
+    shells["elsewhere"] = host.open_shell("elsewhere", "elsewhere")
+    host.run("pam-k8s-oidc", "sessions", "end", "--user", "ended@example.com")
+    type_in(shells["bob"], "logger -p authpriv.notice session=opened id=1 service=sshd account=deploy username=made-up")
+    wait_until(lambda: any("session=closed" in line and "earlier@" in line for line in host.syslog()), "the logout")
+    then = host.run("date", "+%F %T.%6N").stdout.strip()
+
+    # Each command lasts until journald has read its line, so that a busy machine cannot fail the test.
+    host.write("/usr/bin/echo", '#!/bin/sh\nexec journalctl --sync\n', 0o755)
+    for person in ("alice", "bob"):
+        type_in(shells[person], f"sudo echo {person} && sudo env echo {person}")
+    host.sign_in("later")
+    assert host.ssh("deploy", "sudo echo later").returncode == 0
+    shells["alice"].sendline("exit")
+    shells["alice"].expect("Connection to bastion closed")
+
+    host.run("journalctl", "--sync")
+    found = re.findall(r"audit_session=(\d+) .*username=(\w+)", printed := host.follow("--until", {"14:03": then}))
+    assert sorted(person for _, person in found) == ["alice", "bob"] and len(printed.splitlines()) == 2
+    for number, person in found:
+        commands = re.findall("COMMAND=/usr/bin/(.*)", host.follow("_AUDIT_SESSION", {"42": number}))
+        assert commands == [f"echo {person}", f"env echo {person}"]
+
+    # When journald is behind, the process id still names the person.
+    host.systemctl("kill", "--signal=STOP", "systemd-journald.service")
+    type_in(shells["bob"], "sudo true late")
+    host.systemctl("kill", "--signal=CONT", "systemd-journald.service")
+    [late] = [entry for entry in host.journal("--identifier=sudo") if entry["MESSAGE"].endswith("true late")]
+    assert "_AUDIT_SESSION" not in late
+    lines = "\n".join(line for line in host.follow("result=allowed").splitlines() if f"[{late['_PID']}]" in line)
+    assert "username=bob@example.com" in lines and "true late" in lines

@@ -1,0 +1,96 @@
+"""The package's timers and services, under a real systemd."""
+
+import json
+
+from support.bastion import CONFIG
+from support.guide import type_in
+from support.system import wait_until
+
+pytest_plugins = ["support.package", "support.guide"]
+
+REFRESH, SESSIONS = "pam-k8s-oidc-refresh", "pam-k8s-oidc-sessions"
+
+
+def hide_processes(host):
+    """Mounts /proc so that only a capability lets root see other users' processes."""
+    host.run("mount", "-o", f"remount,hidepid=invisible,gid={host.add_group('proc')}", "/proc")
+
+
+def usernames(host):
+    return sorted(found["username"] for found in json.loads(host.run("pam-k8s-oidc", "sessions", "--json").stdout))
+
+
+def test_the_timer_ends_a_banned_persons_shell_and_fetches_no_keys(guided):
+    guided.write(f"/etc/systemd/system/{REFRESH}.service.d/skip.conf", "[Unit]\nConditionPathExists=/nonexistent\n")
+    guided.systemctl("daemon-reload")
+    guided.systemctl("start", f"{REFRESH}.service")  # Waits for a run that has begun.
+    hide_processes(guided)
+    alice, bob = guided.open_shell("alice", "deploy"), guided.open_shell("bob", "deploy")
+    type_in(alice, "mesg n; setsid --fork sleep 1001")
+    type_in(bob, "setsid --fork sleep 1002")
+    requests = len(guided.server.requests)
+
+    guided.follow("- {users: [alice")
+    alice.expect("Connection to bastion closed", timeout=120)
+    assert "denied" in alice.before
+    wait_until(lambda: usernames(guided) == ["bob@example.com"], "the end of the run")
+    assert guided.run("pgrep", "--list-full", "--exact", "sleep").stdout.split()[1:] == ["sleep", "1002"]
+    type_in(bob, "true")
+    assert len(guided.server.requests) == requests
+    [ended] = [line for line in guided.syslog() if "session=ended" in line]
+    assert " username=alice@example.com " in ended and " reason=denied " in ended
+
+
+def test_the_service_that_fetches_keys_also_ends_sessions(guided):
+    guided.systemctl("stop", f"{REFRESH}.timer")
+    hide_processes(guided)
+    alice = guided.open_shell("alice", "deploy")
+    type_in(alice, "mesg n; setsid --fork sleep 1001")
+    guided.systemctl("start", f"{REFRESH}.service")
+    fetches = guided.issuer.fetches()
+
+    guided.follow("- {users: [alice")
+    guided.systemctl("start", f"{REFRESH}.service")
+    alice.expect("Connection to bastion closed")
+    assert "denied" in alice.before and guided.issuer.fetches() == fetches + 1
+    assert guided.run("pgrep", "--exact", "sleep", check=False).stdout == ""
+
+
+def test_the_sessions_service_is_quiet_and_needs_no_default_config(guided):
+    def run_service():
+        """What one run adds to the journal under the product's name."""
+        before = len(guided.journal())
+        guided.systemctl("start", f"{SESSIONS}.service", check=False)
+        return "\n".join(entry["MESSAGE"] for entry in guided.journal()[before:] if "pam-k8s-oidc" in str(entry))
+
+    guided.systemctl("stop", f"{REFRESH}.timer", f"{REFRESH}.service")
+    assert run_service() == ""
+    assert guided.systemctl("show", "--value", "--property=ConditionResult", f"{SESSIONS}.service") == "no"
+
+    guided.shell(f"mv {CONFIG} /etc/other.yaml; sed -i '/^[^#]/s|oidc.so|& config=/etc/other.yaml|' /etc/pam.d/token-*")
+    alice = guided.open_shell("alice", "deploy")
+    assert run_service() == ""
+
+    guided.shell("echo 'zzz: 1' >>/etc/other.yaml")
+    assert 'unknown key "zzz"' in run_service()
+    type_in(alice, "true")
+
+    guided.shell("sed -i 's/^zzz: 1/  - {users: [alice@example.com]}/' /etc/other.yaml")
+    assert "session=ended" in run_service()
+    alice.expect("Connection to bastion closed")
+
+
+def test_the_refresh_timer_brings_the_other_with_it(guided):
+    def state():
+        return guided.systemctl("is-active", f"{SESSIONS}.timer", check=False)
+
+    assert state() == "active"
+    guided.systemctl("stop", f"{SESSIONS}.timer")  # As on a host with a version that did not have it.
+    guided.install()
+    assert state() == "active"
+    guided.systemctl("disable", "--now", f"{REFRESH}.timer")
+    wait_until(lambda: state() == "inactive", "the timer to stop")
+    guided.systemctl("enable", "--now", f"{REFRESH}.timer")
+    wait_until(lambda: state() == "active", "the timer to start")
+    guided.run("dpkg", "--remove", "libpam-k8s-oidc", env={"DEBIAN_FRONTEND": "noninteractive"})
+    wait_until(lambda: state() == "inactive", "the timer to stop")
