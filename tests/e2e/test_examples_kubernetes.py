@@ -3,14 +3,12 @@
 import contextlib
 import os
 import re
-import socket
-import socketserver
-import threading
 
 import pytest
 import yaml
 
 from support import audit
+from support.forward import Forwarder
 from support.node import Container
 from support.system import CHECKOUT, Daemon, free_port, listening, need_program, need_root, run, wait_until
 
@@ -80,38 +78,23 @@ def test_host_roles_with_the_full_reviewer(host, cluster, issuer):
 @pytest.fixture
 def api_address(cluster):
     """A loopback address whose port 443 leads to the cluster, as the Service `kubernetes` does."""
-    def copy(source, target):
-        with contextlib.suppress(OSError):
-            while data := source.recv(1 << 16):
-                target.sendall(data)
-            target.shutdown(socket.SHUT_WR)
-
-    def forward(client, *_):
-        with socket.create_connection(("127.0.0.1", cluster.port)) as upstream:
-            threading.Thread(target=copy, args=(upstream, client), daemon=True).start()
-            copy(client, upstream)
-
-    class Forwarder(socketserver.ThreadingTCPServer):
-        daemon_threads = allow_reuse_address = True
-
     need_root()
     address = f"127.{128 + (os.getpid() >> 16)}.{os.getpid() >> 8 & 255}.{os.getpid() & 255}"
-    with Forwarder((address, 443), forward) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+    with Forwarder((address, 443), cluster.port):
         yield address
-        server.shutdown()
 
 
 class Replica(Container):
     """A pod of the Deployment, whose sshd is at `port`."""
 
-    def __init__(self, sandbox, cluster, name, api_address):
+    def __init__(self, sandbox, cluster, name, api_address, start='exec "$@"'):
         template = cluster.api("GET", "/apis/apps/v1/namespaces/bastion/deployments/bastion")["spec"]["template"]
         super().__init__(sandbox, cluster, cluster.ensure("/api/v1/namespaces/bastion/pods", name,
                                                           spec=template["spec"]), EXAMPLES / "Dockerfile")
         sandbox.shell(f"echo {api_address} kubernetes.default.svc >>/etc/hosts")
         self.port = free_port()
-        self.sshd = Daemon([*self.command(), "-o", f"ListenAddress=127.0.0.1:{self.port}"], sandbox.dir / "pod.log")
+        self.sshd = Daemon(["sh", "-ec", start, "-", *self.command(), "-o", f"ListenAddress=127.0.0.1:{self.port}"],
+                           sandbox.dir / "pod.log")
         sandbox.daemons.append(self.sshd)
         self.sshd.wait_until(lambda: listening(self.port))
 
@@ -145,8 +128,15 @@ def test_the_client_pod_logs_in_to_each_replica_of_the_bastion(cluster, new_sand
             assert done.stdout.startswith("uid=2000(deploy)"), done.stderr + replica.sshd.log.read_text()
             assert wait_until(replica.decisions, "the pod's log") == [("ok", "ci/deploy")]
 
+        wait_until(lambda: "session=closed" in replicas[0].sshd.log.read_text(), "the session's end in the pod's log")
+
         secrets = "/var/run/secrets/kubernetes.io/serviceaccount/token /etc/bastion/host-key/key"
         assert log_in(replicas[0], f"; cat {secrets}").stdout.count("Permission denied") == 2
+
+        # pam_loginuid fails when the pod has a login uid already, as it has no right to change that.
+        inheriting = Replica(new_sandbox(), cluster, "third", api_address, 'echo 0 >/proc/self/loginuid; exec "$@"')
+        assert log_in(inheriting).stdout.startswith("uid=2000(deploy)")
+        wait_until(lambda: "inherited_audit_session" in inheriting.sshd.log.read_text(), "the session's line")
 
         cluster.apply((EXAMPLES / "bastion.yaml").read_text().replace('"ci:deployer"', '"ci:another"'))
         replicas[1].update_volumes()

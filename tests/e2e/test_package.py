@@ -40,9 +40,6 @@ class Machine(Root):
         self.add_user(ACCOUNT, password=PASSWORD)
         self.stock = self.stacks()
 
-    def dpkg(self, *arguments):
-        return self.run("dpkg", "--path-include=*", *arguments, env={"DEBIAN_FRONTEND": "noninteractive"}, timeout=300)
-
     def install(self):
         self.dpkg("--install", self.deb)
 

@@ -2,8 +2,14 @@
 
 import json
 
+import yaml
+
 from support.bastion import CONFIG
+from support.cluster import RBAC
+from support.forward import Forwarder
 from support.guide import type_in
+from support.host import to_yaml
+from support.package import NAME
 from support.system import wait_until
 
 pytest_plugins = ["support.package", "support.guide"]
@@ -56,6 +62,34 @@ def test_the_service_that_fetches_keys_also_ends_sessions(guided):
     assert guided.run("pgrep", "--exact", "sleep", check=False).stdout == ""
 
 
+def test_the_sessions_service_can_ask_a_cluster(guided, cluster):
+    def allowed():
+        return cluster.allows("alice@example.com", verb="use", group="pam-k8s-oidc", resource="hostroles", name="sre")
+
+    guided.systemctl("stop", f"{REFRESH}.timer")
+    config = yaml.safe_load(guided.read(CONFIG))
+    config.update(clusters=[cluster.source()],
+                  bindings=[{"from": "corp", "rbac": {"cluster": "prod"}, "roles": ["sre"]}])
+    guided.write(CONFIG, to_yaml(config))
+    cluster.ensure(f"{RBAC}/clusterroles", "timer", rules=[
+        {"apiGroups": ["pam-k8s-oidc"], "resources": ["hostroles"], "verbs": ["use"], "resourceNames": ["sre"]}])
+    cluster.ensure(f"{RBAC}/clusterrolebindings", "timer", subjects=[{"kind": "User", "name": "alice@example.com"}],
+                   roleRef={"kind": "ClusterRole", "name": "timer"})
+    wait_until(allowed, "the binding")
+    with guided.network():
+        forwarder = Forwarder(("127.0.0.1", cluster.port), cluster.port)
+    with forwarder:
+        alice = guided.open_shell("alice", "deploy")
+        guided.systemctl("start", f"{SESSIONS}.service")
+        type_in(alice, "true")
+
+        cluster.api("DELETE", f"{RBAC}/clusterrolebindings/timer")
+        wait_until(lambda: not allowed(), "the deletion")
+        guided.systemctl("start", f"{SESSIONS}.service")
+    alice.expect("Connection to bastion closed")
+    assert any("session=ended" in line and " reason=no-role " in line for line in guided.syslog())
+
+
 def test_the_sessions_service_is_quiet_and_needs_no_default_config(guided):
     def run_service():
         """What one run adds to the journal under the product's name."""
@@ -92,5 +126,5 @@ def test_the_refresh_timer_brings_the_other_with_it(guided):
     wait_until(lambda: state() == "inactive", "the timer to stop")
     guided.systemctl("enable", "--now", f"{REFRESH}.timer")
     wait_until(lambda: state() == "active", "the timer to start")
-    guided.run("dpkg", "--remove", "libpam-k8s-oidc", env={"DEBIAN_FRONTEND": "noninteractive"})
+    guided.dpkg("--remove", NAME)
     wait_until(lambda: state() == "inactive", "the timer to stop")

@@ -30,6 +30,7 @@ class PeopleHost(BootedRoot):
         self.shell(f"rm -f {CONFIG} /var/lib/man-db/auto-update /etc/update-motd.d/* /etc/sudoers.d/*")
         self.shell("echo 127.0.0.1 bastion >>/etc/hosts")
         self.boot()
+        self.dpkg("--purge", NAME)
         self.install()
         with self.network():
             self.server = Server(ca.server())
@@ -41,7 +42,7 @@ class PeopleHost(BootedRoot):
         self.follow("nsswitch.conf")
 
     def install(self):
-        self.run("dpkg", "--path-include=*", "--install", self.deb, env={"DEBIAN_FRONTEND": "noninteractive"})
+        self.dpkg("--install", self.deb)
 
     def follow(self, sign, changes=None, user="root"):
         """Runs a block of the guide, with a reader's own values in place of the examples. Returns what it printed."""

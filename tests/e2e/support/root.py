@@ -22,5 +22,8 @@ class Root(Sandbox):
             self.stop()
             raise
 
+    def dpkg(self, *arguments):
+        return self.run("dpkg", "--path-include=*", *arguments, env={"DEBIAN_FRONTEND": "noninteractive"}, timeout=300)
+
     def exists(self, path):
         return self.run("test", "-e", path, check=False).returncode == 0

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Run by test_people_guide.py, to unpack Debian 13's sudo-rs, which also runs on Debian 12: sudo-rs.sh NEW_DIRECTORY
+# Run by test_people_guide.py, to unpack Debian 13's sudo-rs, whose sudo also runs on Debian 12: sudo-rs.sh NEW_DIRECTORY
 # apt checks the signatures. It uses the machine's Debian mirror, but none of the machine's lists, and installs nothing.
 set -eu
 mkdir -p "$1/apt/lists/partial"
