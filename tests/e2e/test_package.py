@@ -191,7 +191,7 @@ def test_ssh_with_the_profile_takes_tokens_passwords_and_keys(machine, issuer):
                                 "cat /proc/self/sessionid").stdout
     assert f" audit_session={audit_session} " in machine.opened()[0]
     machine.write("/etc/sudoers.d/test", f"{ACCOUNT} ALL=(ALL) ALL\n", mode=0o440)
-    machine.run("sudo", "-S", "true", user=ACCOUNT, input=f"{issuer.token()}\n")
+    machine.shell("pam-k8s-oidc split | sudo -S true", user=ACCOUNT, input=issuer.token())
     assert " service=sudo " in machine.opened()[0]
 
     machine.pam_auth_update("--disable", "k8s-oidc")
