@@ -18,8 +18,9 @@ REFRESH, SESSIONS = "pam-k8s-oidc-refresh", "pam-k8s-oidc-sessions"
 
 
 def hide_processes(host):
-    """Mounts /proc so that only a capability lets root see other users' processes."""
+    """With this, root needs CAP_SYS_PTRACE to see other processes. The services lack it, but get their own /proc."""
     host.run("mount", "-o", f"remount,hidepid=invisible,gid={host.add_group('proc')}", "/proc")
+    assert host.run("setpriv", "--bounding-set=-sys_ptrace", "ls", "/proc/1", check=False).returncode != 0
 
 
 def usernames(host):

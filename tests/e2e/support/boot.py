@@ -34,7 +34,7 @@ def make_cgroup(name):
 class BootedRoot(Root):
     """A Root until boot(). After that, commands run in the booted machine, and its log is the journal."""
 
-    init = cgroup = None
+    systemd = cgroup = None
 
     def boot(self):
         for program, package in (("systemctl", "systemd"), ("dbus-daemon", "dbus"), ("sshd", "openssh-server")):
@@ -47,25 +47,25 @@ class BootedRoot(Root):
                                "unshare", "--mount", *NAMESPACES, "--kill-child", "/usr/local/sbin/boot"],
                               self.dir / "boot.log")
         self.daemons.append(self.unshare)
-        self.unshare.wait_until(self._find_init)
+        self.unshare.wait_until(self._find_systemd)
         self.unshare.wait_until(lambda: self.systemctl("is-active", "test.target", check=False) == "active")
 
-    def _find_init(self):
+    def _find_systemd(self):
         pid = run("pgrep", "--exact", "--parent", self.unshare.process.pid, "systemd", check=False).stdout.strip()
         if pid:
-            self.init = Path("/proc", pid)
+            self.systemd = Path("/proc", pid)
         return pid
 
     def enter(self):
-        if not self.init:
+        if not self.systemd:
             return super().enter()
         assert self.unshare.process.poll() is None, "systemd has ended"
-        return ["nsenter", f"--target={self.init.name}", "--mount", *NAMESPACES, "--root", "--wd"]
+        return ["nsenter", f"--target={self.systemd.name}", "--mount", *NAMESPACES, "--root", "--wd"]
 
     @contextlib.contextmanager
     def network(self):
         """A socket that this thread makes meanwhile is on the booted machine's loopback."""
-        with open("/proc/thread-self/ns/net") as ours, open(self.init / "ns/net") as theirs:
+        with open("/proc/thread-self/ns/net") as ours, open(self.systemd / "ns/net") as theirs:
             assert LIBC.setns(theirs.fileno(), CLONE_NEWNET) == 0
             try:
                 yield
@@ -88,8 +88,8 @@ class BootedRoot(Root):
         return [line for line in audit.decisions(self.syslog()) if line["reason"] != "not-a-token"]
 
     def stop(self):
-        if self.init and self.unshare.process.poll() is None:
-            os.kill(int(self.init.name), signal.SIGKILL)  # The kernel ends the rest of its namespace.
+        if self.systemd and self.unshare.process.poll() is None:
+            os.kill(int(self.systemd.name), signal.SIGKILL)  # The kernel ends the rest of its namespace.
             self.unshare.process.wait()
         super().stop()
         if self.cgroup:
