@@ -13,6 +13,7 @@ INSTALLED = {
     "bin/pam-k8s-oidc",
     "libexec/pam-k8s-oidc-fetch",
     "libexec/pam-k8s-oidc-verify",
+    "lib/libnss_k8s_oidc.so.2",
     "lib/security/pam_k8s_oidc.so",
     *(f"lib/systemd/system/pam-k8s-oidc-{name}.{kind}" for name in ("refresh", "sessions")
       for kind in ("service", "timer")),

@@ -6,6 +6,7 @@ set -eu
 # The kernel's settings are read-only. Of the cgroups, only the test's own is visible.
 mount -t proc proc /proc
 mount --bind -o ro /proc/sys /proc/sys
+test ! -w /proc/sys/kernel/core_pattern
 mount -t sysfs -o ro sysfs /sys
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
 mount -t tmpfs -o mode=755 tmpfs /run
