@@ -183,6 +183,11 @@ void process_signal(const struct process *process, int number)
     syscall(SYS_pidfd_send_signal, process->directory, number, NULL, 0);
 }
 
+bool process_can_see_others(void)
+{
+    return visit_pid(1, copy, &(struct process){0});
+}
+
 const char *process_boot_id(void)
 {
     char text[TEXT_BYTES];

@@ -42,6 +42,9 @@ bool process_visit_all(void (*visit)(const struct process *process, void *contex
 /* Only during a visit. */
 void process_signal(const struct process *process, int number);
 
+/* False where hidepid keeps this process from seeing the others. They would all look ended. */
+bool process_can_see_others(void);
+
 /* Pids, start times and audit session ids mean something only where these two are the same. Each may be NULL. */
 const char *process_boot_id(void);
 const char *process_pid_namespace(void);

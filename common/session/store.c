@@ -145,6 +145,8 @@ static bool read_listed(struct error *error, DIR *listing, struct list *out)
 
     if (!boot_id || !pid_namespace)
         return FAIL(error, REASON_UNAVAILABLE, "cannot find the sessions' processes without /proc; mount it");
+    if (!process_can_see_others())
+        return FAIL(error, REASON_UNAVAILABLE, "/proc hides other processes (hidepid); run this with CAP_SYS_PTRACE");
     for (const struct dirent *entry; (entry = readdir(listing));) {
         struct session *session = NULL;
         struct error cause;

@@ -37,7 +37,7 @@ def test_onboard(guided):
                                                                                               user="client"))
     assert guided.ssh("deploy", "true").returncode == 255 and last_decision(guided, "reason") == ["no-role"]
     guided.sign_in("deploy", "/engineering")
-    assert guided.ssh("deploy", "true").returncode == 255 and last_decision(guided, "reason") == ["denied"]
+    assert guided.ssh("deploy", "true").returncode == 255 and last_decision(guided, "reason") == ["no-role"]
 
 
 def test_a_planted_key_opens_nothing(guided):

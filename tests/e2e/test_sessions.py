@@ -208,6 +208,14 @@ def test_another_pid_namespace_leaves_the_records_alone(people):
     assert [session["id"] for session in people.sessions()] == [shell.id]
 
 
+def test_a_hidden_process_is_not_taken_for_an_ended_one(people):
+    shell = people.login()
+    done = people.call("unshare", "--mount", "sh", "-c", "mount -t proc -o hidepid=invisible,gid=4242 proc /proc && "
+                       f"setpriv --bounding-set=-sys_ptrace {product.COMMAND} sessions", user="root")
+    assert done.returncode == 2 and "hidepid" in done.stderr
+    assert [session["id"] for session in people.sessions()] == [shell.id]
+
+
 def test_a_damaged_record_hides_no_other(people):
     shell = people.login()
     people.write(f"{RECORDS}/0123", json.dumps({"id": "0123"}), 0o600)
