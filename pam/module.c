@@ -40,6 +40,7 @@ EXPORT int pam_sm_acct_mgmt(pam_handle_t *pamh, int flags, int argc, const char 
 EXPORT int pam_sm_open_session(pam_handle_t *pamh, int flags, int argc, const char **argv)
 {
     (void)flags;
+    new_account_guard(pamh); /* an earlier `sufficient` module keeps setcred from running */
     return session_open(pamh, attempt_options(argc, argv));
 }
 

@@ -38,31 +38,52 @@ static struct list parse_sources(const char *rest)
     return sources;
 }
 
-struct list nsswitch_parse(const char *text, const char *database)
+/* What follows the database's name. The last such line counts. */
+static const char *find_line(const char *text, const char *database)
 {
     const struct list lines = text_split(text, "\n");
-    struct list sources = {0};
+    const char *found = "";
 
     for (size_t i = 0; i < lines.count; i++) {
         const char *line = text_trim(text_slice(lines.at[i], strcspn(lines.at[i], "#")));
         const char *rest = text_after(line, database);
 
         if (rest && strspn(rest, SPACES ":") > 0)
-            sources = parse_sources(rest); /* the last line counts */
+            found = rest;
     }
+    return found;
+}
+
+struct list nsswitch_parse(const char *text, const char *database)
+{
+    struct list sources = parse_sources(find_line(text, database));
+
     if (sources.count == 0)
         list_add(&sources, "files");
     return sources;
 }
 
-bool nsswitch_sources(struct error *error, const char *database, struct list *out)
+static const char *read_nsswitch(struct error *error)
 {
     bool is_missing = access(NSSWITCH_PATH, F_OK) != 0 && errno == ENOENT;
-    const char *text = is_missing ? "" : file_read_text(error, file_open_any, NSSWITCH_PATH);
+
+    return is_missing ? "" : file_read_text(error, file_open_any, NSSWITCH_PATH);
+}
+
+bool nsswitch_sources(struct error *error, const char *database, struct list *out)
+{
+    const char *text = read_nsswitch(error);
 
     if (text)
         *out = nsswitch_parse(text, database);
     return text;
+}
+
+bool nsswitch_returns_early(const char *database)
+{
+    const char *text = read_nsswitch(IGNORE_ERROR);
+
+    return text && strcasestr(find_line(text, database), "NOTFOUND=return");
 }
 
 /* The library stays loaded, as it does when glibc loads it. */

@@ -18,6 +18,9 @@ struct list nsswitch_parse(const char *text, const char *database);
 /* The same from the file itself. */
 bool nsswitch_sources(struct error *error, const char *database, struct list *out);
 
+/* Whether that line has the action that keeps later sources from being asked about an unknown name. */
+bool nsswitch_returns_early(const char *database);
+
 /* Whether the library of a passwd source can be loaded. */
 bool nsswitch_is_installed(const char *source);
 

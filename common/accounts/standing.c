@@ -78,15 +78,19 @@ static bool check_uid(struct error *error, const char *name, uid_t uid)
         return false;
     if (holder && text_is_any_case(holder, name))
         return FAIL(error, REASON_UNAVAILABLE, "a passwd source has the account \"%s\", but getpwnam does not", holder);
-    if (!holder && !is_subordinate(uid))
+    if (holder)
+        error_set(error, REASON_NO_ROLE, "its uid %u is taken by another account", uid);
+    else if (is_subordinate(uid))
+        error_set(error, REASON_NO_ROLE, "its uid %u is taken by a range in " SUBUID_PATH, uid);
+    else if (tie_holds_uid(name, uid))
+        error_set(error, REASON_NO_ROLE, "its uid %u is taken by an earlier account in " TIE_DIRECTORY, uid);
+    else
         return true;
-    error_set(error, REASON_NO_ROLE, "its uid %u is taken by %s", uid,
-              holder ? "another account" : "a range in " SUBUID_PATH);
     return ADVISE(error, BY_HAND);
 }
 
 /* What a useradd that was cut short left for the same person is not in the way. */
-static bool check_home(struct error *error, const struct new_account *account, bool is_retry)
+static bool check_home_is_free(struct error *error, const struct new_account *account, bool is_retry)
 {
     struct stat status;
 
@@ -99,8 +103,8 @@ static bool check_home(struct error *error, const struct new_account *account, b
     return ADVISE(error, "an administrator can move that away, or make the account by hand, with useradd");
 }
 
-static bool describe(struct error *error, const struct config *config, const struct applicant *applicant,
-                     const char *name, struct new_account *out)
+static bool plan_account(struct error *error, const struct config *config, const struct applicant *applicant,
+                         const char *name, struct new_account *out)
 {
     struct account_template template;
 
@@ -128,7 +132,7 @@ static bool is_vacant(struct error *error, const struct applicant *applicant, co
 
     if (!check_uid(error, account->name, account->tie.uid) || !tie_read(error, account->name, &tie))
         return false;
-    return check_home(error, account, tie && !tie->is_finished && is_theirs(tie, applicant));
+    return check_home_is_free(error, account, tie && !tie->is_finished && is_theirs(tie, applicant));
 }
 
 enum standing standing_of_name(struct error *error, const struct config *config, const struct applicant *applicant,
@@ -137,7 +141,7 @@ enum standing standing_of_name(struct error *error, const struct config *config,
     const struct passwd *entry = getpwnam(name);
 
     if (!entry) {
-        if (describe(error, config, applicant, name, out) && is_vacant(error, applicant, out))
+        if (plan_account(error, config, applicant, name, out) && is_vacant(error, applicant, out))
             return STANDING_TO_MAKE;
         entry = getpwnam(name); /* what is in the way may be the work of another login, just now */
     }
@@ -148,7 +152,7 @@ enum standing standing_of_name(struct error *error, const struct config *config,
     enum standing standing = standing_of_existing(error, applicant, name, uid);
     if (standing != STANDING_TO_MAKE)
         return standing;
-    if (!describe(error, config, applicant, name, out))
+    if (!plan_account(error, config, applicant, name, out))
         return STANDING_REFUSED;
     out->tie.uid = uid;
     return STANDING_TO_MAKE;

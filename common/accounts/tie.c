@@ -58,6 +58,19 @@ bool tie_read(struct error *error, const char *name, const struct tie **out)
     return *out;
 }
 
+bool tie_holds_uid(const char *name, uid_t uid)
+{
+    DIR *listing = opendir(TIE_DIRECTORY);
+    const struct tie *tie;
+    bool holds = !listing && errno != ENOENT;
+
+    for (const struct dirent *entry; listing && !holds && (entry = readdir(listing));)
+        holds = !text_is(entry->d_name, name) && tie_read(IGNORE_ERROR, entry->d_name, &tie) && tie && tie->uid == uid;
+    if (listing)
+        closedir(listing);
+    return holds;
+}
+
 /* The directory may be new. */
 static bool sync_parent(int directory)
 {

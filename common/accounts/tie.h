@@ -27,6 +27,9 @@ const struct tie *tie_decode(struct error *error, struct bytes text, const char 
 /* `*out` is NULL if the name has no tie. Fails as `unavailable`. */
 bool tie_read(struct error *error, const char *name, const struct tie **out);
 
+/* Whether the tie of another name has this uid. That account may be gone while its files are not. */
+bool tie_holds_uid(const char *name, uid_t uid);
+
 /* The tie is on disk when this returns. */
 bool tie_write(struct error *error, const char *name, const struct tie *tie);
 

@@ -85,7 +85,7 @@ static bool undo(struct error *error, const struct new_account *account)
 }
 
 /* useradd only warns if it cannot give the home to its owner, as on NFS, or if it finds one there. */
-static bool check_home(struct error *error, const struct new_account *account)
+static bool check_home_was_made(struct error *error, const struct new_account *account)
 {
     struct stat status;
 
@@ -103,7 +103,7 @@ static bool make(struct error *error, const struct new_account *account)
     if (!tie_write(error, account->name, &tie) || !undo(error, account))
         return false;
     tie.is_finished = true;
-    if (run_useradd(error, account) && check_home(error, account) && tie_write(error, account->name, &tie))
+    if (run_useradd(error, account) && check_home_was_made(error, account) && tie_write(error, account->name, &tie))
         return true;
     /* A useradd that ran out of time may still be at work. */
     if (!text_ends(error->detail, SUBPROCESS_TIMED_OUT) && undo(IGNORE_ERROR, account) &&

@@ -114,6 +114,16 @@ const char *file_absolute(struct error *error, const char *path)
     return NULL;
 }
 
+bool file_is_same(const char *path, const char *other)
+{
+    struct stat first, second;
+
+    if (text_is(path, other))
+        return true;
+    return stat(path, &first) == 0 && stat(other, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
 const char *file_own_program(void)
 {
     return realpath("/proc/self/exe", xalloc(PATH_MAX));

@@ -34,6 +34,9 @@ const char *file_beside(const char *file, const char *path);
 /* `path` as seen from the working directory. */
 const char *file_absolute(struct error *error, const char *path);
 
+/* Whether the two paths are equal, or lead to one file. */
+bool file_is_same(const char *path, const char *other);
+
 /* The path of the running program, or NULL. */
 const char *file_own_program(void);
 

@@ -88,7 +88,7 @@ const char *provisional_name_error(const char *name, struct bytes listed)
     return NULL;
 }
 
-/* 64-bit FNV-1a. Nothing depends on it being hard to collide: a uid that is taken is refused. */
+/* 64-bit FNV-1a. No hash into so few uids could resist a chosen name, so a uid that is or was taken is refused. */
 uid_t provisional_uid(const struct account_template *template, const char *name)
 {
     uint64_t hash = 0xcbf29ce484222325;

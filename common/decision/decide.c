@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "common/base/digest.h"
+#include "common/base/file.h"
 #include "common/cluster/rbac.h"
 #include "common/cluster/review.h"
 #include "common/decision/own_account.h"
@@ -224,7 +225,7 @@ bool decide_by_session(struct error *error, struct trace *trace, const struct de
 
     *decision = (struct decision){.verified = true, .token_id = session->token_id, .payload = session->claims};
     /* Another config may have another source of the same name, or trust other keys. */
-    if (!session_has_config(session, config->node->file))
+    if (!file_is_same(session->config, config->node->file))
         return FAIL(error, REASON_NO_ROLE, "the session was admitted by another config, %s", session->config);
     if (!recorded_identity_today(error, config, session, &decision->identity))
         return false;

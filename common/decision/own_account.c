@@ -74,7 +74,7 @@ static struct applicant applicant_of(const struct identity *identity)
     return (struct applicant){source, issuer, json_filled_text(identity->claims, "sub")};
 }
 
-static void refuse(struct login *login, struct error obstacle)
+static void set_obstacle(struct login *login, struct error obstacle)
 {
     login->own_account_error = obstacle.detail;
     login->own_account_obstacle = memcpy(xalloc(sizeof(obstacle)), &obstacle, sizeof(obstacle));
@@ -82,7 +82,7 @@ static void refuse(struct login *login, struct error obstacle)
 }
 
 /* For an account that is missing or unfinished. */
-static void apply(const struct config *config, const struct applicant *applicant, struct login *login)
+static void look_at_new_account(const struct config *config, const struct applicant *applicant, struct login *login)
 {
     struct new_account account;
     struct error error = {REASON_UNAVAILABLE, "its first login was cut short, and create is now off",
@@ -92,7 +92,7 @@ static void apply(const struct config *config, const struct applicant *applicant
     if (applicant->source->own_account->create)
         standing = standing_of_name(&error, config, applicant, login->account, &account);
     if (standing == STANDING_REFUSED)
-        refuse(login, error);
+        set_obstacle(login, error);
     if (standing == STANDING_TO_MAKE)
         login->new_account = tie_encode(&account.tie);
     if (standing == STANDING_TO_MAKE || standing == STANDING_THEIRS)
@@ -115,15 +115,15 @@ struct login own_account_look_up(const struct config *config, const struct ident
     if (uid != 0 && login.own_account_error && !nsswitch_groups_answer(own->member_of))
         login.own_account_is_unknown = true;
     if (login.own_account_is_missing && own->create) {
-        apply(config, &applicant, &login);
+        look_at_new_account(config, &applicant, &login);
     } else if (!login.own_account_error) {
         /* A tie holds with or without `create`. */
         enum standing standing = standing_of_existing(&error, &applicant, account, uid);
 
         if (standing == STANDING_REFUSED)
-            refuse(&login, error);
+            set_obstacle(&login, error);
         if (standing == STANDING_TO_MAKE)
-            apply(config, &applicant, &login);
+            look_at_new_account(config, &applicant, &login);
     }
     return login;
 }

@@ -87,13 +87,13 @@ static void tell_terminal(struct sweep *sweep, dev_t terminal, const char *messa
 }
 
 /*
- * The application is spared at first. It ends once its child has, and closes its PAM session. Only processes that are
- * known by their audit session id get time to end: a mere descendant could use it to leave an orphan behind.
+ * The application is spared at first. It ends once its child has, and closes its PAM session. A mere descendant gets no
+ * time to end, because it could leave an orphan behind. Inside a login, that orphan still has the login's id.
  */
 static void act(struct sweep *sweep, const struct process *process, const struct ending *ending)
 {
     bool is_application = process_is(process, ending->session->application);
-    bool is_descendant = !is_application && !ending->session->owns_audit_session;
+    bool is_descendant = !is_application && !ending->session->owns_audit_session && !ending->session->inside;
 
     switch (sweep->action) {
     case TELL:

@@ -64,13 +64,19 @@ static void look_for_daemon(const struct process *process, void *context)
  * Under tmux or setsid, the caller descends from an orphan, `top`, and nothing shows who started that. So the session
  * that owns its audit session counts, but only while another user has no process there that could have started it.
  */
-static const struct session *adopting_session(const struct list *candidates, struct process_id top, uid_t uid)
+static const struct session *adopting_session(struct error *error, const struct list *candidates, struct process_id top,
+                                              uid_t uid)
 {
     for (size_t i = 0; i < candidates->count; i++) {
         struct daemon_search search = {candidates->at[i], top, uid};
 
-        if (search.session->owns_audit_session && process_visit_all(look_for_daemon, &search) && !search.found)
+        if (!search.session->owns_audit_session)
+            continue;
+        if (process_visit_all(look_for_daemon, &search) && !search.found)
             return search.session;
+        error_set(error, REASON_NO_ROLE,
+                  "the caller is detached from the session %s, which has a process of another user",
+                  search.session->id);
     }
     return NULL;
 }
@@ -79,7 +85,8 @@ static const struct session *adopting_session(const struct list *candidates, str
  * Goes up from the application, to the one that holds a session open. All processes on the way must be the account's.
  * One of root's is a daemon, such as an sshd that was started by hand: its logins inherit the audit session id.
  */
-static const struct session *search_upwards(const struct list *candidates, struct process process, uid_t uid)
+static const struct session *search_upwards(struct error *error, const struct list *candidates, struct process process,
+                                            uid_t uid)
 {
     for (struct process parent; process_read_parent(&process, &parent); process = parent) {
         const struct session *session = held_by(candidates, &parent);
@@ -87,7 +94,7 @@ static const struct session *search_upwards(const struct list *candidates, struc
         if (session)
             return session;
         if (parent.audit_session != process.audit_session)
-            return adopting_session(candidates, process.id, uid);
+            return adopting_session(error, candidates, process.id, uid);
         if (process_uid(parent.id.pid) != uid)
             return NULL;
     }
@@ -109,5 +116,5 @@ const struct session *session_of_application(struct error *error, const char *ac
         return NULL;
 
     const struct list candidates = find_candidates(account, application.audit_session);
-    return search_upwards(&candidates, application, caller);
+    return search_upwards(error, &candidates, application, caller);
 }

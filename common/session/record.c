@@ -1,7 +1,6 @@
 #include "common/session/record.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "common/core/clock.h"
 
@@ -121,14 +120,4 @@ struct log_line session_log_line(const struct session *session, const char *even
 int64_t session_age_ms(const struct session *session)
 {
     return clock_boot_ms() - session->started_ms;
-}
-
-bool session_has_config(const struct session *session, const char *path)
-{
-    struct stat own, other;
-
-    if (text_is(session->config, path))
-        return true;
-    return stat(session->config, &own) == 0 && stat(path, &other) == 0 && own.st_dev == other.st_dev &&
-           own.st_ino == other.st_ino;
 }

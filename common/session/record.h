@@ -37,7 +37,4 @@ struct log_line session_log_line(const struct session *session, const char *even
 
 int64_t session_age_ms(const struct session *session);
 
-/* Whether the config at this path admitted it. */
-bool session_has_config(const struct session *session, const char *path);
-
 #endif

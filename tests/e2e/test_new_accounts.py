@@ -168,6 +168,13 @@ def test_what_is_in_the_way_is_a_clear_refusal(site, script, claims, words):
     assert "\nalice:" not in site.box.read("/etc/passwd") and not site.box.path(TIES).exists()
 
 
+def test_another_name_does_not_get_the_uid_of_a_removed_account(site):
+    site.configure(own={"uidRange": [70000, 70000]})
+    assert site.ssh("alice").stdout == "alice\n"
+    site.box.run("userdel", "--force", "alice")
+    assert "is taken by an earlier account" in site.ssh("bob").stderr and site.traces("bob") == []
+
+
 def test_some_names_are_never_made(site):
     for name, words in [("postgres", "well-known"), ("systemd-new", "well-known"), ("-r", "must start with"),
                         ("Alice", "must start with"), ("../x", "must start with"), ("a" * 33, "at most 32")]:

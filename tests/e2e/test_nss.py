@@ -71,6 +71,18 @@ def test_no_password_opens_a_provisional_account(site, by):
     assert re.search("new_account=stopped account=alice|authentication failure.* user=alice", site.log())
 
 
+def test_the_session_line_guards_a_stack_that_never_reaches_the_module(site):
+    site.stack("auth sufficient pam_unix.so", "auth required pam_k8s_oidc.so", "session optional pam_k8s_oidc.so")
+    site.admit_every_account()
+    assert by_key(site, "deploy").stdout == "deploy\n"
+    assert by_key(site, "alice").stdout == "" and "new_account=stopped account=alice" in site.log()
+
+
+def test_check_warns_of_a_line_that_never_reaches_the_nss_module(site):
+    site.nsswitch("files [NOTFOUND=return] k8s_oidc")
+    assert "has [NOTFOUND=return]" in site.command("check").stdout
+
+
 def test_a_file_that_is_out_of_date_gives_no_session_the_wrong_ids(site):
     site.admit_every_account()
     site.configure(own={"uidRange": [70000, 70999]}, refresh=False,

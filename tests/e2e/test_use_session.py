@@ -117,13 +117,15 @@ def test_nothing_that_is_left_after_logout_can_use_it(people):
 
 def test_a_lost_role_ends_a_running_sudo_but_not_after_logout(people):
     stays, leaves = people.login(), people.login()
-    jobs = [shell.start("sudo sleep 600") for shell in (stays, leaves)]
+    people.write("/home/deploy/job", "trap 'touch /home/deploy/saved; exit' TERM; sleep 600 & wait\n")
+    jobs = [shell.start("sudo env --default-signal=TERM sh job") for shell in (stays, leaves)]
     people.wait_for("opened", 4)
     leaves.logout()
     people.wait_for("closed")
     policy(people, bindings=[STAFF])
     people.refresh()
     assert people.running(stays.pid, *jobs) == [True, False, True]
+    people.box.run("rm", "/home/deploy/saved")
     people.command("sessions", "end", "--id", leaves.id)
     assert people.running(jobs[1]) == [False]
 
@@ -146,7 +148,7 @@ def test_a_key_login_that_inherits_the_audit_session_gets_nothing(people):
         done = people.call("ssh", "-i", KEY, "-o", "StrictHostKeyChecking=no", "-p", other, "deploy@127.0.0.1",
                            f"cat /proc/self/sessionid; echo; {TRY}; {DETACHED}")
         assert done.stdout.split() == [shell.run("cat /proc/self/sessionid"), "asked", "asked"]
-        assert attempt(shell) == "root"
+        assert attempt(shell) == "root" and refusals(people) == [("no-role", None)]
     finally:
         people.command("sessions", "end", "--id", shell.id)
 

@@ -67,7 +67,7 @@ static void check_literal(const struct deny_rule *rule, const char *text, struct
     else if (!text_is(text, text_trim(text)) || strstr(text, "\u00a0") || strstr(text, "\u200b"))
         check_warn(warnings, rule->node, "\"%s\" in this deny rule has white space that is easy to miss; remove it",
                    text);
-    else if (strstr(text, ", "))
+    else if (strstr(text, ", ") && !strchr(text, '=')) /* an LDAP name has both */
         check_warn(warnings, rule->node, "\"%s\" in this deny rule is one name; quote each name by itself", text);
 }
 

@@ -11,11 +11,6 @@
 #define NSCD_SOCKET "/var/run/nscd/socket"
 #define NO_FIRST_LOGIN "no first login works, because "
 
-static bool is_from(const struct account_template *template, const struct config *config)
-{
-    return session_has_config(&(struct session){.config = template->config}, config->node->file);
-}
-
 /* A config that cannot be read now may still want it. */
 static bool is_still_wanted(const struct account_template *template)
 {
@@ -55,7 +50,7 @@ bool cli_refresh_new_accounts(struct error *error, const struct config *config)
         return true;
 
     bool exists = template_read(&template);
-    if (exists && !is_from(&template, config) && is_still_wanted(&template)) {
+    if (exists && !file_is_same(template.config, config->node->file) && is_still_wanted(&template)) {
         if (!source)
             return true;
         error_set(error, REASON_CONFIG, "only one config on a host may have create, and %s has it", template.config);
@@ -92,6 +87,9 @@ static void check_nsswitch(const struct node *place, struct list *warnings)
         check_warn(warnings, place,
                    NSS_SERVICE " is not last on the passwd line of " NSSWITCH_PATH
                                ", so it hides the accounts of later sources from sshd; move it to the end");
+    if (nsswitch_returns_early("passwd"))
+        check_warn(warnings, place,
+                   NO_FIRST_LOGIN "the passwd line of " NSSWITCH_PATH " has [NOTFOUND=return]; remove that");
     if (!nsswitch_is_installed(NSS_SERVICE))
         check_warn(warnings, place,
                    NO_FIRST_LOGIN NSS_LIBRARY " cannot be loaded; put it in a library directory, and run ldconfig");

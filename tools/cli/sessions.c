@@ -23,9 +23,12 @@ bool cli_sessions(struct error *error, struct list *out)
         return FAIL(error, REASON_UNAVAILABLE, "only root can read the records of sessions; use sudo");
 
     bool read_all = session_read_live(error, &all);
-    for (size_t i = 0; i < all.count; i++)
-        if (!cli_config_is_given() || session_has_config(all.at[i], cli_config_path()))
-            list_add(out, all.at[i]);
+    for (size_t i = 0; i < all.count; i++) {
+        const struct session *session = all.at[i];
+
+        if (!cli_config_is_given() || file_is_same(session->config, cli_config_path()))
+            list_add(out, session);
+    }
     return read_all;
 }
 
