@@ -108,7 +108,7 @@ static const char *random_rule(void)
     const char *from = PICK("corp", "corp", "other");
     const char *who = PICK("users: ['c:ann']", "users: ['c:bob']", "groups: [dev]", "users: [], groups: [x]",
                            "claims: {level: 3}", "claims: {email: bob@example.com}");
-    const char *more = PICK("", "", "tokens: [" ID "]", "tokens: []", "issuedBefore: '2019-01-01T00:00:00Z'");
+    const char *more = PICK("", "", xformat("tokens: [%s]", ID), "tokens: []", "issuedBefore: '2019-01-01T00:00:00Z'");
 
     return xformat("{from: %s, %s, %s}", from, who, more);
 }
