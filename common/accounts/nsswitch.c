@@ -82,8 +82,11 @@ bool nsswitch_sources(struct error *error, const char *database, struct list *ou
 bool nsswitch_returns_early(const char *database)
 {
     const char *text = read_nsswitch(IGNORE_ERROR);
+    const char *line = find_line(text ? text : "", database), *ours = strstr(line, NSS_SERVICE);
+    const char *before = text_lowercase(ours ? text_slice(line, (size_t)(ours - line)) : line);
 
-    return text && strcasestr(find_line(text, database), "NOTFOUND=return");
+    return strstr(before, "[notfound=return") || strstr(before, " notfound=return") ||
+           strstr(before, "!success=return");
 }
 
 /* The library stays loaded, as it does when glibc loads it. */

@@ -73,8 +73,9 @@ static bool is_subordinate(uid_t uid)
 static bool check_uid(struct error *error, const char *name, uid_t uid)
 {
     const char *holder;
+    bool is_tied;
 
-    if (!nsswitch_find_account(error, name, uid, &holder))
+    if (!nsswitch_find_account(error, name, uid, &holder) || !tie_find_uid(error, name, uid, &is_tied))
         return false;
     if (holder && text_is_any_case(holder, name))
         return FAIL(error, REASON_UNAVAILABLE, "a passwd source has the account \"%s\", but getpwnam does not", holder);
@@ -82,7 +83,7 @@ static bool check_uid(struct error *error, const char *name, uid_t uid)
         error_set(error, REASON_NO_ROLE, "its uid %u is taken by another account", uid);
     else if (is_subordinate(uid))
         error_set(error, REASON_NO_ROLE, "its uid %u is taken by a range in " SUBUID_PATH, uid);
-    else if (tie_holds_uid(name, uid))
+    else if (is_tied)
         error_set(error, REASON_NO_ROLE, "its uid %u is taken by an earlier account in " TIE_DIRECTORY, uid);
     else
         return true;

@@ -58,17 +58,22 @@ bool tie_read(struct error *error, const char *name, const struct tie **out)
     return *out;
 }
 
-bool tie_holds_uid(const char *name, uid_t uid)
+bool tie_find_uid(struct error *error, const char *name, uid_t uid, bool *is_held)
 {
     DIR *listing = opendir(TIE_DIRECTORY);
-    const struct tie *tie;
-    bool holds = !listing && errno != ENOENT;
+    bool is_readable = true;
 
-    for (const struct dirent *entry; listing && !holds && (entry = readdir(listing));)
-        holds = !text_is(entry->d_name, name) && tie_read(IGNORE_ERROR, entry->d_name, &tie) && tie && tie->uid == uid;
-    if (listing)
-        closedir(listing);
-    return holds;
+    *is_held = false;
+    if (!listing)
+        return errno == ENOENT || FAIL(error, REASON_UNAVAILABLE, "cannot open " TIE_DIRECTORY ": %s", strerror(errno));
+    for (const struct dirent *entry; is_readable && (entry = readdir(listing));) {
+        const struct tie *tie;
+
+        is_readable = tie_read(error, entry->d_name, &tie);
+        *is_held |= tie && tie->uid == uid && !text_is(entry->d_name, name);
+    }
+    closedir(listing);
+    return is_readable;
 }
 
 /* The directory may be new. */

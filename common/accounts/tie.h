@@ -28,7 +28,7 @@ const struct tie *tie_decode(struct error *error, struct bytes text, const char 
 bool tie_read(struct error *error, const char *name, const struct tie **out);
 
 /* Whether the tie of another name has this uid. That account may be gone while its files are not. */
-bool tie_holds_uid(const char *name, uid_t uid);
+bool tie_find_uid(struct error *error, const char *name, uid_t uid, bool *is_held);
 
 /* The tie is on disk when this returns. */
 bool tie_write(struct error *error, const char *name, const struct tie *tie);

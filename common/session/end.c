@@ -93,7 +93,7 @@ static void tell_terminal(struct sweep *sweep, dev_t terminal, const char *messa
 static void act(struct sweep *sweep, const struct process *process, const struct ending *ending)
 {
     bool is_application = process_is(process, ending->session->application);
-    bool is_descendant = !is_application && !ending->session->owns_audit_session && !ending->session->inside;
+    bool is_descendant = !is_application && !ending->session->owns_audit_session && !ending->session->inside_is_owner;
 
     switch (sweep->action) {
     case TELL:
@@ -127,6 +127,8 @@ static void visit(const struct process *process, void *context)
     const struct member member = {process->id, is_known ? known->ending : find_ending(sweep, process)};
 
     if (!member.ending || process_is(process, sweep->self.id))
+        return;
+    if (!is_known && sweep->action == ASK_TO_END) /* it may be what saves the work */
         return;
     if (!is_known)
         add_member(sweep, member);

@@ -31,6 +31,7 @@ static const struct member {
     {"rhost", TEXT_OR_NULL, MEMBER(rhost)},
     {"rport", TEXT_OR_NULL, MEMBER(rport)},
     {"inside", TEXT_OR_NULL, MEMBER(inside)},
+    {"insideIsOwner", FLAG, MEMBER(inside_is_owner)},
     {"auditSession", NUMBER, MEMBER(audit_session)},
     {"ownsAuditSession", FLAG, MEMBER(owns_audit_session)},
     {"bootId", TEXT_OR_NULL, MEMBER(boot_id)},

@@ -16,6 +16,7 @@ struct session {
     const char *account, *service;
     const char *rhost, *rport; /* each may be NULL */
     const char *inside;        /* the id of the session that stood in for a token; or NULL */
+    bool inside_is_owner;      /* that session owns this one's audit session */
     int64_t audit_session;     /* the application's: at the decision, and once the session is open, at that moment */
 
     /* From pam_open_session(). */

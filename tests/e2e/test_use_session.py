@@ -130,6 +130,16 @@ def test_a_lost_role_ends_a_running_sudo_but_not_after_logout(people):
     assert people.running(jobs[1]) == [False]
 
 
+def test_without_an_audit_session_a_sudo_gets_no_time_to_leave_an_orphan(people):
+    people.edit_stack("sshd", r"session.*pam_loginuid.so", "")
+    people.write("/home/deploy/job", "trap 'setsid -f sleep 778; exit' HUP TERM; echo ready; sleep 600 & wait\n")
+    shell = people.login()
+    shell.child.sendline("sudo sh job")
+    shell.child.expect("ready")
+    people.command("sessions", "end", "--user", "corp:alice")
+    assert people.call("pgrep", "-xf", "sleep (778|600)", user="root").stdout == ""
+
+
 def test_a_session_of_su_counts_only_for_its_descendants(people):
     shell = people.key_login("ops")
     people.su(shell, "alice", "deploy")

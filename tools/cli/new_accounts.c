@@ -89,7 +89,8 @@ static void check_nsswitch(const struct node *place, struct list *warnings)
                                ", so it hides the accounts of later sources from sshd; move it to the end");
     if (nsswitch_returns_early("passwd"))
         check_warn(warnings, place,
-                   NO_FIRST_LOGIN "the passwd line of " NSSWITCH_PATH " has [NOTFOUND=return]; remove that");
+                   NO_FIRST_LOGIN "the passwd line of " NSSWITCH_PATH
+                                  " has [NOTFOUND=return] or the like; remove that");
     if (!nsswitch_is_installed(NSS_SERVICE))
         check_warn(warnings, place,
                    NO_FIRST_LOGIN NSS_LIBRARY " cannot be loaded; put it in a library directory, and run ldconfig");

@@ -76,8 +76,8 @@ static const char *client_port(const char *ssh_connection)
     return words.count > 1 ? words.at[1] : NULL;
 }
 
-/* All that the module needs for a login that is allowed. `inside` is as in struct session. */
-static void grant(struct task *task, const struct decision *decision, const char *inside)
+/* All that the module needs for a login that is allowed. `inside` is the session that stood in for a token, or NULL. */
+static void grant(struct task *task, const struct decision *decision, const struct session *inside)
 {
     const struct bytes *asked = task->request.field;
     struct bytes *field = task->reply.field;
@@ -99,7 +99,8 @@ static void grant(struct task *task, const struct decision *decision, const char
         .service = asked[REQUEST_SERVICE].data,
         .rhost = asked[REQUEST_RHOST].data,
         .rport = client_port(asked[REQUEST_SSH_CONNECTION].data),
-        .inside = inside,
+        .inside = inside ? inside->id : NULL,
+        .inside_is_owner = inside && inside->owns_audit_session,
         .audit_session = self.audit_session,
     });
 }
@@ -139,7 +140,7 @@ bool verify_use_session(struct error *error, struct task *task)
     describe(&decision, &task->reply);
     task->reply.field[REPLY_SESSION_ID] = bytes_of(session->id);
     if (allowed)
-        grant(task, &decision, session->id);
+        grant(task, &decision, session);
     return allowed;
 }
 
