@@ -29,7 +29,6 @@ struct member {
 enum action {
     TELL,
     STOP_DESCENDANTS,
-    ASK_TO_END,
     STOP,
     KILL,
 };
@@ -86,37 +85,17 @@ static void tell_terminal(struct sweep *sweep, dev_t terminal, const char *messa
     close(fd);
 }
 
-/*
- * The application is spared at first. It ends once its child has, and closes its PAM session. A mere descendant gets no
- * time to end, because it could leave an orphan behind. Inside a login, that orphan still has the login's id.
- */
-static void act(struct sweep *sweep, const struct process *process, const struct ending *ending)
+static bool is_application(const struct member *member)
 {
-    bool is_application = process_is(process, ending->session->application);
-    bool is_descendant = !is_application && !ending->session->owns_audit_session && !ending->session->inside_is_owner;
+    return member->id.pid == member->ending->session->application.pid;
+}
 
-    switch (sweep->action) {
-    case TELL:
-        tell_terminal(sweep, process->terminal, ending->message);
-        break;
-    case STOP_DESCENDANTS:
-        if (is_descendant)
-            process_signal(process, SIGSTOP);
-        break;
-    case ASK_TO_END:
-        if (!is_application) {
-            process_signal(process, is_descendant ? SIGKILL : SIGHUP);
-            process_signal(process, SIGTERM);
-        }
-        process_signal(process, SIGCONT);
-        break;
-    case STOP:
-        process_signal(process, SIGSTOP);
-        break;
-    case KILL:
-        process_signal(process, SIGKILL);
-        break;
-    }
+/* It gets no time to end, because it could leave an orphan behind. Inside a login, that would still have its id. */
+static bool is_mere_descendant(const struct member *member)
+{
+    const struct session *session = member->ending->session;
+
+    return !is_application(member) && !session->owns_audit_session && !session->inside_is_owner;
 }
 
 static void visit(const struct process *process, void *context)
@@ -128,12 +107,16 @@ static void visit(const struct process *process, void *context)
 
     if (!member.ending || process_is(process, sweep->self.id))
         return;
-    if (!is_known && sweep->action == ASK_TO_END) /* it may be what saves the work */
-        return;
+
     if (!is_known)
         add_member(sweep, member);
     sweep->latest = member;
-    act(sweep, process, member.ending);
+    if (sweep->action == TELL)
+        tell_terminal(sweep, process->terminal, member.ending->message);
+    else if (sweep->action == KILL)
+        process_signal(member.id, SIGKILL);
+    else if (sweep->action == STOP || is_mere_descendant(&member))
+        process_signal(member.id, SIGSTOP);
 }
 
 /* Returns whether it found a member, or may have missed one. */
@@ -156,6 +139,25 @@ static void sweep_all(struct sweep *sweep, enum action action)
     } while (sweep->members.count > known && ++searches < MAX_SEARCHES);
 }
 
+/*
+ * Children come first: when a parent ends, the kernel wakes its stopped children. The application is spared. It ends
+ * once its child has, and closes its PAM session.
+ */
+static void ask_members_to_end(const struct sweep *sweep)
+{
+    for (size_t i = sweep->members.count; i-- > 0;) {
+        const struct member *member = sweep->members.at[i];
+
+        if (is_mere_descendant(member)) {
+            process_signal(member->id, SIGKILL);
+        } else if (!is_application(member)) {
+            process_signal(member->id, SIGHUP);
+            process_signal(member->id, SIGTERM);
+        }
+        process_signal(member->id, SIGCONT);
+    }
+}
+
 static void wait_for_members(const struct sweep *sweep)
 {
     const int64_t end_ms = clock_steady_ms() + GRACE_MS;
@@ -172,7 +174,7 @@ static bool end_members(struct error *error, struct sweep *sweep)
         clock_sleep_ms(DELIVERY_MS);
     /* Once a parent is killed, nothing shows whose its children were. So all are stopped and found first. */
     sweep_all(sweep, STOP_DESCENDANTS);
-    sweep_once(sweep, ASK_TO_END);
+    ask_members_to_end(sweep);
     wait_for_members(sweep);
     sweep_all(sweep, STOP);
     for (const int64_t end_ms = clock_steady_ms() + KILL_MS; clock_steady_ms() < end_ms; clock_sleep_ms(POLL_MS))

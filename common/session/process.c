@@ -54,12 +54,12 @@ static int64_t read_column(const char *state, enum column column)
     return state ? strtoll(state, NULL, 10) : 0;
 }
 
-static bool read_open(struct process *process)
+static bool read_open(int directory, struct process *process)
 {
     char text[TEXT_BYTES];
 
     /* The name before it is the process's own choice, and may hold spaces and brackets. */
-    const char *state = read_text(process->directory, "stat", text) ? strrchr(text, ')') : NULL;
+    const char *state = read_text(directory, "stat", text) ? strrchr(text, ')') : NULL;
     if (!state)
         return false;
     state++;
@@ -69,48 +69,55 @@ static bool read_open(struct process *process)
     process->id = (struct process_id){strtoll(text, NULL, 10), read_column(state, START)};
     process->parent = read_column(state, PARENT);
     process->terminal = (uint32_t)read_column(state, TERMINAL);
-    process->audit_session =
-        read_text(process->directory, "sessionid", text) ? strtoll(text, NULL, 10) : NO_AUDIT_SESSION;
+    process->audit_session = read_text(directory, "sessionid", text) ? strtoll(text, NULL, 10) : NO_AUDIT_SESSION;
     return true;
 }
 
-static bool visit_path(const char *path, void (*visit)(const struct process *, void *), void *context)
+/* Returns the process's directory, or -1. */
+static int open_process(const char *path, struct process *out)
 {
-    struct process process = {.directory = checked(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC))};
+    int directory = checked(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 
-    if (process.directory < 0)
-        return false;
-
-    bool is_running = read_open(&process);
-    if (is_running)
-        visit(&process, context);
-    close(process.directory);
-    return is_running;
+    if (directory < 0 || read_open(directory, out))
+        return directory;
+    close(directory);
+    return -1;
 }
 
-static bool visit_pid(int64_t pid, void (*visit)(const struct process *, void *), void *context)
+static int open_pid(int64_t pid, struct process *out)
 {
     char path[32];
 
     snprintf(path, sizeof(path), "/proc/%" PRId64, pid);
-    return visit_path(path, visit, context);
+    return open_process(path, out);
 }
 
-static void copy(const struct process *process, void *out)
+static bool read_pid(int64_t pid, struct process *out)
 {
-    *(struct process *)out = *process;
-    ((struct process *)out)->directory = -1;
+    int directory = open_pid(pid, out);
+
+    return directory >= 0 && close(directory) == 0;
+}
+
+static void visit_pid(int64_t pid, void (*visit)(const struct process *, void *), void *context)
+{
+    struct process process;
+
+    if (read_pid(pid, &process))
+        visit(&process, context);
 }
 
 /* One that is younger than the child has only got the parent's pid. */
 bool process_read_parent(const struct process *child, struct process *out)
 {
-    return visit_pid(child->parent, copy, out) && out->id.start <= child->id.start;
+    return read_pid(child->parent, out) && out->id.start <= child->id.start;
 }
 
 bool process_read_self(struct process *out)
 {
-    return visit_path("/proc/self", copy, out);
+    int directory = open_process("/proc/self", out);
+
+    return directory >= 0 && close(directory) == 0;
 }
 
 bool process_is(const struct process *process, struct process_id id)
@@ -122,7 +129,7 @@ bool process_is_running(struct process_id id)
 {
     struct process process;
 
-    return visit_pid(id.pid, copy, &process) && process_is(&process, id);
+    return read_pid(id.pid, &process) && process_is(&process, id);
 }
 
 int64_t process_uid(int64_t pid)
@@ -178,14 +185,21 @@ bool process_visit_all(void (*visit)(const struct process *process, void *contex
     return false;
 }
 
-void process_signal(const struct process *process, int number)
+void process_signal(struct process_id id, int number)
 {
-    syscall(SYS_pidfd_send_signal, process->directory, number, NULL, 0);
+    struct process process;
+    int directory = open_pid(id.pid, &process);
+
+    if (directory < 0)
+        return;
+    if (process_is(&process, id))
+        syscall(SYS_pidfd_send_signal, directory, number, NULL, 0);
+    close(directory);
 }
 
 bool process_can_see_others(void)
 {
-    return visit_pid(1, copy, &(struct process){0});
+    return read_pid(1, &(struct process){0});
 }
 
 const char *process_boot_id(void)

@@ -1,6 +1,6 @@
 /*
  * Other processes, as /proc shows them. A pid can be reused at any moment. So a process is known by its pid and its
- * start time, and is read and signalled through one open directory, which never leads to a later process.
+ * start time. It is checked and signalled through one open directory, which never leads to a later process.
  */
 #ifndef COMMON_SESSION_PROCESS_H
 #define COMMON_SESSION_PROCESS_H
@@ -20,7 +20,6 @@ struct process {
     struct process_id id;
     int64_t parent, audit_session;
     dev_t terminal; /* or 0 */
-    int directory;  /* open only during a visit */
 };
 
 /* Each is false for a process that has ended, also if it is still a zombie. */
@@ -39,8 +38,8 @@ int64_t process_uid(int64_t pid);
  */
 bool process_visit_all(void (*visit)(const struct process *process, void *context), void *context);
 
-/* Only during a visit. */
-void process_signal(const struct process *process, int number);
+/* Does nothing if the pid is another process's by now. */
+void process_signal(struct process_id id, int number);
 
 /* False where hidepid keeps this process from seeing the others. They would all look ended. */
 bool process_can_see_others(void);
