@@ -54,6 +54,18 @@ static int64_t read_column(const char *state, enum column column)
     return state ? strtoll(state, NULL, 10) : 0;
 }
 
+static int64_t read_audit_session(int directory, const char *name)
+{
+    char text[TEXT_BYTES];
+
+    return read_text(directory, name, text) ? strtoll(text, NULL, 10) : NO_AUDIT_SESSION;
+}
+
+int64_t process_own_audit_session(void)
+{
+    return read_audit_session(AT_FDCWD, "/proc/self/sessionid");
+}
+
 static bool read_open(int directory, struct process *process)
 {
     char text[TEXT_BYTES];
@@ -69,7 +81,7 @@ static bool read_open(int directory, struct process *process)
     process->id = (struct process_id){strtoll(text, NULL, 10), read_column(state, START)};
     process->parent = read_column(state, PARENT);
     process->terminal = (uint32_t)read_column(state, TERMINAL);
-    process->audit_session = read_text(directory, "sessionid", text) ? strtoll(text, NULL, 10) : NO_AUDIT_SESSION;
+    process->audit_session = read_audit_session(directory, "sessionid");
     return true;
 }
 

@@ -81,9 +81,7 @@ static void grant(struct task *task, const struct decision *decision, const stru
 {
     const struct bytes *asked = task->request.field;
     struct bytes *field = task->reply.field;
-    struct process self = {.audit_session = NO_AUDIT_SESSION};
 
-    process_read_self(&self);
     field[REPLY_GROUPS] = bytes_pack(&decision->roles.unix_groups);
     field[REPLY_DETAIL] = bytes_of(decision_caveat(decision));
     field[REPLY_NEW_ACCOUNT] = decision->new_account;
@@ -101,7 +99,7 @@ static void grant(struct task *task, const struct decision *decision, const stru
         .rport = client_port(asked[REQUEST_SSH_CONNECTION].data),
         .inside = inside ? inside->id : NULL,
         .inside_is_owner = inside && inside->owns_audit_session,
-        .audit_session = self.audit_session,
+        .audit_session = process_own_audit_session(),
     });
 }
 
