@@ -28,11 +28,14 @@ struct command {
     bool reads_config;                /* adds --config */
     bool uses_helper;                 /* adds --helper */
     bool takes_command;               /* a command to run follows the options */
+    bool takes_name;                  /* one word may stand before or after the options: arguments[0], or NULL */
     int (*run)(char **arguments);
 };
 
-extern const struct command check_command, explain_command, init_command, refresh_command, run_command,
-    sessions_command, sessions_end_command, split_command;
+/* For a client, and for a host. */
+extern const struct command env_command, login_command, logout_command, run_command, split_command, token_command;
+extern const struct command check_command, explain_command, init_command, refresh_command, sessions_command,
+    sessions_end_command;
 
 /*
  * `run` gives ssh and sudo this program's path, each with its own prefix. So argv[0] tells askpass which of them

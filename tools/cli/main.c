@@ -14,8 +14,10 @@ enum {
 };
 
 static const struct command *const commands[] = {
-    &check_command, &explain_command,  &init_command,         &refresh_command,
-    &run_command,   &sessions_command, &sessions_end_command, &split_command,
+#ifndef WITHOUT_MODULE
+    &check_command, &explain_command, &init_command, &refresh_command, &sessions_command, &sessions_end_command,
+#endif
+    &login_command, &logout_command,  &env_command,  &token_command,   &run_command,      &split_command,
 };
 
 static const char *config_path, *helper_option_value;
@@ -66,7 +68,7 @@ static const char *read_options(const struct list *options, int argc, char **arg
         table[i] =
             (struct option){option->name, option->flag ? no_argument : required_argument, NULL, FIRST_OPTION + (int)i};
     }
-    for (int index = 1;; index = optind) {
+    for (int index = optind;; index = optind) {
         int found = getopt_long(argc, argv, "+:h", table, NULL);
 
         if (found == -1)
@@ -99,7 +101,12 @@ static int run_subcommand(const struct command *command, int argc, char **argv)
         list_add(&options, &helper_option);
     list_add(&options, &help_option);
 
+    char *name = NULL;
     const char *usage_error = read_options(&options, argc, argv);
+    if (!usage_error && command->takes_name && argv[optind]) {
+        name = argv[optind++];
+        usage_error = read_options(&options, argc, argv);
+    }
     if (usage_error)
         return cli_bad_usage(command, usage_error);
     if (wants_help) {
@@ -107,7 +114,7 @@ static int run_subcommand(const struct command *command, int argc, char **argv)
         return EXIT_YES;
     }
     if (argv[optind] && !command->takes_command)
-        return cli_bad_usage(command, "it takes options only");
+        return cli_bad_usage(command, command->takes_name ? "it takes one name" : "it takes options only");
     if (helper_option_value) {
         struct error error;
         const char *path = file_absolute(&error, helper_option_value);
@@ -116,7 +123,7 @@ static int run_subcommand(const struct command *command, int argc, char **argv)
             return cli_fail(&error, EXIT_CANNOT_TELL);
         helper_choose(path);
     }
-    return command->run(argv + optind);
+    return command->run(command->takes_name ? (char *[]){name, NULL} : argv + optind);
 }
 
 static int dispatch(int argc, char **argv)

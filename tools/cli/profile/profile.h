@@ -1,0 +1,34 @@
+/* The user's client.yaml: which hosts get a token, and where it comes from. */
+#ifndef TOOLS_CLI_PROFILE_PROFILE_H
+#define TOOLS_CLI_PROFILE_PROFILE_H
+
+#include "common/base/list.h"
+#include "common/yaml/tree.h"
+
+/* Exactly one of token_file, token_command, kubeconfig and issuer_url is set. A key that is left out is NULL. */
+struct profile {
+    const struct node *node;
+    const char *name;
+    struct list hosts; /* patterns */
+    const char *token_file, *token_command;
+    const char *kubeconfig, *context;
+    const char *issuer_url, *client_id, *ca_file, *client_secret_file, *proxy, *redirect_url;
+    struct list scopes;
+};
+
+/* Where the file is, whether or not it exists. */
+const char *profiles_path(struct error *error);
+
+/* Adds each struct profile to `out`. A file that does not exist has none. */
+bool profiles_load(struct error *error, struct list *out);
+
+/* The first with a pattern that fits, or NULL. */
+const struct profile *profile_for_host(const struct list *profiles, const char *host);
+
+/* For a subcommand's NAME, which may be NULL if only one profile could be meant. */
+const struct profile *profile_by_name(struct error *error, const struct list *profiles, const char *name);
+
+/* Whether one of the patterns fits the whole name. `*` is any run of characters, and ASCII case is ignored. */
+bool hosts_include(const struct list *patterns, const char *host);
+
+#endif
