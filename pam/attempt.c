@@ -180,6 +180,16 @@ static bool use_session(const struct attempt *attempt, struct reply *reply)
     return true;
 }
 
+static int use_browser(const struct attempt *attempt, struct reply *reply)
+{
+    struct hangup hangup = {0};
+
+    browser_sign_in(attempt, &hangup, reply);
+    int result = conclude(attempt, reply, false);
+    hangup_release(&hangup);
+    return result;
+}
+
 static int run(const struct attempt *attempt, struct reply *reply)
 {
     const char *answer = NULL, *prompt = attempt->options.device ? BROWSER_PROMPT : NULL;
@@ -195,8 +205,7 @@ static int run(const struct attempt *attempt, struct reply *reply)
     if (!attempt->options.device || answer[attempt->from_sshd ? 0 : strspn(answer, SPACES)])
         return pass_on(attempt, answer, reply);
     remove_authtok(attempt);
-    browser_sign_in(attempt, reply);
-    return conclude(attempt, reply, false);
+    return use_browser(attempt, reply);
 }
 
 int attempt_run(pam_handle_t *pamh, int flags, int argc, const char **argv)

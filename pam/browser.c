@@ -44,19 +44,31 @@ static bool got(struct reply *reply, enum verifier_tag tag)
     return reply->reason == REASON_OK;
 }
 
-void browser_sign_in(const struct attempt *attempt, struct reply *reply)
+static void abandon(const struct attempt *attempt, const char *cause, struct reply *reply)
+{
+    reply_refuse(reply, REASON_EXPIRED, "the browser sign-in was abandoned%s%s", cause ? ": " : " at its prompt",
+                 cause ? cause : "");
+    reply->frame.field[REPLY_SOURCE] = bytes_of(attempt->options.device);
+}
+
+void browser_sign_in(const struct attempt *attempt, struct hangup *hangup, struct reply *reply)
 {
     verifier_call(attempt, TASK_BROWSER_START, &(struct frame){0}, reply);
     if (!got(reply, REPLY_LINK) || !got(reply, REPLY_USER_CODE) || !got(reply, REPLY_DEVICE_CODE))
         return;
     if (!show_link(attempt, reply_text(reply, REPLY_LINK), reply_text(reply, REPLY_USER_CODE),
                    reply_text(reply, REPLY_QR_CODE))) {
-        reply_refuse(reply, REASON_EXPIRED, "the browser sign-in was abandoned at its prompt");
-        reply->frame.field[REPLY_SOURCE] = bytes_of(attempt->options.device);
+        abandon(attempt, NULL, reply);
         return;
     }
-    verifier_call(attempt, TASK_BROWSER_WAIT,
-                  &(struct frame){{[REQUEST_DEVICE_CODE] = reply->frame.field[REPLY_DEVICE_CODE]}}, reply);
+    hangup_watch(hangup, attempt->ssh_connection);
+    verifier_call_until(attempt, TASK_BROWSER_WAIT,
+                        &(struct frame){{[REQUEST_DEVICE_CODE] = reply->frame.field[REPLY_DEVICE_CODE]}}, hangup,
+                        reply);
+
+    const char *cause = hangup_cause(hangup);
+    if (cause)
+        abandon(attempt, cause, reply);
     if (!got(reply, REPLY_TOKEN))
         return;
 

@@ -1,6 +1,7 @@
 #include "pam/verifier.h"
 
 #include <stdarg.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,6 +69,15 @@ static void follow_notices(struct subprocess *verifier)
     verifier->deadline_ms = end_ms > clock_steady_ms() + LONGEST_MS ? 0 : end_ms + GRACE_MS;
 }
 
+static void watch(struct subprocess *verifier)
+{
+    const struct reply *reply = (const void *)((char *)verifier - offsetof(struct reply, verifier));
+
+    follow_notices(verifier);
+    if (reply->hangup && hangup_cause(reply->hangup))
+        verifier->deadline_ms = 0;
+}
+
 /* Under sudo and su the environment is the caller's, so none of it is passed on. Returns 0 or an errno value. */
 static int start(const char *path, const char *task, struct subprocess *verifier)
 {
@@ -79,7 +89,7 @@ static int start(const char *path, const char *task, struct subprocess *verifier
         for (size_t i = 0; i < COUNT(inherited) && count < COUNT(inherited); i++)
             if (text_after(*variable, inherited[i]))
                 environment[count++] = *variable;
-    *verifier = (struct subprocess){clock_steady_ms() + FIRST_NOTICE_MS, MAX_FRAME_BYTES, follow_notices};
+    *verifier = (struct subprocess){clock_steady_ms() + FIRST_NOTICE_MS, MAX_FRAME_BYTES, watch};
     return subprocess_start_isolated(verifier, arguments, environment);
 }
 
@@ -133,7 +143,8 @@ static void exchange(const char *path, const char *task, struct bytes request, s
         reply_refuse(reply, REASON_UNAVAILABLE, "the verifier %s %s", path, failure);
 }
 
-void verifier_call(const struct attempt *attempt, const char *task, struct frame *request, struct reply *reply)
+void verifier_call_until(const struct attempt *attempt, const char *task, struct frame *request,
+                         const struct hangup *hangup, struct reply *reply)
 {
     const struct options *options = &attempt->options;
     char path[PATH_MAX];
@@ -163,9 +174,15 @@ void verifier_call(const struct attempt *attempt, const char *task, struct frame
     }
     frame_encode(request, encoded);
     reply_forget(reply); /* only now, because the request may point into it */
+    reply->hangup = hangup;
     exchange(locate_verifier(options->helper, path), task, (struct bytes){encoded, size}, reply);
     explicit_bzero(encoded, size);
     free(encoded);
+}
+
+void verifier_call(const struct attempt *attempt, const char *task, struct frame *request, struct reply *reply)
+{
+    verifier_call_until(attempt, task, request, NULL, reply);
 }
 
 void verifier_decide(const struct attempt *attempt, const char *token, size_t cut_at, struct reply *reply)

@@ -6,13 +6,15 @@
 #include "common/core/subprocess.h"
 #include "common/core/verifier_protocol.h"
 #include "pam/attempt.h"
+#include "pam/hangup.h"
 
 /* All zeroes is a refusal. */
 struct reply {
     enum reason reason;
     struct frame frame;
-    struct subprocess verifier; /* whose output the frame points into */
-    char detail[1024];          /* of a refusal that is the module's own */
+    struct subprocess verifier;  /* whose output the frame points into */
+    const struct hangup *hangup; /* ends the wait for it; may be NULL */
+    char detail[1024];           /* of a refusal that is the module's own */
 };
 
 /* A field of the reply, or NULL. */
@@ -26,7 +28,11 @@ void reply_forget(struct reply *reply);
 /* Adds the attempt's own fields to the request, and replaces the reply. reply_forget() ends the process. */
 void verifier_call(const struct attempt *attempt, const char *task, struct frame *request, struct reply *reply);
 
-/* The same for TASK_DECIDE. */
+/* The same, but the call also ends, as a refusal, once `hangup` has a cause. */
+void verifier_call_until(const struct attempt *attempt, const char *task, struct frame *request,
+                         const struct hangup *hangup, struct reply *reply);
+
+/* verifier_call() for TASK_DECIDE. */
 void verifier_decide(const struct attempt *attempt, const char *token, size_t cut_at, struct reply *reply);
 
 #endif

@@ -1,12 +1,13 @@
 """Browser sign-in as a person meets it: real ssh and sudo on a terminal, and a real provider."""
 
 import re
+import signal
 
 import pytest
 
 from support.provider import CLIENT_SECRET, CONFIDENTIAL_CLIENT, POST_CLIENT, SCOPES
 from support.screen import Screen, scan
-from support.system import need_program
+from support.system import need_program, wait_until
 from support.tokens import parts
 
 FIRST_PROMPT = "Password or token (Enter to use a browser): "
@@ -43,6 +44,12 @@ class Bastion:
 
     def sudo(self, *options):
         return Screen(self.sandbox.command("sudo", *options, "sh", "-c", GREETING, user="alice"))
+
+    def su(self):
+        return Screen(self.sandbox.command("su", "alice", "-c", GREETING, user="alice"))
+
+    def verifiers(self):
+        return self.sandbox.shell("pgrep --ns $$ --nslist mnt --full 'pam-k8s-oidc-verif[y] ' || true").stdout
 
     def decisions(self, *names):
         return [tuple(line.get(name) for name in names) for line in self.sandbox.decisions()]
@@ -157,6 +164,40 @@ def test_abandoned_then_approved_opens_nothing(bastion, screen, program):
     with getattr(bastion, program)() as second:
         assert ask_for_code(second) != code
     assert ("allowed",) not in bastion.decisions("result")
+
+
+@pytest.mark.parametrize("how", ["ctrl-c", "hangup"])
+@pytest.mark.parametrize("program, cause", [("ssh", "the ssh client has gone"), ("sudo", "interrupted"),
+                                            ("su", "interrupted")])
+def test_leaving_after_enter_ends_the_wait_and_is_logged(bastion, screen, program, cause, how):
+    """Left alone, the wait would take 100 s, and end as "not approved in time"."""
+    ask_for_code(screen)
+    screen.answer(LAST_PROMPT)
+    wait_until(bastion.verifiers, "the wait")
+    if how == "ctrl-c":
+        screen.interrupt()
+        expect_refusal(screen)
+    else:
+        screen.child.kill(signal.SIGHUP)
+    [(reason, source, detail)] = wait_until(lambda: bastion.decisions("reason", "source", "detail"), "the audit line")
+    assert (reason, source) == ("expired", "corp") and "abandoned" in detail and cause in detail
+    assert not bastion.verifiers()
+    if program == "ssh":
+        wait_until(lambda: "Connection " in "".join(bastion.sandbox.syslog()), "sshd to drop the connection")
+
+
+def test_an_ignored_hangup_does_not_end_the_wait(bastion):
+    bastion.host.configure(issuers=[bastion.provider.source(deviceFlow={"scopes": SCOPES})],
+                           bindings=[{"from": "corp", "everyone": True, "roles": ["any"]}],
+                           roles={"any": {"services": ["su"], "accounts": ["alice"]}})
+    with Screen(bastion.sandbox.command("env", "--ignore-signal=HUP", "su", "alice", "-c", GREETING,
+                                        user="alice")) as screen:
+        code = ask_for_code(screen)
+        screen.answer(LAST_PROMPT)
+        wait_until(bastion.verifiers, "the wait")
+        screen.child.kill(signal.SIGHUP)
+        bastion.provider.approve(code)
+        expect_shell(screen, "su")
 
 
 def test_an_account_that_does_not_exist_gets_a_link_that_opens_nothing(bastion):
