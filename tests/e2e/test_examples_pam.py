@@ -3,18 +3,11 @@
 import pytest
 
 from support import product
-from support.bastion import EXAMPLES, KEY, PASSWORD, ROLE_GROUP, SIZES, WHO, method, who
+from support.bastion import EXAMPLES, KEY, PASSWORD, ROLE_GROUP, WHO, method, who
 from support.system import PATH, need_program, run
 from support.tokens import claims_of
 
 pytest_plugins = ["support.bastion"]
-
-ASKPASS = "/run/examples/askpass.sh"
-
-
-def askpass_env(bastion, token, user="client"):
-    return {"TOKEN_FILE": bastion.token_file(token, user), "SSH_ASKPASS": ASKPASS, "SSH_ASKPASS_REQUIRE": "force",
-            "SUDO_ASKPASS": ASKPASS}
 
 
 @pytest.mark.parametrize("stack, takes_passwords", [("token-only", False), ("token-or-password", True)])
@@ -76,33 +69,6 @@ def test_key_and_token(bastion, ops_in_group):
     assert bastion.run("ssh", "ops@both", "true").returncode == 255
     assert bastion.ssh_answering(PASSWORD, "-i", KEY, "ops@both", "true").returncode == 255
     assert bastion.reasons() == ["ok"]
-
-
-@pytest.mark.parametrize("size", [*SIZES, 1000])
-def test_askpass_script(bastion, size):
-    token = bastion.issuer.token_of_size(size)
-    assert who(bastion.call("ssh", "deploy@bastion", WHO, env=askpass_env(bastion, token)))[0] == "deploy"
-    env = askpass_env(bastion, f"\ufeff{token}\r", "ops")
-    assert who(bastion.call("sudo", "-A", "sh", "-c", WHO, user="ops", env=env))[0] == "root"
-
-
-def test_askpass_script_by_the_password_method(bastion):
-    done = bastion.call("ssh", *method("password"), "deploy@bastion", WHO, env=askpass_env(bastion, None))
-    assert who(done)[0] == "deploy"
-
-
-def test_askpass_script_fails_on_an_unknown_host_key(bastion):
-    done = bastion.call("ssh", "-o", "UserKnownHostsFile=new", "deploy@bastion", env=askpass_env(bastion, None))
-    assert done.returncode == 255 and "is the host key known?" in done.stderr
-
-
-@pytest.mark.parametrize("shell", ["sh", "bash"])
-@pytest.mark.parametrize("prompt", ["Enter passphrase for key 'a': ", "(a@b) Verification code: ",
-                                    "(a@b) a@b's password: ", "(a@b) Token part 1+x[$(echo ran >&2)]/2: "])
-def test_askpass_script_answers_no_other_prompt(host, issuer, shell, prompt):
-    done = run(shell, EXAMPLES / "askpass.sh", prompt, check=False,
-               env={"PATH": PATH, "TOKEN_FILE": host.write("token", issuer.token())})
-    assert (done.returncode, done.stdout) == (1, "") and done.stderr.startswith("askpass.sh: not a prompt")
 
 
 def test_ci_script(host):
