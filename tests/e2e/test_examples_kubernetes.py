@@ -9,6 +9,7 @@ import yaml
 
 from support import audit
 from support.forward import Forwarder
+from support.guide import block
 from support.node import Container
 from support.system import CHECKOUT, Daemon, free_port, listening, need_program, need_root, run, wait_until
 
@@ -102,11 +103,20 @@ class Replica(Container):
         return [(line["reason"], line.get("pod")) for line in audit.decisions(self.sshd.log.read_text().splitlines())]
 
 
+def cron_job(cluster, sandbox):
+    """A pod of the CronJob in doc/clients.md."""
+    cluster.apply(block("kind: CronJob", "clients", "yaml"), "--validate=strict", "--warnings-as-errors")
+    job = cluster.api("GET", "/apis/batch/v1/namespaces/ci/cronjobs/nightly")["spec"]["jobTemplate"]
+    pod = cluster.ensure("/api/v1/namespaces/ci/pods", "nightly", spec=job["spec"]["template"]["spec"])
+    return Container(sandbox, cluster, pod, EXAMPLES / "Dockerfile")
+
+
 def test_the_client_pod_logs_in_to_each_replica_of_the_bastion(cluster, new_sandbox, api_address, tmp_path):
-    def log_in(replica, *command):
-        client.sandbox.write("/etc/ssh/ssh_config", f"HostName 127.0.0.1\nPort {replica.port}\nHostKeyAlias {SERVICE}\n"
-                                                    "NumberOfPasswordPrompts 1\nRequestTTY force\n")
-        return run(*client.command(), *command, check=False, start_new_session=True)
+    def log_in(replica, *command, pod=None):
+        pod = pod or client
+        pod.sandbox.write("/etc/ssh/ssh_config", f"HostName 127.0.0.1\nPort {replica.port}\nHostKeyAlias {SERVICE}\n"
+                                                 "NumberOfPasswordPrompts 1\nRequestTTY force\n")
+        return run(*pod.command(), *command, check=False, start_new_session=True)
 
     need_program("sshd", "openssh-server")
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key")
@@ -129,6 +139,9 @@ def test_the_client_pod_logs_in_to_each_replica_of_the_bastion(cluster, new_sand
             assert wait_until(replica.decisions, "the pod's log") == [("ok", "ci/deploy")]
 
         wait_until(lambda: "session=closed" in replicas[0].sshd.log.read_text(), "the session's end in the pod's log")
+
+        assert log_in(replicas[0], pod=cron_job(cluster, new_sandbox())).stdout.startswith("uid=2000(deploy)")
+        wait_until(lambda: replicas[0].decisions()[-1] == ("ok", "ci/nightly"), "the CronJob's line in the pod's log")
 
         secrets = "/var/run/secrets/kubernetes.io/serviceaccount/token /etc/bastion/host-key/key"
         assert log_in(replicas[0], f"; cat {secrets}").stdout.count("Permission denied") == 2

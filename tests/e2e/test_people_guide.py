@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support.guide import type_in
+from support.guide import block, type_in
 from support.system import SUPPORT, install_once, need_program, wait_until
 
 pytest_plugins = ["support.package", "support.guide"]
@@ -66,6 +66,7 @@ def test_sudo_and_ansible_need_no_second_token(with_sudo):
         username, session_id = last_decision(host, "username", "session_id")
         assert username == "alice@example.com" and session_id
 
+    host.write("/home/client/ansible.cfg", block("ssh_args", "clients", "ini"))
     assert "uid=0(root)" in host.follow("--become", user="client")
     assert last_decision(host, "service", "username") == ["sudo", "alice@example.com"]
 

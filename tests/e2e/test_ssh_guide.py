@@ -73,7 +73,7 @@ def test_expired_account_shuts_out_a_token_and_a_locked_password_does_not(bastio
 
 
 def use_the_clients(bastion, token, admin_kubeconfig):
-    """Gives the guide's client commands what they name, and runs them."""
+    """Gives the commands of doc/clients.md what they name, and runs them."""
     box = bastion.box
     for name in ("git", "rsync"):
         need_program(name)
@@ -92,8 +92,10 @@ def use_the_clients(bastion, token, admin_kubeconfig):
         git remote add origin deploy@bastion:repo; git config push.default current""", user="client")
     bastion.decisions()
 
-    printed, env = "", {"KUBECONFIG": "/home/client/admin", "PATH": f"/run/tools:{product.COMMAND.parent}:{PATH}"}
-    for command in block("rsync").replace("\\\n", "").splitlines():
+    printed, commands = "", block("rsync", "clients") + block("TOKEN_HOSTS", "clients")
+    env = {"KUBECONFIG": "/home/client/admin", "PATH": f"/run/tools:{product.COMMAND.parent}:{PATH}",
+           "XDG_RUNTIME_DIR": "/home/client"}
+    for command in commands.replace("\\\n", "").splitlines():
         if "sudo" in command:  # It is for a session on the host, which has the role's group.
             command = f"pam-k8s-oidc run --token-file token -- ssh deploy@bastion 'PATH={env['PATH']} {command}'"
         done = bastion.call("sh", "-c", command, env=env, input="")
