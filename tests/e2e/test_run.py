@@ -1,5 +1,6 @@
 """`run` by itself: which prompts get the token, where the token can be seen, and how the command is treated."""
 
+import json
 import os
 import signal
 import subprocess
@@ -54,6 +55,40 @@ def test_sudos_second_factor_gets_nothing(host, given):
     done = ask(host, given, "Verification code: ", "[sudo] password for ops: ", "Token part 2/3: ", "Token part 3/3: ",
                "Code: ", variable="SUDO_ASKPASS")
     assert done.answers == [None, ONE, TWO, THREE, None] and 'sudo asks "Code: "' in done.stderr
+
+
+def test_sudo_rs_wraps_each_prompt(host, given):
+    texts = ["Code: ", "Password: ", "Verification code: ", "Password: "]
+    whole = ["Verification code: ", "Password: ", "Token part 2/3: ", "Token part 3/3: ", "Password: "]
+    for lead in "[sudo: authenticate] ", "[sudo: my own prompt] ":
+        def answers(texts):
+            return ask(host, given, *(lead + text for text in texts), variable="SUDO_ASKPASS").answers
+
+        assert answers(texts) == [None, ONE, None, None]
+        assert answers(whole) == [None, ONE, TWO, THREE, None]
+
+
+def test_host_takes_patterns(host, given):
+    prompts = [f"deploy@{name}'s password: " for name in ("db.example.com", "A.B.Example.com", "example.com",
+                                                          "db.example.com.evil.test")]
+    assert ask(host, [*given, "--host", "*.example.com"], *prompts).answers == [TOKEN, TOKEN, None, None]
+
+
+def test_an_expired_token_is_never_sent(host):
+    old = Key().sign({"iss": "https://a.test", "aud": "b", "exp": 1300})
+    for options in ["--token-file", host.write("old", old)], ["--token-command", f"echo {old}"]:
+        done = ask(host, options, FIRST, WHOLE)
+        assert done.answers == [None, None] and "expired at 1970-01-01T00:21:40Z, so it is not sent" in done.stderr
+
+
+@pytest.mark.parametrize("version", ["v1", "v1beta1"])
+@pytest.mark.parametrize("until, answer", [("2999-01-01T00:00:00Z", TOKEN), ("2001-01-01T00:00:00Z", None)],
+                         ids=["fresh", "expired"])
+def test_token_command_may_print_an_exec_credential(host, version, until, answer):
+    printed = host.write("printed", json.dumps({
+        "kind": "ExecCredential", "apiVersion": f"client.authentication.k8s.io/{version}",
+        "status": {"token": TOKEN, "expirationTimestamp": until}}, indent=2))
+    assert logins(host, ["--token-command", f"cat {printed}"]) == [answer]
 
 
 def test_no_server_can_pose_as_another_asker(host, given):
@@ -124,7 +159,7 @@ def test_only_the_commands_own_processes_are_answered(host, given):
         assert call(address.split(":")[0] + ":" + "A" * 24) == ""
         query = "import socket, sys; s = socket.socket(socket.AF_UNIX); " \
                 "s.connect(('\\0' + sys.argv[1].split(':')[0]).ljust(108, '\\0'))\n" \
-                "try: s.send('\\0'.join([sys.argv[1], 'no', 'no', sys.argv[2], '']).encode()); s.shutdown(1); " \
+                "try: s.send('\\0'.join([sys.argv[1], 'no', 'no', sys.argv[2], '1', '0', '']).encode()); s.shutdown(1); " \
                 "print(s.recv(9999).decode(), end='')\nexcept OSError: pass"
         for uid, answer in ((NOBODY, ""), (0, f"answer:{TOKEN}\n")):
             assert subprocess.check_output([*product.launcher(uid=uid), sys.executable, "-c", query, address, WHOLE],
@@ -190,7 +225,7 @@ def test_bad_token_file_stops_the_run_before_the_command(host, content, cause):
 
 
 @pytest.mark.parametrize("arguments, cause", [
-    (["--", "true"], "give one of"), (["--token-file=a", "--token-command=b", "--", "true"], "give one of"),
+    (["--", "true"], "there is no profile"), (["--token-file=a", "--token-command=b", "--", "true"], "give one of"),
     (["--token-file=a", "--context=b", "--", "true"], "--context needs"), (["--token-file=a"], "give a command"),
     (["--token-file", TOKEN, "--", "true"], "not the token")])
 def test_bad_usage(host, arguments, cause):

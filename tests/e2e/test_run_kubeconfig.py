@@ -97,8 +97,8 @@ def test_plugin_runs_in_the_users_environment(host, ca, version):
         "interactive": False, "cluster": {**CLUSTER, "certificate-authority-data": inline(ca.file)}}}
 
 
-@pytest.mark.parametrize("queue, used", [([ONE, TWO], [ONE, TWO]), ([EXPIRED, TWO, ONE], [TWO, ONE])], ids=["", "old"])
-def test_plugin_runs_once_for_each_login(host, queue, used):
+@pytest.mark.parametrize("queue, used", [([ONE, TWO], [ONE, ONE]), ([EXPIRED, TWO, ONE], [TWO, TWO])], ids=["", "old"])
+def test_plugins_credential_serves_until_it_expires(host, queue, used):
     host.write("queue", "\n".join(queue) + "\n")
     assert logins(host, given(host, plugin(host, "token=$(head -n 1 queue); sed -i 1d queue")), "true") == used
 

@@ -7,6 +7,10 @@
 #include "common/base/error.h"
 #include "common/base/list.h"
 
+#ifndef __linux__
+extern char **environ;
+#endif
+
 enum exit_status {
     EXIT_YES = 0,
     EXIT_NO = 1,
@@ -38,8 +42,8 @@ extern const struct command check_command, explain_command, init_command, refres
     sessions_end_command;
 
 /*
- * `run` gives ssh and sudo this program's path, each with its own prefix. So argv[0] tells askpass which of them
- * called it. The text of a prompt cannot change that, and is never read as a subcommand.
+ * `run` and `env` give ssh and sudo this program's path, each with its own prefix. So argv[0] tells askpass which of
+ * them called it. The text of a prompt cannot change that, and is never read as a subcommand.
  */
 #define ASKPASS_FOR_SSH "/."
 #define ASKPASS_FOR_SUDO "/./."
@@ -56,6 +60,9 @@ const char *cli_read_token(struct error *error);
 
 /* A token as "1/N:..." to "N/N:...". */
 struct list cli_split_token(const char *token);
+
+/* Keeps tokens out of a core file, where the system can do that for this process alone. */
+void cli_forbid_core_file(void);
 
 /* Prints one line, with everything but printable ASCII escaped. */
 void cli_print(FILE *stream, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -1,6 +1,9 @@
 /* The command's input and output. */
 #include <errno.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
 
 #include "common/base/file.h"
 #include "common/base/text.h"
@@ -28,6 +31,13 @@ const char *cli_read_token(struct error *error)
         error_set(error, REASON_UNAVAILABLE, "cannot read standard input: %s", strerror(errno));
     }
     return text;
+}
+
+void cli_forbid_core_file(void)
+{
+#ifdef __linux__
+    prctl(PR_SET_DUMPABLE, 0);
+#endif
 }
 
 void cli_print(FILE *stream, const char *format, ...)

@@ -1,107 +1,115 @@
-/* This program as the askpass of ssh or sudo. It decides nothing: it asks the `run` above it what to do. */
+/*
+ * This program as the askpass of ssh or sudo. Under `run` it decides nothing, and asks that process what to do. Under
+ * `env` it is on its own: it reads the profiles, and keeps each login in a file.
+ */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
-#include <termios.h>
 #include <unistd.h>
 
-#include "common/base/text.h"
 #include "tools/cli/cli.h"
-#include "tools/cli/run/channel.h"
-#include "tools/cli/run/prompt.h"
-
-enum {
-    MAX_LINE_BYTES = 4096 /* the most that a terminal delivers */
-};
-
-/* Line by line, since a host key's question has several. */
-static void show(int fd, const char *text)
-{
-    while (*text) {
-        size_t size = strcspn(text, "\n");
-
-        bytes_write(fd, bytes_of(text_escape(text_slice(text, size), "", MAX_LINE_BYTES)));
-        text += size;
-        if (*text)
-            bytes_write(fd, (struct bytes){text++, 1});
-    }
-}
-
-static void interrupt(int number)
-{
-    (void)number;
-}
-
-/* NULL at the end of input, or after a signal; the terminal is left as it was. */
-static const char *read_line(int terminal, const char *prompt, bool echo)
-{
-    static const int signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-    char *line = xalloc(MAX_LINE_BYTES + 1);
-    struct termios before, during;
-
-    if (tcgetattr(terminal, &before) != 0)
-        return NULL;
-    for (size_t i = 0; i < COUNT(signals); i++)
-        sigaction(signals[i], &(struct sigaction){.sa_handler = interrupt}, NULL);
-    during = before;
-    during.c_iflag |= ICRNL;
-    during.c_lflag = (during.c_lflag & ~(tcflag_t)ECHO) | ICANON | ISIG | (echo ? ECHO : ECHONL);
-    if (tcsetattr(terminal, TCSAFLUSH, &during) != 0)
-        return NULL;
-    show(terminal, prompt);
-
-    ssize_t got = read(terminal, line, MAX_LINE_BYTES);
-    tcsetattr(terminal, TCSANOW, &before);
-    line[strcspn(line, "\n")] = '\0';
-    return got > 0 ? line : NULL;
-}
-
-/* ssh does not tell an askpass whether the answer is a secret, so only its own known questions are echoed. */
-static const char *ask_user(int terminal, const struct query *query)
-{
-    const char *text = query->prompt;
-    bool local = prompt_read(text, query->from_sudo).kind == PROMPT_LOCAL;
-
-    if (!local)
-        return read_line(terminal, text, false);
-    if (!text_is(getenv("SSH_ASKPASS_PROMPT"), "confirm")) {
-        bool echo =
-            strstr(text, "(yes/no") || text_after(text, "Please type 'yes'") || text_after(text, "Username for ");
-
-        return read_line(terminal, text, echo);
-    }
-
-    /* ssh would take an empty answer for consent. */
-    const char *answer = read_line(terminal, xformat("%s (yes/no) ", text), true);
-    return text_is(answer, "yes") ? answer : NULL;
-}
+#include "tools/cli/run/earlier.h"
+#include "tools/cli/run/login_file.h"
+#include "tools/cli/run/person.h"
+#include "tools/cli/run/worker.h"
 
 bool askpass_is_called(int argc, char **argv)
 {
-    return argc > 0 && text_after(argv[0], ASKPASS_FOR_SSH "/") && getenv(CHANNEL_VARIABLE);
+    return argc > 0 && text_after(argv[0], ASKPASS_FOR_SSH "/") &&
+           (getenv(CHANNEL_VARIABLE) || getenv(EARLIER_REQUIRE));
+}
+
+static int give(const char *answer)
+{
+    if (!answer)
+        return EXIT_NO;
+    signal(SIGPIPE, SIG_IGN); /* ssh stops reading at its limit */
+    bytes_write(STDOUT_FILENO, bytes_of(xformat("%s\n", answer)));
+    return EXIT_YES;
+}
+
+/* A part is sent only after the file says so. Otherwise a refused token could be sent again and again. */
+static enum login_result start_login(struct error *error, const char *key, const struct prompt *prompt,
+                                     const char **answer)
+{
+    struct list profiles = {0};
+    struct obtained obtained;
+    struct worker worker;
+    struct login login;
+
+    /* With a broken file no host is known to be ours, so its password must work as before. */
+    if (!profiles_load(error, &profiles)) {
+        cli_fail(error, EXIT_NO);
+        return LOGIN_OTHER_PROMPT;
+    }
+
+    const struct profile *profile = profile_for_host(&profiles, prompt->host);
+    if (!profile)
+        return LOGIN_OTHER_PROMPT;
+    if (!worker_start(error, profile, NULL, &worker) || !worker_finish(error, &worker, &obtained) ||
+        !token_source_check_expiry(error, &obtained))
+        return LOGIN_FAILED;
+    *answer = login_start(&login, prompt, obtained.token);
+    return login_file_save(error, key, &login) ? LOGIN_ANSWERED : LOGIN_FAILED;
+}
+
+static enum login_result answer_from_profiles(struct error *error, const struct query *query, const char **answer)
+{
+    const struct prompt prompt = prompt_read(query->prompt, false);
+    const char *key = login_key(&query->asker, &prompt);
+    struct login login;
+
+    if (!prompt.host)
+        return LOGIN_OTHER_PROMPT;
+    if (!login_file_find(key, &login))
+        return prompt_may_start(&prompt) ? start_login(error, key, &prompt, answer) : LOGIN_OTHER_PROMPT;
+
+    enum login_result result = login_continue(error, &login, &prompt, answer);
+    return login_file_save(error, key, &login) ? result : LOGIN_FAILED;
+}
+
+static int answer_alone(int terminal, const struct query *query)
+{
+    const char *answer = NULL;
+    struct error error;
+    enum login_result result = answer_from_profiles(&error, query, &answer);
+
+    if (result == LOGIN_ANSWERED)
+        return give(answer);
+    if (result != LOGIN_OTHER_PROMPT)
+        cli_fail(&error, EXIT_NO);
+    if (person_prefers_askpass(query))
+        person_run_askpass(query->prompt);
+    answer = person_ask_directly(terminal, query);
+    /* As under `run`: ssh would go on to send empty passwords. */
+    if (!answer && result != LOGIN_OTHER_PROMPT && process_is_ssh(&query->asker))
+        kill(query->asker.id, SIGTERM);
+    return give(answer);
 }
 
 int askpass(char **argv)
 {
     int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC | O_NOCTTY);
     const struct query query = {argv[1] ? argv[1] : "", text_after(argv[0], ASKPASS_FOR_SUDO "/") != NULL,
-                                terminal >= 0};
-    const char *address = getenv(CHANNEL_VARIABLE), *answer = NULL;
+                                terminal >= 0, process_find(getppid())};
+    const char *address = getenv(CHANNEL_VARIABLE);
     struct response response;
-    struct error error = {REASON_UNAVAILABLE, CHANNEL_VARIABLE " is not set"};
+    struct error error = {REASON_UNAVAILABLE, "sudo gets a token only under: pam-k8s-oidc run"};
 
-    signal(SIGPIPE, SIG_IGN);                                                /* ssh stops reading at its limit */
-    if (!query.from_sudo && text_is(getenv("SSH_ASKPASS_PROMPT"), "none")) { /* "touch your security key" */
-        show(STDERR_FILENO, xformat("%s\n", query.prompt));
+    cli_forbid_core_file();
+    if (!query.from_sudo && person_is_only_told()) {
+        if (!address && person_prefers_askpass(&query))
+            person_run_askpass(query.prompt);
+        person_tell(query.prompt);
         return EXIT_YES;
     }
-    if (!address || !channel_ask(&error, address, &query, &response))
-        return cli_fail(&error, EXIT_CANNOT_TELL);
-    if (response.kind != RESPONSE_NONE)
-        answer = response.kind == RESPONSE_ANSWER ? response.text : ask_user(terminal, &query);
-    if (!answer)
-        return EXIT_NO;
-    bytes_write(STDOUT_FILENO, bytes_of(xformat("%s\n", answer)));
-    return EXIT_YES;
+    if (address && channel_ask(&error, address, &query, &response)) {
+        if (response.kind == RESPONSE_TERMINAL)
+            return give(person_ask_on_terminal(terminal, &query));
+        return give(response.kind == RESPONSE_ANSWER ? response.text : NULL);
+    }
+    /* An editor that `run` started may outlive it. */
+    if (getenv(EARLIER_REQUIRE) && !query.from_sudo)
+        return answer_alone(terminal, &query);
+    return cli_fail(&error, EXIT_CANNOT_TELL);
 }

@@ -1,15 +1,15 @@
 /*
- * How an askpass process reaches the `run` above it: an abstract Unix socket, which needs no writable
- * directory and leaves nothing behind. Each end checks the other's uid. Other containers of a pod can reach
- * the socket too, so a query must also hold a random secret from the command's environment.
+ * How an askpass process reaches the `run` above it: a Unix socket. On Linux it is abstract, so it needs no writable
+ * directory and leaves nothing behind, and each end checks the other's uid. Other containers of a pod can reach it
+ * too, so a query must also hold a random secret from the command's environment. Elsewhere it is in a private
+ * directory.
  */
 #ifndef TOOLS_CLI_RUN_CHANNEL_H
 #define TOOLS_CLI_RUN_CHANNEL_H
 
-#include <sys/types.h>
-
 #include "common/base/bytes.h"
 #include "common/base/error.h"
+#include "tools/cli/run/process.h"
 
 #define CHANNEL_VARIABLE "PAM_K8S_OIDC_RUN"
 
@@ -21,6 +21,7 @@ struct channel {
 struct query {
     const char *prompt;
     bool from_sudo, has_terminal;
+    struct process asker; /* the askpass's parent */
 };
 
 struct response {
@@ -34,8 +35,13 @@ struct response {
 
 bool channel_listen(struct error *error, struct channel *out);
 
-/* A connection for channel_respond(), with its query and its process; or -1 if the uid or the secret is wrong. */
-int channel_accept(const struct channel *channel, struct query *query, pid_t *peer);
+void channel_close(const struct channel *channel);
+
+/* A connection of this user's, or -1. */
+int channel_accept(const struct channel *channel);
+
+/* For a connection that has become readable. If the query or its secret is wrong, it closes the connection. */
+bool channel_read(const struct channel *channel, int connection, struct query *out);
 
 /* Also closes the connection. */
 void channel_respond(int connection, struct response response);

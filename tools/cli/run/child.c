@@ -1,6 +1,8 @@
 #include "tools/cli/run/child.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -9,6 +11,7 @@
 
 #include "common/base/text.h"
 #include "common/core/bounds.h"
+#include "common/core/clock.h"
 #include "common/core/subprocess.h"
 
 enum {
@@ -23,6 +26,9 @@ static const int passed_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, 
 static volatile sig_atomic_t command; /* its process id while it runs, else 0 */
 static int command_status;
 static bool command_was_stopped;
+static int child_events[2] = {-1, -1}; /* a pipe that gets a byte for each SIGCHLD */
+static volatile sig_atomic_t must_end_tool;
+static bool tool_was_ended;
 
 /* Ctrl-C and Ctrl-\ reach the command from the terminal already. SIGHUP may reach only us, so it is forwarded. */
 static void forward_signal(int number, siginfo_t *info, void *context)
@@ -30,9 +36,24 @@ static void forward_signal(int number, siginfo_t *info, void *context)
     int error = errno;
 
     (void)context;
-    if (command && (info->si_code != SI_KERNEL || (number != SIGINT && number != SIGQUIT)))
+    if (command && (info->si_code == SI_USER || info->si_pid != 0 || (number != SIGINT && number != SIGQUIT)))
         kill(command, number);
     errno = error;
+}
+
+static void note_child(int number)
+{
+    int error = errno;
+
+    (void)number;
+    (void)!write(child_events[1], "", 1);
+    errno = error;
+}
+
+static void note_ending(int number)
+{
+    (void)number;
+    must_end_tool = true;
 }
 
 static void do_nothing(int number)
@@ -51,7 +72,7 @@ static void handle(int number, struct sigaction action)
 }
 
 /* Returns an errno value. */
-static int spawn(pid_t *pid, char **arguments, const sigset_t *mask)
+static int spawn(pid_t *pid, char **arguments, char **environment, const sigset_t *mask)
 {
     posix_spawnattr_t attributes;
 
@@ -60,7 +81,7 @@ static int spawn(pid_t *pid, char **arguments, const sigset_t *mask)
     posix_spawnattr_setsigmask(&attributes, mask);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
 
-    int code = posix_spawnp(pid, arguments[0], NULL, &attributes, arguments, environ);
+    int code = posix_spawnp(pid, arguments[0], NULL, &attributes, arguments, environment);
     posix_spawnattr_destroy(&attributes);
     return code;
 }
@@ -75,17 +96,26 @@ static sigset_t block_signals(void)
     return before;
 }
 
-int child_start(struct error *error, char **arguments)
+int child_start(struct error *error, char **arguments, char **environment)
 {
+    if (pipe(child_events) != 0) {
+        error_set(error, REASON_UNAVAILABLE, "cannot make a pipe: %s", strerror(errno));
+        return STATUS_CANNOT_RUN;
+    }
+    for (size_t i = 0; i < COUNT(child_events); i++) {
+        fcntl(child_events[i], F_SETFD, FD_CLOEXEC);
+        fcntl(child_events[i], F_SETFL, O_NONBLOCK);
+    }
+
     sigset_t mask = block_signals();
     pid_t pid = 0;
 
-    handle(SIGCHLD, (struct sigaction){.sa_handler = do_nothing});
+    handle(SIGCHLD, (struct sigaction){.sa_handler = note_child});
     handle(SIGPIPE, (struct sigaction){.sa_handler = do_nothing});
     for (size_t i = 0; i < COUNT(passed_signals); i++)
         handle(passed_signals[i], (struct sigaction){.sa_sigaction = forward_signal, .sa_flags = SA_SIGINFO});
 
-    int code = spawn(&pid, arguments, &mask);
+    int code = spawn(&pid, arguments, environment, &mask);
     command = code ? 0 : pid;
     sigdelset(&mask, SIGCHLD);
     sigprocmask(SIG_SETMASK, &mask, NULL);
@@ -112,23 +142,27 @@ static bool reap(void)
     return suspended && command;
 }
 
-bool child_wait(int fd)
+bool child_wait(struct pollfd *events, size_t count)
 {
-    struct pollfd event = {.fd = fd, .events = POLLIN};
+    char notes[256];
 
-    while (command && !event.revents) {
-        sigset_t mask = block_signals();
+    events[0] = (struct pollfd){child_events[0], POLLIN};
+    while (command) {
+        int ready = poll(events, (nfds_t)count, -1);
+
+        if (ready > 0 && !events[0].revents)
+            return true;
+        (void)!read(child_events[0], notes, sizeof(notes));
+
+        sigset_t mask = block_signals(); /* so that no signal is passed to an id that has been given up */
         bool suspended = reap();
-
-        if (command && !suspended)
-            ppoll(&event, 1, NULL, &mask);
         sigprocmask(SIG_SETMASK, &mask, NULL);
         if (suspended) { /* as by ssh's ~^Z. We stop too, because the user's shell sees only this process. */
             raise(SIGTSTP);
             kill(command, SIGCONT);
         }
     }
-    return command != 0;
+    return false;
 }
 
 void child_stop_ssh(pid_t ssh)
@@ -148,18 +182,28 @@ int child_status(void)
     return STATUS_SIGNAL + WTERMSIG(command_status); /* a container's first process survives that */
 }
 
-/* A tool may wait for a person, so it has no deadline until the command ends. */
-static void end_with_command(struct subprocess *tool)
+void child_forget_command(void)
 {
-    siginfo_t info = {0};
+    command = 0;
+    for (size_t i = 0; i < COUNT(passed_signals); i++)
+        handle(passed_signals[i], (struct sigaction){.sa_handler = note_ending});
+}
 
-    if (command && waitid(P_PID, (id_t)command, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid)
+bool child_tool_was_ended(void)
+{
+    return tool_was_ended;
+}
+
+static void end_if_told(struct subprocess *tool)
+{
+    if (must_end_tool)
         tool->deadline_ms = 0;
 }
 
 enum tool_result child_capture(struct error *error, struct tool tool, struct bytes *out)
 {
-    struct subprocess process = {INT64_MAX, MAX_REPLY_BYTES, end_with_command};
+    struct subprocess process = {tool.limit_ms ? clock_steady_ms() + tool.limit_ms : INT64_MAX, MAX_REPLY_BYTES,
+                                 end_if_told};
     struct subprocess_failure room;
 
     list_add(&tool.arguments, NULL);
@@ -174,8 +218,11 @@ enum tool_result child_capture(struct error *error, struct tool tool, struct byt
     }
 
     const char *failure = subprocess_collect(&process, (struct bytes){0}, &room);
-    if (failure && process.deadline_ms == 0)
-        error_set(error, REASON_UNAVAILABLE, "the command ended while %s was still running", tool.what);
+    tool_was_ended = text_is(failure, SUBPROCESS_TIMED_OUT);
+    if (tool_was_ended && must_end_tool)
+        error_set(error, REASON_UNAVAILABLE, "%s was interrupted", tool.what);
+    else if (tool_was_ended)
+        error_set(error, REASON_UNAVAILABLE, "%s timed out after %" PRId64 " s", tool.what, tool.limit_ms / 1000);
     else if (failure)
         error_set(error, REASON_UNAVAILABLE, "%s %s", tool.what, failure);
     else

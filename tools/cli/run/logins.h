@@ -1,19 +1,19 @@
 /*
- * Which prompt gets which part of which token. A login belongs to one ssh or sudo process, and is given one
- * token, once: if that process asks again, only a person may answer.
+ * Which prompt gets which part of a token. A login belongs to one ssh or sudo process and one host, and is given one
+ * token, once: if that process asks again, only a person may answer. `run` keeps logins in memory, and `env` in files.
  */
 #ifndef TOOLS_CLI_RUN_LOGINS_H
 #define TOOLS_CLI_RUN_LOGINS_H
 
+#include "common/base/bytes.h"
 #include "tools/cli/run/process.h"
 #include "tools/cli/run/prompt.h"
-#include "tools/cli/run/token_source.h"
 
-struct logins {
-    struct token_source *source;
-    struct list hosts; /* that may have a token; if empty, the first host that asks is added */
-    const void *first_host;
-    struct login *first;
+struct login {
+    enum prompt_kind kind;
+    const char *first_prompt;
+    const char *token; /* empty after its last part */
+    size_t sent, parts;
 };
 
 /* Any but LOGIN_ANSWERED comes with an error that says why the token was not sent. */
@@ -21,12 +21,25 @@ enum login_result {
     LOGIN_ANSWERED,
     LOGIN_OTHER_PROMPT, /* the prompt is not for the token; a person may answer it */
     LOGIN_ASKED_AGAIN,  /* the whole token was sent already; a person may answer */
-    LOGIN_FAILED,       /* the login cannot succeed */
+    LOGIN_FAILED,       /* the token cannot succeed */
 };
 
-enum login_result logins_answer(struct error *error, struct logins *logins, const struct process *asker,
-                                const struct prompt *prompt, const char **answer);
+/* The same text for each prompt of one login. It starts with the process's id and start, as "ID-START-". */
+const char *login_key(const struct process *asker, const struct prompt *prompt);
 
-void logins_forget(struct logins *logins);
+/* Whether the process in such a key has ended. */
+bool login_is_over(const char *key);
+
+/* For a prompt of no login: LOGIN_OTHER_PROMPT, with the error. */
+enum login_result login_refuse_prompt(struct error *error, const struct prompt *prompt);
+
+/* For a prompt that prompt_may_start(). Returns the first answer. */
+const char *login_start(struct login *login, const struct prompt *prompt, const char *token);
+
+enum login_result login_continue(struct error *error, struct login *login, const struct prompt *prompt,
+                                 const char **answer);
+
+struct bytes login_encode(const struct login *login);
+bool login_decode(struct bytes bytes, struct login *out);
 
 #endif

@@ -1,19 +1,22 @@
-/* What /proc says about a process. */
+/* What is known about the process that shows a prompt. */
 #ifndef TOOLS_CLI_RUN_PROCESS_H
 #define TOOLS_CLI_RUN_PROCESS_H
 
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* All but `id` is zero if /proc hides the process, as hidepid does with sudo. */
+/* All but `id` is zero without /proc, as on macOS, or if that hides the process, as hidepid does with sudo. */
 struct process {
-    pid_t id, parent;
+    pid_t id;
     unsigned long long started; /* tells it from a later process with the same id */
-    bool is_ssh;
+    char name[16];
 };
 
 struct process process_find(pid_t id);
 
 bool process_is_alive(const struct process *process);
+
+/* For a process that has shown one of ssh's prompts: whether it is ssh itself, and not a script in between. */
+bool process_is_ssh(const struct process *process);
 
 #endif

@@ -15,6 +15,15 @@ static const char *host_before(const char *word, const char *ending)
     return text_slice(at + 1, strlen(at + 1) - strlen(ending));
 }
 
+static struct prompt read_sudo_prompt(const char *text)
+{
+    const char *end = text_after(text, "[sudo: ") ? strstr(text, "] ") : NULL;
+
+    if (end && end[2])
+        return (struct prompt){PROMPT_SUDO_RS, NULL, end + 2};
+    return (struct prompt){PROMPT_SUDO, NULL, text};
+}
+
 struct prompt prompt_read(const char *text, bool from_sudo)
 {
     const char *space = strchr(text, ' ');
@@ -22,7 +31,7 @@ struct prompt prompt_read(const char *text, bool from_sudo)
     const char *host = host_before(word, *word == '(' ? ")" : "'s");
 
     if (from_sudo)
-        return (struct prompt){PROMPT_SUDO, NULL, text};
+        return read_sudo_prompt(text);
     if (space && host && *word == '(')
         return (struct prompt){PROMPT_INTERACTIVE, host, space + 1};
     if (host && text_is(space, " password: "))
@@ -36,14 +45,14 @@ static bool is_second_factor(const char *text)
     static const char *const signs[] = {"verification code", "one-time", "passcode", "passphrase", "yubikey", "otp:"};
 
     for (size_t i = 0; i < COUNT(signs); i++)
-        if (strcasestr(text, signs[i]))
+        if (strstr(text_lowercase(text), signs[i]))
             return !text_after(text, "[sudo");
     return false;
 }
 
 bool prompt_may_start(const struct prompt *prompt)
 {
-    if (prompt->kind == PROMPT_INTERACTIVE)
+    if (prompt->kind == PROMPT_INTERACTIVE || prompt->kind == PROMPT_SUDO_RS)
         return text_is(prompt->text, "Password: ") || text_is(prompt->text, BROWSER_PROMPT);
     return prompt->kind == PROMPT_SUDO ? !is_second_factor(prompt->text) : prompt->kind == PROMPT_PASSWORD;
 }

@@ -11,13 +11,14 @@ enum prompt_kind {
     PROMPT_LOCAL,       /* the client's own: a host key, a passphrase, a confirmation */
     PROMPT_INTERACTIVE, /* a server's, by ssh's keyboard-interactive method */
     PROMPT_PASSWORD,    /* ssh's password method */
-    PROMPT_SUDO,
+    PROMPT_SUDO,        /* may be any text of the user's, in place of PAM's */
+    PROMPT_SUDO_RS,     /* PAM's text, which sudo-rs has put after "[sudo: authenticate] " */
 };
 
 struct prompt {
     enum prompt_kind kind;
     const char *host; /* for ssh's two methods; else NULL */
-    const char *text; /* without ssh's prefix */
+    const char *text; /* without the prefix of ssh or sudo-rs */
 };
 
 struct prompt prompt_read(const char *text, bool from_sudo);

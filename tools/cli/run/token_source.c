@@ -3,14 +3,22 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/base/date.h"
 #include "common/base/file.h"
+#include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/helper/https.h"
 #include "common/kube/exec.h"
-#include "common/token/jws.h"
+#include "common/token/token.h"
 #include "common/yaml/schema.h"
+#include "tools/cli/profile/signed_in.h"
 #include "tools/cli/run/child.h"
+#include "tools/cli/run/earlier.h"
 #include "tools/cli/run/renew.h"
+
+enum {
+    TOOL_LIMIT_MS = 60 * 1000 /* half of the time that sshd gives a login */
+};
 
 static const char *require_jws(struct error *error, const char *token, const char *origin)
 {
@@ -29,33 +37,54 @@ static const char *from_file(struct error *error, const char *path)
     return require_jws(error, file_read_text(error, file_open_any, path), path);
 }
 
-static const char *from_command(struct error *error, const struct token_source *source)
+static const char *from_credential(struct error *error, const struct kube_exec *exec, const char *what,
+                                   struct bytes output, struct obtained *out)
 {
-    struct tool tool = {.what = "the token command"};
+    struct credential credential;
+
+    if (!exec_read_output(error, exec, output, &credential))
+        return NULL;
+    if (!credential.token)
+        error_set(error, REASON_CONFIG, "%s gave a client certificate and no token", what);
+    out->expires = credential.expires;
+    return require_jws(error, credential.token, what);
+}
+
+static const char *from_command(struct error *error, const char *command, struct obtained *out)
+{
+    struct tool tool = {"the token command", TOOL_LIMIT_MS, .environment = earlier_environment()};
     struct bytes output;
 
     list_add(&tool.arguments, "/bin/sh");
     list_add(&tool.arguments, "-c");
-    list_add(&tool.arguments, source->command);
-    list_extend(&tool.environment, &source->environment);
+    list_add(&tool.arguments, command);
     if (child_capture(error, tool, &output) != TOOL_SUCCEEDED)
         return NULL;
 
     const char *text = file_clean_text(output);
     if (!text)
         error_set(error, REASON_MALFORMED, "%s printed NUL bytes, which no token has", tool.what);
-    return require_jws(error, text, tool.what);
+    if (!text || *text != '{')
+        return require_jws(error, text, tool.what);
+
+    /* An ExecCredential, of whichever version it says. */
+    const json_t *credential = json_read_object(IGNORE_ERROR, bytes_of(text), REASON_MALFORMED, tool.what);
+    const char *version = json_text(credential, "apiVersion");
+    const struct kube_exec exec = {.command = "(the token command)",
+                                   .api_version = version ? version : "client.authentication.k8s.io/v1"};
+    return from_credential(error, &exec, tool.what, bytes_of(text), out);
 }
 
-static const char *from_plugin(struct error *error, const struct token_source *source,
-                               const struct kube_context *context)
+static const char *from_plugin(struct error *error, const struct kube_context *context, bool has_limit,
+                               struct obtained *out)
 {
     const struct kube_exec *exec = context->user->exec;
     const struct kube_cluster *cluster = context->cluster;
     struct tool tool = {.what = xformat("the exec plugin %s", exec->command),
+                        .limit_ms = has_limit ? TOOL_LIMIT_MS : 0,
+                        .environment = earlier_environment(),
                         .interactive = exec->interactive != INTERACTIVE_NEVER && isatty(STDIN_FILENO)};
     const char *ca = cluster->ca_data;
-    struct credential credential;
     struct bytes output;
 
     if (exec->interactive == INTERACTIVE_ALWAYS && !tool.interactive) {
@@ -65,7 +94,6 @@ static const char *from_plugin(struct error *error, const struct token_source *s
     }
     list_add(&tool.arguments, exec->command);
     list_extend(&tool.arguments, &exec->arguments);
-    list_extend(&tool.environment, &source->environment);
     if (exec->wants_cluster && !ca && cluster->ca_file) {
         ca = https_read_ca(error, file_open_any, cluster->ca_file);
         if (!ca)
@@ -76,21 +104,19 @@ static const char *from_plugin(struct error *error, const struct token_source *s
     enum tool_result result = child_capture(error, tool, &output);
     if (result == TOOL_DID_NOT_START && exec->install_hint)
         error_advise(error, "%s", text_trim(exec->install_hint));
-    if (result != TOOL_SUCCEEDED || !exec_read_output(error, exec, output, &credential))
+    if (result != TOOL_SUCCEEDED)
         return NULL;
-    if (!credential.token)
-        error_set(error, REASON_CONFIG, "%s gave a client certificate and no token", tool.what);
-    return require_jws(error, credential.token, tool.what);
+    out->is_reusable = true;
+    return from_credential(error, exec, tool.what, output, out);
 }
 
 /* Tries the kinds of credential in the same order as kubectl. */
-static const char *from_context(struct error *error, const struct token_source *source,
-                                const struct kube_context *context, bool *by_plugin)
+static const char *from_context(struct error *error, const struct kube_context *context, bool has_limit,
+                                struct obtained *out)
 {
     const struct kube_user *user = context->user;
     const char *origin = xformat("%s:%u", user->node->file, tree_place(user->node, "token")->line);
 
-    *by_plugin = false;
     if (user->token_file)
         return require_jws(error,
                            schema_read_secret_file(error, file_open_any, user->node, "tokenFile", user->token_file),
@@ -99,10 +125,8 @@ static const char *from_context(struct error *error, const struct token_source *
         return require_jws(error, text_trim(user->token), origin);
     if (renew_applies(context))
         return require_jws(error, renew_token(error, context), origin);
-    if (user->exec) {
-        *by_plugin = true;
-        return from_plugin(error, source, context);
-    }
+    if (user->exec)
+        return from_plugin(error, context, has_limit, out);
     tree_fail(error, user->node,
               "the user of the context \"%s\" has no token, tokenFile, auth-provider or exec; use another context, or "
               "--token-command with `kubectl create token`",
@@ -110,58 +134,40 @@ static const char *from_context(struct error *error, const struct token_source *
     return NULL;
 }
 
-static bool load_context(struct error *error, const struct token_source *source, const char *name,
-                         struct kube_context *out)
+static const char *from_source(struct error *error, const struct profile *source, bool has_limit, struct obtained *out)
 {
-    const void *path = source->kubeconfig;
-
-    return kubeconfig_load(error, file_open_any, &(struct list){&path, 1, 0}, name, out);
-}
-
-static bool is_regular(const char *path)
-{
+    const void *path = source->token_file ? source->token_file : source->kubeconfig;
+    struct kube_context context;
     struct stat status;
 
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
-}
-
-bool token_source_open(struct error *error, struct token_source *source)
-{
-    const char *path = source->file ? source->file : source->kubeconfig, *token = NULL;
-    struct kube_context context;
-    bool by_plugin = false;
-
-    for (char **variable = environ; *variable; variable++)
-        list_add(&source->environment, *variable);
-    if (source->command)
-        return true;
-    if (source->file) {
-        token = from_file(error, path);
-    } else if (load_context(error, source, source->context, &context)) {
-        source->context_name = context.name;
-        token = from_context(error, source, &context, &by_plugin);
-    }
-    if (by_plugin || !is_regular(path))
-        source->saved_token = token;
-    return token;
-}
-
-const char *token_source_get(struct error *error, struct token_source *source)
-{
-    const char *token = source->saved_token;
-    struct kube_context context;
-    bool by_plugin;
-
-    if (source->command)
-        return from_command(error, source);
-    if (token && !is_regular(source->file ? source->file : source->kubeconfig))
-        return token;
-    source->saved_token = NULL;
-    if (token && renew_is_fresh(token))
-        return token;
-    if (source->file)
-        return from_file(error, source->file);
-    if (!load_context(error, source, source->context_name, &context))
+    if (source->token_command)
+        return from_command(error, source->token_command, out);
+    if (source->issuer_url)
+        return require_jws(error, signed_in_token(error, source), source->issuer_url);
+    out->is_reusable = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+    if (source->token_file)
+        return from_file(error, path);
+    if (!kubeconfig_load(error, file_open_any, &(struct list){&path, 1, 0}, source->context, &context))
         return NULL;
-    return from_context(error, source, &context, &by_plugin);
+    out->context_name = context.name;
+    return from_context(error, &context, has_limit, out);
+}
+
+bool token_source_get(struct error *error, const struct profile *source, bool has_limit, struct obtained *out)
+{
+    struct token parsed;
+
+    *out = (struct obtained){.expires = INT64_MAX};
+    out->token = from_source(error, source, has_limit, out);
+    if (out->token && token_parse(IGNORE_ERROR, out->token, &parsed) && parsed.expires.seconds < out->expires)
+        out->expires = parsed.expires.seconds;
+    return out->token;
+}
+
+bool token_source_check_expiry(struct error *error, const struct obtained *obtained)
+{
+    if (clock_wall_ms() / 1000 < obtained->expires)
+        return true;
+    error_set(error, REASON_EXPIRED, "the token expired at %s, so it is not sent", date_format(obtained->expires));
+    return ADVISE(error, "get a new one, or check this machine's clock");
 }

@@ -1,24 +1,22 @@
-/* Where `run` gets its tokens. It asks again for each login, so a command may run longer than a token lives. */
+/* Where tokens come from: the options of `run`, or a profile. */
 #ifndef TOOLS_CLI_RUN_TOKEN_SOURCE_H
 #define TOOLS_CLI_RUN_TOKEN_SOURCE_H
 
-#include "common/base/error.h"
-#include "common/base/list.h"
+#include <stdint.h>
 
-struct token_source {
-    const char *file, *command, *kubeconfig, *context; /* exactly one of the first three */
+#include "tools/cli/profile/profile.h"
 
-    struct list environment;  /* the user's own, for tools */
-    const char *context_name; /* as it was at the start, whatever `kubectl config use-context` does later */
-    const char *saved_token;  /* a token that should not be asked for again: see token_source_open() */
+struct obtained {
+    const char *token;        /* a JWS: anything else could be a password, or a credential for some other service */
+    int64_t expires;          /* seconds since 1970; INT64_MAX if that is not known */
+    bool is_reusable;         /* a plugin's, or a pipe's: further logins should not ask the source again */
+    const char *context_name; /* of a kubeconfig */
 };
 
-/* Reads the file or the kubeconfig before the command starts. So an error shows at once, and a plugin has the
- * terminal to itself. A plugin's token is saved for the first login. A token from a pipe is saved for every login.
- */
-bool token_source_open(struct error *error, struct token_source *source);
+/* The options of `run` are a profile too. Without `has_limit`, a plugin may wait for a person as long as it likes. */
+bool token_source_get(struct error *error, const struct profile *source, bool has_limit, struct obtained *out);
 
-/* A JWS, or NULL: anything else could be a password, or a credential for some other service. */
-const char *token_source_get(struct error *error, struct token_source *source);
+/* Fails if it has expired. A few such logins make a newer sshd shut out the client's whole address. */
+bool token_source_check_expiry(struct error *error, const struct obtained *obtained);
 
 #endif

@@ -1,0 +1,35 @@
+#include "tools/cli/run/earlier.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "tools/cli/cli.h"
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value ? value : "";
+}
+
+struct earlier earlier_find(void)
+{
+    if (text_after(variable("SSH_ASKPASS"), ASKPASS_FOR_SSH "/"))
+        return (struct earlier){variable(EARLIER_ASKPASS), variable(EARLIER_REQUIRE)};
+    return (struct earlier){variable("SSH_ASKPASS"), variable("SSH_ASKPASS_REQUIRE")};
+}
+
+struct list earlier_environment(void)
+{
+    const struct earlier earlier = earlier_find();
+    struct list environment = {0};
+
+    for (char **assignment = environ; *assignment; assignment++)
+        if (!text_after(*assignment, "SSH_ASKPASS=") && !text_after(*assignment, "SSH_ASKPASS_REQUIRE="))
+            list_add(&environment, *assignment);
+    if (*earlier.askpass)
+        list_add(&environment, xformat("SSH_ASKPASS=%s", earlier.askpass));
+    if (*earlier.require)
+        list_add(&environment, xformat("SSH_ASKPASS_REQUIRE=%s", earlier.require));
+    return environment;
+}

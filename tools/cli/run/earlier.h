@@ -1,0 +1,21 @@
+/* The askpass that the user had before `env` or `run`. Its settings are kept under names of our own. */
+#ifndef TOOLS_CLI_RUN_EARLIER_H
+#define TOOLS_CLI_RUN_EARLIER_H
+
+#include "common/base/list.h"
+
+/* An empty value means that the variable was not set. `env` always sets both. */
+#define EARLIER_ASKPASS "PAM_K8S_OIDC_EARLIER_ASKPASS"
+#define EARLIER_REQUIRE "PAM_K8S_OIDC_EARLIER_ASKPASS_REQUIRE"
+
+struct earlier {
+    const char *askpass, *require; /* each may be empty */
+};
+
+/* SSH_ASKPASS and SSH_ASKPASS_REQUIRE as they were, however often `env` has been run. */
+struct earlier earlier_find(void);
+
+/* This process's environment with those put back, so that an ssh in a token command does not ask for the same token. */
+struct list earlier_environment(void);
+
+#endif

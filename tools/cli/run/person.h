@@ -1,0 +1,21 @@
+/* Prompts that get no token go to the person: on the terminal, or under `env` wherever they went before it. */
+#ifndef TOOLS_CLI_RUN_PERSON_H
+#define TOOLS_CLI_RUN_PERSON_H
+
+#include "tools/cli/run/channel.h"
+
+/* Whether ssh only shows this, as with "touch your security key". */
+bool person_is_only_told(void);
+void person_tell(const char *prompt);
+
+/* NULL for no answer. */
+const char *person_ask_on_terminal(int terminal, const struct query *query);
+
+/* Whether, without us, the asker would have used the earlier askpass. If so, the second does not return. */
+bool person_prefers_askpass(const struct query *query);
+_Noreturn void person_run_askpass(const char *prompt);
+
+/* Asks as the asker would have without any askpass. `terminal` may be -1. */
+const char *person_ask_directly(int terminal, const struct query *query);
+
+#endif

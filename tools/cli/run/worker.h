@@ -1,0 +1,23 @@
+/* A fork that gets one token, so that a source that is slow holds up only the logins that need it. */
+#ifndef TOOLS_CLI_RUN_WORKER_H
+#define TOOLS_CLI_RUN_WORKER_H
+
+#include <sys/types.h>
+
+#include "tools/cli/run/token_source.h"
+
+struct worker {
+    pid_t pid;
+    int fd; /* becomes readable when it has finished */
+};
+
+/* `prepare` runs first in the fork, and may be NULL. */
+bool worker_start(struct error *error, const struct profile *source, void (*prepare)(void), struct worker *out);
+
+/* Waits for its result. */
+bool worker_finish(struct error *error, const struct worker *worker, struct obtained *out);
+
+/* Ends its tool, if it has not finished. A renewal is finished first, because it spends a refresh token. */
+void worker_interrupt(const struct worker *worker);
+
+#endif
