@@ -151,6 +151,22 @@ class Bench:
             many = 1_000 if self.rounds > 1 else 10
             self.compare(f"refresh, {many:,} sessions / {many // 10}", refresh(many), refresh(many // 10), 12, 30)
 
+    def fan_out(self):
+        """All logins are open at once: each waits for the others after its first part."""
+        def command(count):
+            host = self.new_host()
+            ask = '"$SSH_ASKPASS" "(deploy@bastion) $text: "'
+            login = host.write("login", f"""text=Password; {ask} || exit; echo in >&3; read -r _
+                                            for text in "Token part 2/3" "Token part 3/3"; do {ask} || exit; done""")
+            script = host.write("script", f"""cd {host.dir}; rm -f gate arrived; mkfifo gate arrived
+                exec 4<>gate 3<>arrived
+                for n in $(seq {count}); do sh {login} <gate 4>&- & done; head -n {count} <&3; exec 4>&-; wait""")
+            token = host.write("token", self.issuer.token_of_size(1100))
+            return lambda _: [self.build / "pam-k8s-oidc", "run", "--token-command", f"cat {token}",
+                              "--", "/bin/sh", script]
+
+        self.compare("run, 300 logins at once in three parts / 30", command(300), command(30), 12, 10)
+
     def explain(self):
         def command(count):
             host = self.new_host()
@@ -212,8 +228,8 @@ def main():
         print(f"Medians of {bench.rounds} rounds.\n{'Login / baseline':58}{'ms':>8}{'baseline':>10}{'ratio':>7}"
               f"{'peak MiB':>9} target")
         for part in (bench.cached_keys, bench.token_review, bench.many_bindings, bench.denied_tokens, bench.sessions,
-                     bench.explain, bench.many_roles, bench.password, bench.unused_features, bench.used_tokens,
-                     bench.openssl_start):
+                     bench.fan_out, bench.explain, bench.many_roles, bench.password, bench.unused_features,
+                     bench.used_tokens, bench.openssl_start):
             try:
                 part()
             except pytest.skip.Exception as why:

@@ -57,7 +57,7 @@ def test_parts_by_the_password_method_are_named_in_the_log(bastion):
 
 
 @pytest.mark.parametrize("account, claims, reason, told", [
-    ("deploy", {"iat": now(-900), "exp": now(-300)}, "expired", "the token has expired"),
+    ("deploy", {"nbf": now(900)}, "not-yet-valid", "s in the future"),
     ("deploy", {"sub": "bob"}, "no-role", "corp:bob has no role that allows the account deploy on sshd"),
     ("deploy", {"aud": "wiki"}, "audience", "bastion asks again: it refused the token"),
 ])
@@ -69,10 +69,11 @@ def test_refused_token_is_sent_once_and_explained(bastion, account, claims, reas
     assert bastion.reasons() == [reason]
 
 
-def test_expired_token_is_explained_though_the_password_method_shows_no_message(bastion):
+def test_expired_token_never_reaches_the_server(bastion):
     done = bastion.run("ssh", "deploy@stock", "true", token=bastion.issuer.token(iat=1000, exp=1300))
     assert "the token expired at 1970-01-01T00:21:40Z" in done.stderr and "pam_k8s_oidc:" not in done.stderr
-    assert (done.returncode, bastion.reasons()) == (255, ["expired"])
+    assert (done.returncode, bastion.reasons()) == (255, [])
+    assert "pam_unix(sshd:auth)" not in bastion.log(), "ssh went on with empty passwords"
 
 
 def test_person_reaches_only_their_own_account(bastion):

@@ -53,11 +53,11 @@ def test_run_counts_when_sudo_hides_the_part(bastion, arguments, env, sudoers):
 
 @pytest.mark.parametrize("arguments", [[], ["-p", "Secret? "]])
 def test_refused_token_is_not_sent_again(bastion, arguments):
-    token = bastion.issuer.token_of_size(1100, iat=now(-900), exp=now(-300))
+    token = bastion.issuer.token_of_size(1100, nbf=now(900))
     done = bastion.run("sudo", "-A", *arguments, "true", user="ops", token=token)
-    assert done.returncode == 1 and "pam_k8s_oidc: the token has expired" in done.stderr
+    assert done.returncode == 1 and "s in the future" in done.stderr
     assert "sudo asks again: it refused the token" in done.stderr and "511" not in done.stderr
-    assert bastion.reasons() == ["expired"]
+    assert bastion.reasons() == ["not-yet-valid"]
 
 
 @pytest.mark.parametrize("stack, audience, reason", [
