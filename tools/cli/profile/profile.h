@@ -16,11 +16,28 @@ struct profile {
     struct list scopes;
 };
 
+/* A redirectUrl, taken apart. */
+struct redirect_url {
+    const char *host; /* "127.0.0.1", "[::1]" or "localhost" */
+    unsigned port;    /* 0 for any */
+    const char *path; /* may be empty */
+};
+
+/* False unless it is an http URL on loopback, without a query. */
+bool redirect_url_parse(const char *text, struct redirect_url *out);
+
 /* Where the file is, whether or not it exists. */
 const char *profiles_path(struct error *error);
 
 /* Adds each struct profile to `out`. A file that does not exist has none. */
 bool profiles_load(struct error *error, struct list *out);
+
+/* The two steps of that. The content of a file that does not exist is empty. */
+bool profiles_read(struct error *error, const char *path, struct bytes *out);
+bool profiles_parse(struct error *error, const char *path, struct bytes content, struct list *out);
+
+/* The one with this name, or NULL. */
+const struct profile *profile_named(const struct list *profiles, const char *name);
 
 /* The first with a pattern that fits, or NULL. */
 const struct profile *profile_for_host(const struct list *profiles, const char *host);
