@@ -10,6 +10,7 @@
 #include "common/base/text.h"
 #include "common/core/bounds.h"
 #include "common/core/clock.h"
+#include "tools/cli/profile/places.h"
 
 #define SWEPT ".swept" /* its time is that of the latest sweep */
 
@@ -18,15 +19,32 @@ enum {
     LONGEST_LOGIN_MS = 10 * 60 * 1000, /* where only its id is known, an older file is about another process */
 };
 
+/* The runtime directory goes at logout, and a detached process may still have the variable. */
+static const char *find_directory(struct error *error)
+{
+    const char *runtime = getenv("XDG_RUNTIME_DIR");
+    struct stat status;
+    bool has_runtime = runtime && *runtime == '/' && stat(runtime, &status) == 0 && status.st_uid == geteuid();
+
+    const char *ours = places_directory(error, has_runtime ? "XDG_RUNTIME_DIR" : "XDG_STATE_HOME", ".local/state");
+    return ours ? xformat("%s/logins", ours) : NULL;
+}
+
 static int open_directory(struct error *error, bool create)
 {
-    const char *path =
-        xformat("%s/pam-k8s-oidc-logins", getenv("XDG_RUNTIME_DIR") ? getenv("XDG_RUNTIME_DIR") : getenv("HOME"));
+    const char *path = find_directory(error);
+    struct stat status;
 
-    (void)error;
-    if (create)
-        mkdir(path, 0700);
-    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (!path || (!create && access(path, F_OK) != 0))
+        return -1;
+
+    int directory = places_open(error, path);
+    if (directory < 0 ||
+        (fstat(directory, &status) == 0 && status.st_uid == geteuid() && !(status.st_mode & (S_IRWXG | S_IRWXO))))
+        return directory;
+    close(directory);
+    error_set(error, REASON_CONFIG, "others could read or write %s; remove it", path);
+    return -1;
 }
 
 /* A host's name may hold anything. */
