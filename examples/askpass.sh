@@ -35,7 +35,8 @@ get_token() {
 
     payload=$(printf %s "$token" | cut -d . -f 2 | tr _- /+)
     while [ $((${#payload} % 4)) != 0 ]; do payload=$payload=; done
-    expiry=$(printf %s "$payload" | base64 -d 2>/dev/null | tr '{,}' '[\n*]' |
+    # shellcheck disable=SC2020 # Each of the three ends a line. BusyBox's tr has no shorter way.
+    expiry=$(printf %s "$payload" | base64 -d 2>/dev/null | tr '{,}' '\n\n\n' |
         sed -n 's/^ *"exp" *: *\([0-9]\{1,12\}\)[.0-9]* *$/\1/p' | sort -n | tail -n 1)
     [ -z "$expiry" ] || [ "$expiry" -gt "$(date +%s)" ] || fail "the token has expired, so it was not sent"
 }
