@@ -1,21 +1,13 @@
 #include "common/device/device.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-#include "common/base/digest.h"
 #include "common/base/fields.h"
 #include "common/base/text.h"
 #include "common/core/clock.h"
 #include "common/helper/helper.h"
 #include "common/keys/origin.h"
 #include "common/yaml/schema.h"
-
-enum {
-    MAX_LINK_BYTES = 1000,
-    MAX_CODE_BYTES = 64,
-    VERIFIER_BYTES = 32,
-};
 
 const struct source *device_source(struct error *error, const struct config *config, const char *name)
 {
@@ -43,36 +35,6 @@ static const char *scopes(const struct source *source)
     else if (!listed->count && text_is(source->username_claim, "preferred_username"))
         list_add(&all, "profile");
     return text_form_encode(list_join(&all, " "));
-}
-
-/* A positive number of seconds, as milliseconds; some providers send it as a string. */
-static int64_t duration_ms(const json_t *reply, const char *name, int64_t fallback)
-{
-    const char *text = json_text(reply, name);
-    double seconds = text ? (double)strtol(text, NULL, 10) : json_number_value(json_object_get(reply, name));
-
-    return seconds < 1 ? fallback : seconds > 86400 ? 86400 * 1000 : (int64_t)(seconds * 1000);
-}
-
-bool device_read_code(struct error *error, const json_t *reply, struct device_grant *grant)
-{
-    static const char *const links[] = {"verification_uri_complete", "verification_uri",
-                                        "verification_url" /* Google */};
-    const char *code = json_text(reply, "user_code"), *link = NULL;
-
-    for (size_t i = 0; !(link && *link) && i < COUNT(links); i++)
-        link = json_text(reply, links[i]);
-    grant->device_code = json_text(reply, "device_code");
-    if (!grant->device_code || !code || !*code || !link)
-        return FAIL(error, REASON_UNAVAILABLE, "the provider's reply lacks device_code, user_code or verification_uri");
-    if (!text_after(link, "https://") || !text_is_word(link) || strlen(link) > MAX_LINK_BYTES)
-        return FAIL(error, REASON_UNAVAILABLE, "the provider's verification_uri is not a plain https URL");
-
-    grant->link = link;
-    grant->user_code = text_escape(code, "", MAX_CODE_BYTES);
-    grant->interval_ms = duration_ms(reply, "interval", DEVICE_STEP_MS);
-    grant->expires_ms = clock_steady_ms() + duration_ms(reply, "expires_in", 2L * DEVICE_WAIT_MS);
-    return true;
 }
 
 static const char *code_endpoint(struct error *error, const struct source *source, const json_t *discovery)
@@ -106,25 +68,6 @@ static bool open_client(struct error *error, const struct config *config, const 
     return true;
 }
 
-static bool ask_for_code(struct error *error, const struct source *source, const char *url, struct device_grant *grant)
-{
-    const struct deadline deadline = deadline_with_retry(grant->timeout_ms, RETRY_429_AND_5XX);
-    struct bytes digest;
-    struct reply reply;
-
-    grant->code_verifier = base64url_random(VERIFIER_BYTES);
-    if (!sha256(error, bytes_of(grant->code_verifier), &digest))
-        return false;
-
-    const struct oauth_request request = {url, xformat("scope=%s&code_challenge=%s&code_challenge_method=S256",
-                                                       scopes(source), base64url_encode(digest))};
-    if (!oauth_post(error, &deadline, &grant->client, &request, &reply))
-        return false;
-
-    const json_t *body = oauth_json(error, &grant->client, &request, &reply);
-    return body && device_read_code(error, body, grant);
-}
-
 bool device_begin(struct error *error, const struct config *config, const struct source *source,
                   struct device_grant *out)
 {
@@ -140,7 +83,7 @@ bool device_begin(struct error *error, const struct config *config, const struct
         return false;
     out->client = oauth_client(origin.connection, discovery, out->client.id, out->client.secret);
     out->token_url = oauth_endpoint(error, discovery, "token_endpoint");
-    return out->token_url && ask_for_code(error, source, url, out);
+    return out->token_url && device_ask(error, url, scopes(source), out);
 }
 
 enum saved_field {
@@ -192,4 +135,38 @@ const char *device_qr_code(const struct device_grant *grant)
     if (helper_call(IGNORE_ERROR, &deadline, MODE_QR, &request, &reply) != FAULT_NONE)
         return NULL;
     return reply.field[HELPER_BODY].data;
+}
+
+const char *device_wait(struct error *error, struct device_grant *grant)
+{
+    return json_text(device_wait_for(error, grant, DEVICE_WAIT_MS), "id_token");
+}
+
+/* Dex does not check the client when it gives a code, or in a poll. It does for a refresh, even of an unknown token. */
+static bool knows_client(struct error *error, struct device_grant *grant)
+{
+    const struct deadline deadline = deadline_with_retry(grant->timeout_ms, RETRY_429_AND_5XX);
+    const struct oauth_request request = {grant->token_url,
+                                          "grant_type=refresh_token&refresh_token=pam-k8s-oidc-check"};
+    struct reply reply;
+
+    if (!oauth_post(error, &deadline, &grant->client, &request, &reply))
+        return false;
+    if (!text_is(oauth_error(&reply), "invalid_client"))
+        return true;
+    oauth_json(error, &grant->client, &request, &reply);
+    return false;
+}
+
+bool device_check(struct error *error, const struct config *config, const struct source *source)
+{
+    struct device_grant grant;
+    const json_t *tokens = NULL;
+
+    if (!device_begin(error, config, source, &grant))
+        return false;
+
+    enum poll_result result =
+        device_poll(error, deadline_with_retry(grant.timeout_ms, RETRY_429_AND_5XX), &grant, &tokens);
+    return (result == POLL_PENDING || tokens) && knows_client(error, &grant);
 }

@@ -1,27 +1,12 @@
 /*
- * The OAuth device grant (RFC 8628) with PKCE. It only obtains an id_token, which decide() then judges like any other.
- * Each request gets the config's whole `timeout`.
+ * The device grant for an issuer in a host's config. It only obtains an id_token, which decide() then judges like any
+ * other. Each request gets the config's whole `timeout`.
  */
 #ifndef COMMON_DEVICE_DEVICE_H
 #define COMMON_DEVICE_DEVICE_H
 
 #include "common/config/config.h"
-#include "common/oauth/client.h"
-
-enum {
-    DEVICE_WAIT_MS = 100 * 1000, /* within sshd's LoginGraceTime of two minutes */
-    DEVICE_STEP_MS = 5 * 1000,   /* the default interval, and what `slow_down` adds to it */
-};
-
-struct device_grant {
-    struct oauth_client client;
-    int64_t timeout_ms;
-    const char *token_url, *device_code, *code_verifier;
-    int64_t interval_ms, expires_ms; /* the latter on clock_steady_ms() */
-
-    /* For the person. Both are printable ASCII, whatever the provider sent. */
-    const char *link, *user_code;
-};
+#include "common/device/grant.h"
 
 /* The issuer with this name, which must have deviceFlow; or NULL with a `config` error. */
 const struct source *device_source(struct error *error, const struct config *config, const char *name);
@@ -29,9 +14,6 @@ const struct source *device_source(struct error *error, const struct config *con
 /* Asks the issuer for a code, in two requests. */
 bool device_begin(struct error *error, const struct config *config, const struct source *source,
                   struct device_grant *out);
-
-/* Reads the issuer's answer to that. */
-bool device_read_code(struct error *error, const json_t *reply, struct device_grant *grant);
 
 /* The link as a QR code of text lines, or NULL if the helper cannot draw one that fits a terminal. */
 const char *device_qr_code(const struct device_grant *grant);

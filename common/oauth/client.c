@@ -2,10 +2,12 @@
 
 #include <string.h>
 
+#include "common/base/digest.h"
 #include "common/base/text.h"
 
 enum {
     SECRET_PART_BYTES = 8, /* a shorter match could be chance */
+    VERIFIER_BYTES = 32,
 };
 
 const char *oauth_endpoint(struct error *error, const json_t *discovery, const char *name)
@@ -28,6 +30,14 @@ struct oauth_client oauth_client(struct connection connection, const json_t *dis
     json_to_list(json_object_get(discovery, "token_endpoint_auth_methods_supported"), &methods);
     return (struct oauth_client){connection, id, secret,
                                  list_has(&methods, "client_secret_post") ? AUTH_POST : AUTH_BASIC};
+}
+
+const char *oauth_pkce(struct error *error, const char **verifier)
+{
+    struct bytes digest;
+
+    *verifier = base64url_random(VERIFIER_BYTES);
+    return sha256(error, bytes_of(*verifier), &digest) ? base64url_encode(digest) : NULL;
 }
 
 static bool post_by(struct error *error, const struct deadline *deadline, const struct oauth_client *client,

@@ -38,6 +38,9 @@ const char *oauth_endpoint(struct error *error, const json_t *discovery, const c
 struct oauth_client oauth_client(struct connection connection, const json_t *discovery, const char *id,
                                  const char *secret);
 
+/* Makes a new code_verifier, and returns its S256 code_challenge (RFC 7636). */
+const char *oauth_pkce(struct error *error, const char **verifier);
+
 /* Succeeds on any HTTP status. If the provider refuses every method, `out` is its first reply. */
 bool oauth_post(struct error *error, const struct deadline *deadline, struct oauth_client *client,
                 const struct oauth_request *request, struct reply *out);

@@ -1,0 +1,170 @@
+#include "tools/cli/profile/edit.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/base/text.h"
+#include "common/yaml/convert.h"
+#include "tools/cli/profile/places.h"
+
+/* Where a line starts, counted from 1; or the end of the text. */
+static const char *line_start(const char *text, unsigned line)
+{
+    for (; line > 1 && *text; text++)
+        line -= *text == '\n';
+    return text;
+}
+
+static unsigned last_line(const struct node *node)
+{
+    unsigned line = node->line;
+
+    while (node->first) {
+        const struct entry *entry = node->first;
+
+        while (entry->next)
+            entry = entry->next;
+        node = entry->value;
+        line = node->line > line ? node->line : line;
+    }
+    return line;
+}
+
+/* Puts one line in place of those from `first` up to, but without, `end`. */
+static const char *splice_line(const char *text, unsigned first, unsigned end, const char *line)
+{
+    return xformat("%s%s%s%s", text_slice(text, (size_t)(line_start(text, first) - text)), line,
+                   strstr(text, "\r\n") ? "\r\n" : "\n", line_start(text, end));
+}
+
+/* The spaces, and perhaps the dash, before the first word on a node's line. */
+static const char *margin(const char *text, const struct node *node)
+{
+    const char *line = line_start(text, node->line);
+
+    return text_slice(line, strspn(line, " -"));
+}
+
+static const char *add_profile(const char *text, const struct node *root, const char *name)
+{
+    const struct node *list = tree_get(root, "profiles"), *key = tree_place(root, "profiles");
+    const char *entry = xformat("name: \"%s\"", name);
+
+    if (list && list->first) {
+        unsigned after = last_line(list) + 1;
+
+        return splice_line(text, after, after, xformat("%s%s", margin(text, list->first->value), entry));
+    }
+
+    unsigned line = list ? key->line : last_line(root) + 1;
+    text = splice_line(text, line, list ? line + 1 : line, "profiles:");
+    return splice_line(text, line + 1, line + 1, xformat("  - %s", entry));
+}
+
+/* JSON is YAML too, and its quotes keep any text a value. */
+static const char *set_key(const char *text, const struct node *profile, const char *key, const json_t *value)
+{
+    const struct node *old = tree_get(profile, key), *place = tree_place(profile, key);
+    const char *entry = xformat("%s: %s", key, json_show(value));
+    unsigned after = last_line(old ? old : profile) + 1;
+
+    if (!old)
+        return splice_line(text, after, after, xformat("%*s%s", (int)strlen(margin(text, profile)), "", entry));
+    if (json_equal(tree_to_json(old), value))
+        return text;
+    return splice_line(text, place->line, after, xformat("%s%s", margin(text, place), entry));
+}
+
+static const struct node *parse(const char *text)
+{
+    return tree_parse(IGNORE_ERROR, "", bytes_of(text));
+}
+
+static const struct node *find_profile(const struct node *root, const char *name, size_t *index)
+{
+    const struct node *list = tree_get(root, "profiles");
+
+    *index = 0;
+    for (const struct entry *entry = list ? list->first : NULL; entry; entry = entry->next, ++*index)
+        if (text_is(tree_text(entry->value, "name"), name))
+            return entry->value;
+    return NULL;
+}
+
+/* Works line by line. So it returns NULL unless the new text means the old one with exactly this change. */
+static const char *edit(const char *text, const char *name, json_t *keys)
+{
+    const struct node *root = parse(text);
+    const char *key;
+    json_t *value;
+    size_t index;
+
+    if (!root)
+        return NULL;
+
+    json_t *wanted = tree_to_json(root);
+    if (!json_is_array(json_object_get(wanted, "profiles")))
+        json_object_set_new(wanted, "profiles", json_array());
+
+    json_t *list = json_object_get(wanted, "profiles");
+    if (!find_profile(root, name, &index)) {
+        json_array_append_new(list, json_pack("{ss}", "name", name));
+        text = add_profile(text, root, name);
+    }
+    json_object_update(json_array_get(list, index), keys);
+    json_object_foreach(keys, key, value)
+    {
+        const struct node *profile = find_profile(parse(text), name, &index);
+
+        if (!profile)
+            return NULL;
+        text = set_key(text, profile, key, value);
+    }
+    root = parse(text);
+    return root && json_equal(tree_to_json(root), wanted) ? text : NULL;
+}
+
+/* Replaces the file that a symbolic link leads to, and not the link. */
+static bool save(struct error *error, const char *path, const char *text)
+{
+    const char *real = realpath(path, xalloc(PATH_MAX));
+    struct stat status = {.st_mode = 0600};
+
+    if (!real && lstat(path, &status) == 0)
+        return FAIL(error, REASON_CONFIG, "%s is a link to a file that does not exist", path);
+    if (real && stat(real, &status) == 0)
+        path = real;
+
+    int directory = places_open(error, file_beside(path, "."));
+    if (directory < 0)
+        return false;
+
+    bool ok = file_replace(directory, strrchr(path, '/') + 1, status.st_mode & 0777, bytes_of(text), true);
+    if (!ok)
+        error_set(error, REASON_CONFIG, "cannot save %s: %s", path, strerror(errno));
+    close(directory);
+    return ok;
+}
+
+bool edit_profile(struct error *error, const char *name, json_t *keys)
+{
+    const char *path = profiles_path(error);
+    struct bytes old;
+
+    if (!path || !profiles_read(error, path, &old))
+        return false;
+
+    const char *text = *text_trim(old.data) ? old.data : "version: 1\n";
+    text = edit(text_ends(text, "\n") ? text : xformat("%s\n", text), name, keys);
+    if (!text)
+        return FAIL(error, REASON_CONFIG,
+                    "cannot change %s safely; edit the profile by hand, and run login without --issuer", path);
+    if (!profiles_parse(error, path, bytes_of(text), &(struct list){0})) {
+        error_prefix(error, "the profile was not written");
+        return false;
+    }
+    return text_is(text, old.data) || save(error, path, text);
+}

@@ -1,0 +1,33 @@
+/* Talking to the provider of a profile with an issuerUrl. */
+#ifndef TOOLS_CLI_PROFILE_ISSUER_H
+#define TOOLS_CLI_PROFILE_ISSUER_H
+
+#include "common/oauth/client.h"
+#include "common/token/token.h"
+#include "tools/cli/profile/profile.h"
+
+enum {
+    ISSUER_TIMEOUT_MS = 15 * 1000
+};
+
+struct issuer {
+    const json_t *discovery;
+    struct oauth_client client;
+    const char *token_url;
+};
+
+/* Reads the profile's files, and fetches the discovery document. */
+bool issuer_open(struct error *error, const struct profile *profile, struct issuer *out);
+
+/* Posts to the token endpoint. `*refused` tells a provider that says no from one that is down. */
+const json_t *issuer_ask(struct error *error, struct issuer *issuer, const char *fields, const char *secret,
+                         bool *refused);
+
+/*
+ * Checks iss, aud, azp, sub, exp and, unless it is NULL, the nonce. The token came straight from the provider over TLS,
+ * so its signature is left to the host (OpenID Connect Core, 3.1.3.7).
+ */
+bool issuer_check_token(struct error *error, const struct profile *profile, const char *text, const char *nonce,
+                        struct token *out);
+
+#endif

@@ -1,0 +1,26 @@
+/* Takes the browser's redirect on loopback (RFC 8252). */
+#ifndef TOOLS_CLI_PROFILE_REDIRECT_H
+#define TOOLS_CLI_PROFILE_REDIRECT_H
+
+#include "tools/cli/profile/profile.h"
+
+struct listener {
+    int fds[2]; /* IPv4 and IPv6, or -1 */
+    const char *url, *path;
+};
+
+/* What the provider says through the browser. It has a code or an error. */
+struct redirect {
+    const char *code, *error, *description, *issuer;
+};
+
+/* `url` is a profile's redirectUrl, or NULL. */
+bool redirect_listen(struct error *error, const char *url, struct listener *out);
+
+/* Waits for this user's request with this state, and then stops listening. No other request ends the wait. */
+bool redirect_wait(struct error *error, const struct listener *listener, const char *state, struct redirect *out);
+
+/* Whether an HTTP request is the redirect to this path with this state. */
+bool redirect_parse(const char *request, const char *path, const char *state, struct redirect *out);
+
+#endif

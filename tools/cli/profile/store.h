@@ -1,0 +1,38 @@
+/* The file that keeps a profile's tokens. It is read and written only under its lock. */
+#ifndef TOOLS_CLI_PROFILE_STORE_H
+#define TOOLS_CLI_PROFILE_STORE_H
+
+#include <stdint.h>
+
+#include "tools/cli/profile/profile.h"
+
+struct stored {
+    const char *issuer_url, *client_id; /* who gave the tokens; NULL if nothing is kept */
+    const char *id_token, *refresh_token;
+    const char *failure; /* of the last renewal, for those who waited for it */
+    int64_t failed_ms;   /* on clock_wall_ms() */
+};
+
+struct store {
+    const char *path, *next_path; /* new content is written to the second, and renamed */
+    int directory, lock;
+};
+
+/* Waits for the lock. The kernel releases it when its holder dies. */
+bool store_open(struct error *error, const struct profile *profile, struct store *out);
+void store_close(const struct store *store);
+
+/* A file that is missing or damaged keeps nothing. */
+bool store_read(struct error *error, const struct store *store, struct stored *out);
+bool stored_parse(struct bytes content, struct stored *out);
+const char *stored_format(const struct stored *stored);
+
+/* Whether the tokens came from the profile's present issuer and client. No others may be sent there. */
+bool stored_is_for(const struct stored *stored, const struct profile *profile);
+
+/* Takes the disk space for the next store_write(). */
+bool store_reserve(struct error *error, const struct store *store);
+bool store_write(struct error *error, const struct store *store, const struct stored *stored);
+bool store_delete(struct error *error, const struct store *store);
+
+#endif
