@@ -12,7 +12,7 @@ import pytest
 
 from support import guide
 from support.bastion import EXAMPLES, ROLE_GROUP, Bastion
-from support.provider import Browser, Provider
+from support.provider import LAPTOP_CLIENT, Browser, Provider
 from support.system import need_program, wait_until
 from support.tokens import claims_of
 
@@ -43,7 +43,7 @@ class Laptop(Bastion):
 
     def set_up(self, provider):
         self.reset()
-        self.configure(provider.source())
+        self.configure(provider.source(clientId=LAPTOP_CLIENT))
         self.sudoers(f"%{ROLE_GROUP} ALL=(ALL) NOPASSWD: ALL")
         self.sshds = {name: self.sshd(name, f"Include {EXAMPLES}/sshd_config.d/10-token.conf")
                       for name in (*HOSTS, OUTSIDER)}
@@ -52,8 +52,10 @@ class Laptop(Bastion):
         self.write("/home/client/links", "", owner="client")
 
         command = LOGIN.replace("https://sso.example.com/realms/staff", provider.url)
+        command = command.replace("--client-id bastion", f"--client-id {LAPTOP_CLIENT}")
+        command += f" --ca-file {provider.ca.file} --scope email --scope groups --scope offline_access"
         with concurrent.futures.ThreadPoolExecutor() as pool:
-            login = pool.submit(self.shell, f"{command} --ca-file {provider.ca.file} --scope email --scope groups")
+            login = pool.submit(self.shell, command)
             wait_until(lambda: self.links() or login.done() and login.result(), "the browser")
             browser = Browser(provider.ca)
             browser.opener.add_handler(StopAtLoopback())
