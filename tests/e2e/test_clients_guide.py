@@ -10,10 +10,10 @@ import urllib.request
 
 import pytest
 
-from support import guide
+from support import guide, product
 from support.bastion import EXAMPLES, ROLE_GROUP, Bastion
 from support.provider import LAPTOP_CLIENT, Browser, Provider
-from support.system import need_program, wait_until
+from support.system import PATH, need_program, wait_until
 from support.tokens import claims_of
 
 ID_TOKEN_SECONDS = 12
@@ -70,11 +70,10 @@ class Laptop(Bastion):
 
     def try_shell(self, script, under=()):
         """A new shell, whose profile has the guide's second line."""
-        return self.call(*under, "sh", "-ec", f"{EVAL}\n{script}", input="",
-                         env={"BROWSER": "/home/client/browser", "LSAN_OPTIONS": "detect_leaks=0"})
+        return self.call(*under, "sh", "-ec", f"{EVAL}\n{script}", input="", env={"BROWSER": "/home/client/browser"})
 
-    def shell(self, script, under=()):
-        done = self.try_shell(script, under)
+    def shell(self, script):
+        done = self.try_shell(script)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -130,9 +129,13 @@ def test_no_token_is_in_an_argument_or_the_environment(laptop):
     wait_until(lambda: time.time() > claims_of(first)["exp"] - 8, "the token to age")
     kept = "grep -rahoE '[A-Za-z0-9_-]{40,}' .config .local .cache 2>/dev/null || true"
     secrets = laptop.shell(kept).split()
-    laptop.shell(f"{JUMP} true", under=[need_program("strace"), "-fv", "-s100000", "-etrace=execve", "-o", "trace"])
+    # Only root's strace can read the arguments in a process that forbids core files.
+    laptop.box.run(need_program("strace"), "--user=client", "-fv", "-s100000", "-etrace=execve,execveat", "-o", "trace",
+                   "sh", "-ec", f"{EVAL}; {JUMP} true", input="", env={
+                       "HOME": "/home/client", "PATH": f"{product.COMMAND.parent}:{PATH}",
+                       "LSAN_OPTIONS": "detect_leaks=0"})
     secrets += laptop.shell(kept).split()
-    calls = laptop.box.read("/home/client/trace")
+    calls = laptop.box.read("/home/root/trace")
     assert "Token part 2/" in calls and "pam-k8s-oidc-fetch" in calls
     assert len(secrets) >= 8 and "eyJ" not in calls and not any(secret[-40:] in calls for secret in secrets)
 
