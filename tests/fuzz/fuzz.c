@@ -4,13 +4,23 @@
 #include <string.h>
 
 const struct target targets[] = {
-    {"authtok", fuzz_authtok},   {"config", fuzz_config},
-    {"frame", fuzz_frame},       {"hint", fuzz_hint},
-    {"init", fuzz_init},         {"jwks", fuzz_jwks},
-    {"jws", fuzz_jws},           {"kubeconfig", fuzz_kubeconfig},
-    {"nsswitch", fuzz_nsswitch}, {"reply", fuzz_reply},
-    {"template", fuzz_template}, {"tie", fuzz_tie},
-    {"verifier", fuzz_verifier}, {0},
+    {"authtok", fuzz_authtok},
+    {"config", fuzz_config},
+    {"frame", fuzz_frame},
+    {"hint", fuzz_hint},
+    {"init", fuzz_init},
+    {"jwks", fuzz_jwks},
+    {"jws", fuzz_jws},
+    {"kubeconfig", fuzz_kubeconfig},
+    {"nsswitch", fuzz_nsswitch},
+    {"reply", fuzz_reply},
+    {"template", fuzz_template},
+    {"tie", fuzz_tie},
+    {"verifier", fuzz_verifier},
+    {"profiles", fuzz_profiles},
+    {"redirect", fuzz_redirect},
+    {"stored", fuzz_stored},
+    {0},
 };
 
 static const char config_text[] =

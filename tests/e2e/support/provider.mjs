@@ -12,7 +12,7 @@ const provider = new Provider(settings.url, {
   cookies: { keys: [settings.cookieKey] },
   claims: { openid: ['sub'], email: ['email', 'email_verified'], groups: ['groups'] },
   conformIdTokenClaims: false,
-  features: { deviceFlow: { enabled: true } },
+  features: { deviceFlow: { enabled: true }, revocation: { enabled: true } },
   issueRefreshToken: () => true,
   expiresWithSession: () => false,
   findAccount: (context, id) =>

@@ -16,6 +16,7 @@ from .tokens import Key, encode, merged, number
 PUBLIC_CLIENT = "bastion"
 CONFIDENTIAL_CLIENT = "bastion-confidential"
 POST_CLIENT = "bastion-post"  # confidential too, and registered for client_secret_post
+LAPTOP_CLIENT = "laptop"  # public, and may redirect to any port on loopback
 NO_DEVICE_CLIENT = "website"
 CLIENT_SECRET = "a secret: with+odd/characters%"
 SCOPES = ["openid", "email", "groups"]
@@ -87,6 +88,9 @@ class Provider(Daemon):
             "packages": packages, "url": self.url, "port": port, "cert": serving.cert, "tlsKey": serving.key,
             "key": private_jwk(self.key), "cookieKey": secrets.token_hex(16), "accounts": accounts, "ttl": ttl or {},
             "clients": [{**client, "client_id": PUBLIC_CLIENT, "token_endpoint_auth_method": "none"},
+                        {**client, "client_id": LAPTOP_CLIENT, "token_endpoint_auth_method": "none",
+                         "application_type": "native", "redirect_uris": [
+                             f"http://{host}/callback" for host in ("127.0.0.1", "[::1]", "localhost")]},
                         {**client, "client_id": NO_DEVICE_CLIENT, "token_endpoint_auth_method": "none",
                          "grant_types": ["authorization_code"]},
                         {**client, "client_id": POST_CLIENT, "client_secret": CLIENT_SECRET,

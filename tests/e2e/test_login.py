@@ -1,0 +1,303 @@
+"""`login`, `logout` and the kept tokens. A scripted issuer gives the replies that oidc-provider cannot."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+import pytest
+
+from support import product
+from support.https import Reply
+from support.provider import LAPTOP_CLIENT, Browser
+from support.tokens import ABSENT, now
+
+
+class Laptop:
+    def __init__(self, home, ca):
+        self.home, self.ca, self.started = home, ca, []
+        self.env = {"HOME": home, "BROWSER": "no-such-browser", "XDG_CONFIG_HOME": "relative"}
+        self.config, self.state = home / ".config/pam-k8s-oidc/client.yaml", home / ".local/state/pam-k8s-oidc"
+        self.kept = self.state / "work.json"
+
+    def start(self, *words):
+        command = [*product.launcher(self.env, preload=product.PRELOAD), product.COMMAND, *words]
+        self.started.append(subprocess.Popen(command, cwd=self.home, umask=0, text=True, stdin=subprocess.DEVNULL,
+                                             stdout=subprocess.PIPE, stderr=subprocess.PIPE))
+        return self.started[-1]
+
+    def run(self, *words):
+        return finish(self.start(*words))
+
+    def write(self, text):
+        self.config.parent.mkdir(parents=True, exist_ok=True)
+        self.config.write_text(text)
+
+    def profile(self, url, client="bastion", **more):
+        self.write(json.dumps({"version": 1, "profiles": [
+            {"name": "work", "hosts": "*", "issuerUrl": url, "clientId": client, "caFile": str(self.ca.file), **more}]}))
+
+    def begin(self, *words):
+        """Returns the process, its link, and the link's fields."""
+        process = self.start("login", *words)
+        first = process.stderr.readline()
+        assert "Sign in with your browser" in first
+        link = process.stderr.readline().strip()
+        return process, link, dict(parse_qsl(urlsplit(link).query))
+
+    def expire(self, issuer):
+        self.kept.write_text(json.dumps({**self.tokens(), "idToken": issuer.token(exp=now() - 1)}))
+
+    def tokens(self):
+        return json.loads(self.kept.read_text())
+
+
+def finish(process):
+    out, err = process.communicate(timeout=30)
+    return process.returncode, out + err
+
+
+@pytest.fixture
+def laptop(new_dir, ca):
+    made = Laptop(new_dir("home"), ca)
+    yield made
+    for process in made.started:
+        process.kill()
+        process.communicate()
+
+
+def come_back(laptop, fields, **query):
+    query = urlencode({"state": fields["state"], "code": "the-code", **query})
+    return Browser(laptop.ca).open(f"{fields['redirect_uri']}?{query}")
+
+
+@pytest.fixture
+def scripted(laptop, issuer):
+    issuer.discovery.update({f"{name}_endpoint": f"{issuer.url}/{name}"
+                             for name in ("authorization", "token", "revocation")})
+    laptop.profile(issuer.url)
+    return issuer
+
+
+def sign_in(laptop, issuer, *words, refresh="first-refresh", **claims):
+    process, _, fields = laptop.begin(*words)
+    issuer.server.routes["/token"] = {"id_token": issuer.token(**{"nonce": fields["nonce"], **claims}),
+                                      "refresh_token": refresh}
+    come_back(laptop, fields)
+    return finish(process)
+
+
+@pytest.fixture
+def expired(laptop, scripted):
+    assert sign_in(laptop, scripted)[0] == 0
+    laptop.expire(scripted)
+    scripted.server.requests.clear()
+    return scripted
+
+
+def test_sign_in_renew_once_and_sign_out(laptop, provider, issuer):
+    script = laptop.home / "my browser"
+    script.write_text(f"#!{sys.executable} -B\nimport ssl, sys, types\nsys.path[0] = {str(Path(__file__).parent)!r}\n"
+                      "from support.provider import Browser\n"
+                      f"context = ssl.create_default_context(cafile={str(laptop.ca.file)!r})\n"
+                      "browser = Browser(types.SimpleNamespace(client_context=lambda: context))\n"
+                      "browser.open(sys.argv[1])\nbrowser.sign_in('alice')\n")
+    script.chmod(0o755)
+    laptop.env["BROWSER"] = script
+    status, said = laptop.run("login", "work", "--issuer", provider.url, "--client-id", LAPTOP_CLIENT, "--host", "*.a",
+                              "--ca-file", os.path.relpath(laptop.ca.file, laptop.home))
+    assert status == 0 and "signed in as alice@example.com" in said and "prompt=consent" in said
+    assert [path.stat().st_mode & 0o777 for path in (laptop.config, laptop.kept, laptop.state)] == [0o600, 0o600, 0o700]
+
+    first = laptop.tokens()
+    laptop.expire(issuer)
+    results = {finish(process) for process in [laptop.start("token") for _ in range(20)]}
+    second = laptop.tokens()
+    assert results == {(0, second["idToken"] + "\n")} and second["refreshToken"] != first["refreshToken"]
+
+    assert laptop.run("logout") == (0, "You are signed out.\n")
+    assert "not signed in" in laptop.run("token")[1]
+    laptop.kept.write_text(json.dumps(second))
+    laptop.expire(issuer)
+    said = laptop.run("token")[1]
+    assert "invalid_grant" in said and "run: pam-k8s-oidc login work" in said
+
+
+def test_device(laptop, provider):
+    laptop.profile(provider.url)
+    process = laptop.start("login", "--device")
+    process.stderr.readline()
+    provider.approve(process.stderr.readline().split()[-1])
+    assert "signed in as alice@example.com" in finish(process)[1] and laptop.tokens()["refreshToken"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs a second user")
+@pytest.mark.parametrize("host, address", [("127.0.0.1", "127.0.0.1"), ("127.0.0.1", "::ffff:127.0.0.1"),
+                                           ("[::1]", "::1"), ("localhost", "::1")])
+def test_only_the_own_user_with_the_state_ends_the_wait(laptop, scripted, host, address):
+    laptop.profile(scripted.url, redirectUrl=f"http://{host}/back")
+    process, _, fields = laptop.begin()
+    place = address, urlsplit(fields["redirect_uri"]).port
+    scripted.server.routes["/token"] = {"id_token": scripted.token(nonce=fields["nonce"])}
+
+    def connect(code, state=fields["state"], path="/back", uid=0):
+        os.seteuid(uid)
+        try:
+            connection = socket.create_connection(place, 10)
+        finally:
+            os.seteuid(0)
+        connection.sendall(f"GET {path}?code={code}&state={state} HTTP/1.1\r\n\r\n".encode())
+        return connection
+
+    def status(*arguments, **options):
+        with connect(*arguments, **options) as connection:
+            return connection.recv(100).split()[1]
+
+    idle = [socket.create_connection(place) for _ in range(40)]
+    process.send_signal(signal.SIGSTOP)  # stopped, so that it finds the next socket closed, which then looks like root's
+    connect("closed", uid=65534).close()
+    process.send_signal(signal.SIGCONT)
+    assert status("other", uid=65534) == b"403"
+    assert status("wrong", state="wrong") == status("icon", path="/favicon.ico") == b"404"
+    assert status("mine") == b"200"
+    assert finish(process)[0] == 0 and b"code=mine&" in scripted.server.requests[-1].body
+    for connection in idle:
+        connection.close()
+
+
+@pytest.mark.parametrize("claim, value", [("iss", "https://other"), ("aud", "other"), ("azp", "other"),
+                                          ("nonce", "other"), ("nonce", ABSENT), ("sub", ABSENT)])
+def test_wrong_id_token(laptop, scripted, claim, value):
+    status, said = sign_in(laptop, scripted, **{claim: value})
+    assert status == 2 and f'"{claim}"' in said and not laptop.kept.exists()
+
+
+def test_discovery_must_name_the_issuer(laptop, scripted):
+    scripted.discovery["issuer"] += "/"
+    assert "does not name this issuer" in laptop.run("login")[1]
+
+
+@pytest.mark.parametrize("query, status, text", [({"error": "no\x1b[2J<b>"}, 1, r"no\x1b[2J<b>"),
+                                                 ({"iss": "https://other"}, 2, 'redirect\'s "iss"')])
+def test_refusal_in_the_redirect(laptop, scripted, query, status, text):
+    process, _, fields = laptop.begin()
+    assert "<b>" not in come_back(laptop, fields, **query)
+    result = finish(process)
+    assert result[0] == status and text in result[1]
+
+
+@pytest.mark.parametrize("browser", ["./open -n", "./open -n %s", "./open -n '%s'", "missing:./open -n", "~/open -n"])
+def test_browser_gets_the_link_as_text(laptop, scripted, browser):
+    scripted.discovery["authorization_endpoint"] += "?a=$(false)';"
+    (laptop.home / "open").write_text('#!/bin/sh\nprintf %s "$2" >link\n')
+    (laptop.home / "open").chmod(0o755)
+    os.mkfifo(laptop.home / "link")
+    laptop.env["BROWSER"] = browser
+    process, link, fields = laptop.begin()
+    come_back(laptop, fields, error="no")
+    assert finish(process)[0] == 1  # while the browser still waits for its reader
+    assert subprocess.check_output(["cat", laptop.home / "link"], text=True, timeout=10) == link
+
+
+@pytest.mark.parametrize("reply, text", [(Reply("", 503), "try again later"),
+                                         (Reply({"error": "invalid_grant"}, 400), "run: pam-k8s-oidc login work")])
+def test_waiting_callers_share_one_failure(laptop, expired, reply, text):
+    def when_all_wait(request):
+        inode, end = f":{(laptop.state / 'work.lock').stat().st_ino} ", time.monotonic() + 10
+        while Path("/proc/locks").read_text().count(inode) < 10 and time.monotonic() < end:
+            time.sleep(0.02)
+        return reply
+
+    expired.server.routes["/token"] = when_all_wait
+    callers = [laptop.start("token") for _ in range(10)]
+    assert all(text in finish(process)[1] for process in callers)
+    assert expired.server.paths().count("/token") == 1
+    expired.server.routes["/token"] = {"id_token": expired.token()}
+    assert laptop.run("token")[0] == 0 and laptop.tokens()["refreshToken"] == "first-refresh"
+
+
+def test_new_refresh_token_is_kept_from_a_bad_reply(laptop, expired):
+    for number, (more, text) in enumerate([({}, "no id_token"), ({"id_token": expired.token(sub="bob")}, '"sub"')]):
+        expired.server.routes["/token"] = {"refresh_token": f"next-{number}", **more}
+        assert text in laptop.run("token")[1] and laptop.tokens()["refreshToken"] == f"next-{number}"
+
+
+def test_no_refresh_token(laptop, scripted):
+    assert "no refresh token" in sign_in(laptop, scripted, refresh=None)[1]
+    laptop.expire(scripted)
+    assert "no refresh token; run: pam-k8s-oidc login work" in laptop.run("token")[1]
+
+
+def test_interrupt_waits_for_the_new_tokens(laptop, expired):
+    def interrupt(request):
+        laptop.started[-1].send_signal(signal.SIGINT)
+        return {"id_token": expired.token(), "refresh_token": "next"}
+
+    expired.server.routes["/token"] = interrupt
+    assert laptop.run("token")[0] == -signal.SIGINT and laptop.tokens()["refreshToken"] == "next"
+
+
+def test_kill_before_the_rename_loses_nothing(laptop, expired):
+    token = expired.token()
+    (laptop.state / "work.new").write_text(json.dumps({**laptop.tokens(), "idToken": token}) + " " * 1000)
+    assert laptop.run("token") == (0, token + "\n") and laptop.tokens()["idToken"] == token
+
+
+def test_nothing_is_spent_that_cannot_be_saved(laptop, expired):
+    (laptop.state / "work.new").mkdir()
+    assert "cannot save" in laptop.run("token")[1] and not expired.server.requests
+
+
+def test_edited_profile_sends_nothing(laptop, expired):
+    laptop.profile(expired.url, "other")
+    assert "not signed in" in laptop.run("token")[1]
+    assert "another issuer or client" in laptop.run("logout")[1] and not expired.server.requests
+
+
+def test_logout_deletes_when_revocation_fails(laptop, expired):
+    status, said = laptop.run("logout")
+    assert status == 1 and "not revoked" in said and not laptop.kept.exists()
+
+
+@pytest.mark.parametrize("indent, end", [("", "\n"), ("    ", "\r\n")])
+def test_writing_keeps_the_rest(laptop, scripted, indent, end):
+    before = f"# mine\nprofiles:\n{indent}- name: old # first\n{indent}  hosts:\n{indent}  - '*.a'\n" \
+             f"{indent}  tokenFile: ~/token\n".replace("\n", end)
+    after, real = f"version: 1{end}# last{end}", laptop.home / "dotfile"
+    laptop.write(before + after)
+    laptop.config.rename(real)
+    laptop.config.symlink_to(real)
+    words = "--issuer", scripted.url, "--client-id", 'a": #b', "--ca-file", laptop.ca.file
+    process = laptop.start("login", *words, "--host", "db.a", "--host", "b")
+    assert 'db.a gets its token from the earlier profile "old"' in process.stderr.readline()
+    fields = laptop.begin(*words, "--host", "c", "--scope", "x", "--scope", "y")[2]
+    assert (fields["client_id"], fields["scope"]) == ('a": #b', "x y openid")
+    text = real.read_bytes().decode()
+    assert text.startswith(before) and text.endswith(after) and text.count("name:") == 2 and "db.a" not in text
+    (laptop.home / "token").write_text(token := scripted.token())
+    assert laptop.run("token", "old") == (0, token + "\n")
+
+
+@pytest.mark.parametrize("changes, text", [
+    ({"name": "../a"}, "a profile's name"), ({"hosts": "a,b"}, "one host name"), ({"tokenFile": "a"}, "exactly one"),
+    ({"context": "a"}, "only together with kubeconfig"), ({"redirectUrl": "http://localhost.a/"}, "redirectUrl must"),
+    ({"redirectUrl": "http://127.0.0.1:1@a/"}, "redirectUrl must")])
+def test_bad_profile(laptop, scripted, changes, text):
+    laptop.profile(scripted.url, **changes)
+    assert text in laptop.run("login")[1]
+
+
+def test_file_that_others_can_write(laptop, scripted):
+    laptop.config.chmod(0o664)
+    assert "chmod go-w" in laptop.run("token")[1]
+
+
+def test_file_that_cannot_be_changed_by_lines_is_left(laptop, scripted):
+    before = laptop.config.read_text()
+    said = laptop.run("login", "new", "--issuer", scripted.url, "--client-id", "a", "--host", "a")[1]
+    assert "edit the profile by hand" in said and laptop.config.read_text() == before
