@@ -39,8 +39,8 @@ class Laptop:
         self.config.write_text(text)
 
     def profile(self, url, client="bastion", **more):
-        self.write(json.dumps({"version": 1, "profiles": [
-            {"name": "work", "hosts": "*", "issuerUrl": url, "clientId": client, "caFile": str(self.ca.file), **more}]}))
+        keys = {"name": "work", "hosts": "*", "issuerUrl": url, "clientId": client, "caFile": str(self.ca.file)}
+        self.write(json.dumps({"version": 1, "profiles": [{**keys, **more}]}))
 
     def begin(self, *words):
         """Returns the process, its link, and the link's fields."""
@@ -159,7 +159,7 @@ def test_only_the_own_user_with_the_state_ends_the_wait(laptop, scripted, host, 
             return connection.recv(100).split()[1]
 
     idle = [socket.create_connection(place) for _ in range(40)]
-    process.send_signal(signal.SIGSTOP)  # stopped, so that it finds the next socket closed, which then looks like root's
+    process.send_signal(signal.SIGSTOP)  # so it finds the next socket closed, which then looks like root's
     connect("closed", uid=65534).close()
     process.send_signal(signal.SIGCONT)
     assert status("other", uid=65534) == b"403"

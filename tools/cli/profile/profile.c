@@ -220,9 +220,11 @@ const struct profile *profile_for_host(const struct list *profiles, const char *
 
 const struct profile *profile_by_name(struct error *error, const struct list *profiles, const char *name)
 {
-    const struct profile *profile = !name && profiles->count == 1 ? profiles->at[0] : profile_named(profiles, name);
+    const struct profile *profile = name ? profile_named(profiles, name) : NULL;
     struct list names = {0};
 
+    if (!name && profiles->count == 1)
+        return profiles->at[0];
     if (profile)
         return profile;
     for (size_t i = 0; i < profiles->count; i++)
