@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 
 import pytest
 
@@ -11,6 +12,7 @@ from support.client import WHOLE, ask, asker
 from support.host import to_yaml
 from support.system import need_program, run, wait_until
 from support.tokens import Key, now, parts
+from support.verifier import alone
 
 pytest_plugins = ["support.bastion"]
 
@@ -52,6 +54,8 @@ def test_env_can_be_run_again_and_never_touches_sudo(laptop):
     show = ["sh", "-c", "env | grep ASKPASS | sort"]
     once = laptop.run(*show, SSH_ASKPASS=laptop.earlier).stdout
     assert once == laptop.run(*WITH_ENV, *show, SSH_ASKPASS=laptop.earlier).stdout
+    again = ["env", f"SSH_ASKPASS={laptop.earlier}", *WITH_ENV]  # as when the shell's profile is read twice
+    assert once == laptop.run(*again, *show, SSH_ASKPASS=laptop.earlier).stdout
     assert f"={laptop.earlier}\n" in once and "SSH_ASKPASS_REQUIRE=force" in once and "SUDO" not in once
 
 
@@ -81,7 +85,8 @@ def test_all_parts_come_from_one_token_which_is_then_forgotten(laptop, host):
     assert laptop.answers(FIRST) == parts(OTHER)[:1] and OTHER in laptop.kept()
     [directory] = host.dir.rglob("logins")
     assert {path.stat().st_mode & 0o77 for path in (directory, *directory.iterdir())} == {0}
-    os.utime(directory / ".swept", (0, 0))
+    for path in directory.iterdir():
+        os.utime(path, (now(-301),) * 2)
     laptop.answers(FIRST)
     assert OTHER not in laptop.kept()
 
@@ -125,6 +130,29 @@ def test_a_terminal_comes_before_the_earlier_askpass_unless_that_was_preferred(l
     child.sendline("typed")
     assert finish(child)[0].strip() == '["typed"]'
     assert "earlier:Phrase" in finish(start(SSH_ASKPASS_REQUIRE="prefer"))[0]
+
+
+def test_a_prompt_is_never_a_subcommand(laptop):
+    script = 'unset PAM_K8S_OIDC_EARLIER_ASKPASS_REQUIRE; "$SSH_ASKPASS" token; "$SSH_ASKPASS" "$0"; true'
+    assert laptop.run("sh", "-c", script, WHOLE).stdout == f"{TOKEN}\n"
+
+
+def test_an_answer_stays_hidden_after_ctrl_z(laptop):
+    child = terminal(laptop.words("sh", "-mc", '"$@"; stty echo; echo stopped; fg >/dev/null', "sh",
+                                  *asker("Código: ")))
+    child.expect_exact("Código: ")
+    child.sendcontrol("z")
+    child.expect_exact("stopped")
+    child.expect_exact("Código: ")
+    child.sendline("typed")
+    assert finish(child)[0].strip() == '["typed"]'
+
+
+def test_run_does_not_wait_for_a_file_that_never_answers(laptop, host):
+    os.mkfifo(host.dir / "fifo")
+    laptop.profiles({"name": "main", "hosts": ["*"], "tokenFile": host.dir / "fifo"})
+    script = f'"$SSH_ASKPASS" "$0" & exec 3>{host.dir}/fifo; sleep 600 >/dev/null 2>&1 &'
+    assert host.command("run", "--", "sh", "-c", script, WHOLE, env=laptop.env, under=alone()).returncode == 0
 
 
 def test_git_may_forbid_the_terminal(laptop):
@@ -185,9 +213,10 @@ def test_a_password_can_follow_a_refused_token(bastion):
     assert (screen.split()[-1], status, bastion.reasons()) == ("ops", 0, ["audience"])
 
 
-def test_without_a_terminal_a_refused_token_is_the_only_attempt(bastion):
+@pytest.mark.parametrize("env", [{}, {"DISPLAY": ":0", "SSH_ASKPASS": "/bin/false"}], ids=["no-askpass", "cancelled"])
+def test_without_a_terminal_a_refused_token_is_the_only_attempt(bastion, env):
     give_profile(bastion, bastion.issuer.token_of_size(1100, aud="wiki"))
-    assert bastion.call(*WITH_ENV, "ssh", "ops@bastion", "true").returncode != 0
+    assert bastion.call(*WITH_ENV, "ssh", "ops@bastion", "true", env=env).returncode == -signal.SIGTERM
     assert bastion.reasons() == ["audience"] and "pam_unix(sshd:auth)" not in bastion.log()
 
 

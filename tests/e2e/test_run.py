@@ -14,6 +14,7 @@ from support.bastion import finish, terminal
 from support.client import WHOLE, ask, asker, logins
 from support.system import NOBODY, need_program, need_root, wait_until
 from support.tokens import Key, now, parts
+from support.verifier import alone
 
 TOKEN, OTHER = (Key().sign({"iss": "https://a.test", "aud": "b", "exp": now(3600), "padding": letter * 500})
                 for letter in "xy")
@@ -68,6 +69,13 @@ def test_sudo_rs_wraps_each_prompt(host, given):
         assert answers(whole) == [None, ONE, TWO, THREE, None]
 
 
+def test_a_command_in_a_pid_namespace_of_its_own_keeps_its_logins(host, given):
+    others = 'for n in 1 2 3 4; do sh -c \'"$SSH_ASKPASS" "$0"; true\' "$1" >/dev/null; done'
+    done = host.command("run", *given, "--", *alone(), "sh", "-c",
+                        f'"$SSH_ASKPASS" "$1"; {others}; "$SSH_ASKPASS" "$2"; true', "sh", FIRST, SECOND)
+    assert done.stdout.split() == [ONE, TWO]
+
+
 def test_host_takes_patterns(host, given):
     prompts = [f"deploy@{name}'s password: " for name in ("db.example.com", "A.B.Example.com", "example.com",
                                                           "db.example.com.evil.test")]
@@ -75,7 +83,7 @@ def test_host_takes_patterns(host, given):
 
 
 def test_an_expired_token_is_never_sent(host):
-    old = Key().sign({"iss": "https://a.test", "aud": "b", "exp": 1300})
+    old = Key().sign({"exp": 1300})
     for options in ["--token-file", host.write("old", old)], ["--token-command", f"echo {old}"]:
         done = ask(host, options, FIRST, WHOLE)
         assert done.answers == [None, None] and "expired at 1970-01-01T00:21:40Z, so it is not sent" in done.stderr
@@ -159,7 +167,8 @@ def test_only_the_commands_own_processes_are_answered(host, given):
         assert call(address.split(":")[0] + ":" + "A" * 24) == ""
         query = "import socket, sys; s = socket.socket(socket.AF_UNIX); " \
                 "s.connect(('\\0' + sys.argv[1].split(':')[0]).ljust(108, '\\0'))\n" \
-                "try: s.send('\\0'.join([sys.argv[1], 'no', 'no', sys.argv[2], '1', '0', '']).encode()); s.shutdown(1); " \
+                "try: s.send('\\0'.join([sys.argv[1], 'no', 'no', sys.argv[2], '1', '0', '']).encode()); " \
+                "s.shutdown(1); " \
                 "print(s.recv(9999).decode(), end='')\nexcept OSError: pass"
         for uid, answer in ((NOBODY, ""), (0, f"answer:{TOKEN}\n")):
             assert subprocess.check_output([*product.launcher(uid=uid), sys.executable, "-c", query, address, WHOLE],

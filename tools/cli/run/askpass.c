@@ -15,8 +15,7 @@
 
 bool askpass_is_called(int argc, char **argv)
 {
-    return argc > 0 && text_after(argv[0], ASKPASS_FOR_SSH "/") &&
-           (getenv(CHANNEL_VARIABLE) || getenv(EARLIER_REQUIRE));
+    return argc > 0 && text_after(argv[0], ASKPASS_FOR_SSH "/");
 }
 
 static int give(const char *answer)
@@ -76,15 +75,19 @@ static int answer_alone(int terminal, const struct query *query)
 
     if (result == LOGIN_ANSWERED)
         return give(answer);
-    if (result != LOGIN_OTHER_PROMPT)
-        cli_fail(&error, EXIT_NO);
-    if (person_prefers_askpass(query))
-        person_run_askpass(query->prompt);
-    answer = person_ask_directly(terminal, query);
+    if (result == LOGIN_OTHER_PROMPT && person_prefers_askpass(query))
+        person_become_askpass(query->prompt);
+    if (result == LOGIN_OTHER_PROMPT)
+        return give(person_ask_directly(terminal, query));
+
+    cli_fail(&error, EXIT_NO);
+    if (person_prefers_askpass(query) ? person_run_askpass(query->prompt)
+                                      : give(person_ask_directly(terminal, query)) == EXIT_YES)
+        return EXIT_YES;
     /* As under `run`: ssh would go on to send empty passwords. */
-    if (!answer && result != LOGIN_OTHER_PROMPT && process_is_ssh(&query->asker))
+    if (process_is_ssh(&query->asker))
         kill(query->asker.id, SIGTERM);
-    return give(answer);
+    return EXIT_NO;
 }
 
 int askpass(char **argv)
@@ -99,7 +102,7 @@ int askpass(char **argv)
     cli_forbid_core_file();
     if (!query.from_sudo && person_is_only_told()) {
         if (!address && person_prefers_askpass(&query))
-            person_run_askpass(query.prompt);
+            person_become_askpass(query.prompt);
         person_tell(query.prompt);
         return EXIT_YES;
     }
@@ -109,7 +112,7 @@ int askpass(char **argv)
         return give(response.kind == RESPONSE_ANSWER ? response.text : NULL);
     }
     /* An editor that `run` started may outlive it. */
-    if (getenv(EARLIER_REQUIRE) && !query.from_sudo)
+    if ((!address || getenv(EARLIER_REQUIRE)) && !query.from_sudo)
         return answer_alone(terminal, &query);
     return cli_fail(&error, EXIT_CANNOT_TELL);
 }

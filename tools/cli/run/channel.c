@@ -54,6 +54,19 @@ static bool is_own_peer(int connection)
 
     return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
 }
+
+/* The askpass may be in a PID namespace of its own, where its parent has another id. */
+static void find_asker(int connection, struct process *asker)
+{
+    struct ucred peer = {0};
+    socklen_t size = sizeof(peer);
+
+    getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+
+    pid_t parent = process_find(peer.pid).parent;
+    if (parent)
+        *asker = process_find(parent);
+}
 #else
 enum {
     NAME_START = 0
@@ -138,6 +151,9 @@ static bool read_query(const char *address, int connection, struct query *out)
                           text_is(strings.at[QUERY_HAS_TERMINAL], "yes")};
     out->asker.id = (pid_t)strtol(strings.at[QUERY_ASKER_ID], NULL, 10);
     out->asker.started = strtoull(strings.at[QUERY_ASKER_STARTED], NULL, 10);
+#ifdef __linux__
+    find_asker(connection, &out->asker);
+#endif
     return true;
 }
 

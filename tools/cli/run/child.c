@@ -28,7 +28,7 @@ static int command_status;
 static bool command_was_stopped;
 static int child_events[2] = {-1, -1}; /* a pipe that gets a byte for each SIGCHLD */
 static volatile sig_atomic_t must_end_tool;
-static bool tool_was_ended;
+static bool is_fork, tool_was_ended;
 
 /* Ctrl-C and Ctrl-\ reach the command from the terminal already. SIGHUP may reach only us, so it is forwarded. */
 static void forward_signal(int number, siginfo_t *info, void *context)
@@ -185,6 +185,13 @@ int child_status(void)
 void child_forget_command(void)
 {
     command = 0;
+    is_fork = true;
+    for (size_t i = 0; i < COUNT(passed_signals); i++)
+        handle(passed_signals[i], (struct sigaction){.sa_handler = SIG_DFL});
+}
+
+void child_defer_ending(void)
+{
     for (size_t i = 0; i < COUNT(passed_signals); i++)
         handle(passed_signals[i], (struct sigaction){.sa_handler = note_ending});
 }
@@ -206,6 +213,8 @@ enum tool_result child_capture(struct error *error, struct tool tool, struct byt
                                  end_if_told};
     struct subprocess_failure room;
 
+    if (is_fork)
+        child_defer_ending();
     list_add(&tool.arguments, NULL);
     list_add(&tool.environment, NULL);
     handle(SIGCHLD, (struct sigaction){.sa_handler = do_nothing}); /* if it is ignored, no exit status is kept */

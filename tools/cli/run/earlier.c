@@ -12,11 +12,15 @@ static const char *variable(const char *name)
     return value ? value : "";
 }
 
+/* A shell's profile that is read again may set the user's own askpass again, and leave our "force" in place. */
 struct earlier earlier_find(void)
 {
-    if (text_after(variable("SSH_ASKPASS"), ASKPASS_FOR_SSH "/"))
-        return (struct earlier){variable(EARLIER_ASKPASS), variable(EARLIER_REQUIRE)};
-    return (struct earlier){variable("SSH_ASKPASS"), variable("SSH_ASKPASS_REQUIRE")};
+    bool askpass_is_ours = text_after(variable("SSH_ASKPASS"), ASKPASS_FOR_SSH "/");
+    bool require_is_ours =
+        text_is(variable("SSH_ASKPASS_REQUIRE"), "force") && (askpass_is_ours || getenv(EARLIER_REQUIRE));
+
+    return (struct earlier){variable(askpass_is_ours ? EARLIER_ASKPASS : "SSH_ASKPASS"),
+                            variable(require_is_ours ? EARLIER_REQUIRE : "SSH_ASKPASS_REQUIRE")};
 }
 
 struct list earlier_environment(void)

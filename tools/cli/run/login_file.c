@@ -16,7 +16,7 @@
 
 enum {
     SWEEP_MS = 5 * 1000,
-    LONGEST_LOGIN_MS = 10 * 60 * 1000, /* where only its id is known, an older file is about another process */
+    LONGEST_LOGIN_MS = 5 * 60 * 1000, /* by its age, because the process may be in a container or on another machine */
 };
 
 /* The runtime directory goes at logout, and a detached process may still have the variable. */
@@ -71,8 +71,7 @@ static void sweep(int directory)
     if (!listing)
         return;
     for (const struct dirent *entry; (entry = readdir(listing));)
-        if (*entry->d_name != '.' &&
-            (login_is_over(entry->d_name) || !is_younger(directory, entry->d_name, LONGEST_LOGIN_MS)))
+        if (*entry->d_name != '.' && !is_younger(directory, entry->d_name, LONGEST_LOGIN_MS))
             unlinkat(directory, entry->d_name, 0);
     closedir(listing);
 }

@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
 
+#include "common/base/json.h"
 #include "common/base/text.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/run/earlier.h"
@@ -15,46 +17,68 @@ enum {
     MAX_LINE_BYTES = 4096 /* the most that a terminal delivers */
 };
 
-/* Line by line, since a host key's question has several. */
+/* Line by line, since a host key's question has several. A line is escaped unless it is UTF-8 without controls. */
 static void show(int fd, const char *text)
 {
     while (*text) {
         size_t size = strcspn(text, "\n");
+        const char *line = text_slice(text, size);
+        bool is_plain = size <= MAX_LINE_BYTES && json_string(line) && !text_has_control(line);
 
-        bytes_write(fd, bytes_of(text_escape(text_slice(text, size), "", MAX_LINE_BYTES)));
+        bytes_write(fd, bytes_of(is_plain ? line : text_escape(line, "", MAX_LINE_BYTES)));
         text += size;
         if (*text)
             bytes_write(fd, (struct bytes){text++, 1});
     }
 }
 
-static void interrupt(int number)
+static volatile sig_atomic_t caught;
+
+static void note_signal(int number)
 {
-    (void)number;
+    caught = number;
 }
 
-/* NULL at the end of input, or after a signal; the terminal is left as it was. */
-static const char *read_line(int terminal, const char *prompt, bool echo)
+/* The terminal is left as it was. */
+static ssize_t read_once(int terminal, const char *prompt, bool echo, char *line)
 {
-    static const int signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-    char *line = xalloc(MAX_LINE_BYTES + 1);
     struct termios before, during;
 
     if (tcgetattr(terminal, &before) != 0)
-        return NULL;
-    for (size_t i = 0; i < COUNT(signals); i++)
-        sigaction(signals[i], &(struct sigaction){.sa_handler = interrupt}, NULL);
+        return -1;
     during = before;
     during.c_iflag |= ICRNL;
     during.c_lflag = (during.c_lflag & ~(tcflag_t)ECHO) | ICANON | ISIG | (echo ? ECHO : ECHONL);
     if (tcsetattr(terminal, TCSAFLUSH, &during) != 0)
-        return NULL;
+        return -1;
     show(terminal, prompt);
 
-    ssize_t got = read(terminal, line, MAX_LINE_BYTES);
+    ssize_t got = caught ? -1 : read(terminal, line, MAX_LINE_BYTES);
     tcsetattr(terminal, TCSANOW, &before);
-    line[strcspn(line, "\n")] = '\0';
-    return got > 0 ? line : NULL;
+    return got;
+}
+
+/* NULL at the end of input, or after a signal. After Ctrl-Z it asks again, because the shell has turned echo on. */
+static const char *read_line(int terminal, const char *prompt, bool echo)
+{
+    static const int signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGCONT};
+    char *line = xalloc(MAX_LINE_BYTES + 1);
+
+    for (;;) {
+        caught = 0;
+        for (size_t i = 0; i < COUNT(signals); i++)
+            sigaction(signals[i], &(struct sigaction){.sa_handler = note_signal}, NULL);
+
+        ssize_t got = read_once(terminal, prompt, echo, line);
+        if (got >= 0 || (caught != SIGTSTP && caught != SIGCONT)) {
+            line[strcspn(line, "\n")] = '\0';
+            return got > 0 ? line : NULL;
+        }
+        if (caught == SIGTSTP) {
+            signal(SIGTSTP, SIG_DFL);
+            raise(SIGTSTP);
+        }
+    }
 }
 
 /* ssh does not tell an askpass whether the answer is a secret, so only its own known questions are echoed. */
@@ -121,7 +145,7 @@ bool person_prefers_askpass(const struct query *query)
     return may_read_input(query) ? !isatty(STDIN_FILENO) : !query->has_terminal;
 }
 
-void person_run_askpass(const char *prompt)
+void person_become_askpass(const char *prompt)
 {
     const char *program = *earlier_find().askpass ? earlier_find().askpass : "ssh-askpass";
     struct list environment = earlier_environment();
@@ -131,6 +155,18 @@ void person_run_askpass(const char *prompt)
     execlp(program, program, prompt, (char *)NULL);
     cli_print(stderr, "pam-k8s-oidc: cannot run your askpass %s: %s", program, strerror(errno));
     _exit(EXIT_NO);
+}
+
+bool person_run_askpass(const char *prompt)
+{
+    int status;
+
+    signal(SIGCHLD, SIG_DFL); /* if it is ignored, no exit status is kept */
+
+    pid_t pid = fork();
+    if (pid == 0)
+        person_become_askpass(prompt);
+    return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
 }
 
 /* One byte at a time, because the next line is for the next prompt. */

@@ -11,9 +11,12 @@ void person_tell(const char *prompt);
 /* NULL for no answer. */
 const char *person_ask_on_terminal(int terminal, const struct query *query);
 
-/* Whether, without us, the asker would have used the earlier askpass. If so, the second does not return. */
+/* Whether, without us, the asker would have used the earlier askpass. */
 bool person_prefers_askpass(const struct query *query);
-_Noreturn void person_run_askpass(const char *prompt);
+
+/* That askpass prints its own answer. The second returns whether it has. */
+_Noreturn void person_become_askpass(const char *prompt);
+bool person_run_askpass(const char *prompt);
 
 /* Asks as the asker would have without any askpass. `terminal` may be -1. */
 const char *person_ask_directly(int terminal, const struct query *query);

@@ -9,8 +9,10 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 
+/* Among the fields of /proc/ID/stat that follow the program's name. */
 enum {
-    STAT_STARTED = 19 /* among the fields of /proc/ID/stat that follow the program's name */
+    STAT_PARENT = 1,
+    STAT_STARTED = 19,
 };
 
 struct process process_find(pid_t id)
@@ -22,6 +24,7 @@ struct process process_find(pid_t id)
 
     if (!after_name || fields.count <= STAT_STARTED)
         return process;
+    process.parent = (pid_t)strtol(fields.at[STAT_PARENT], NULL, 10);
     process.started = strtoull(fields.at[STAT_STARTED], NULL, 10);
     snprintf(process.name, sizeof(process.name), "%.*s", (int)(after_name - name - 1), name + 1);
     return process;

@@ -10,6 +10,7 @@ struct process {
     pid_t id;
     unsigned long long started; /* tells it from a later process with the same id */
     char name[16];
+    pid_t parent;
 };
 
 struct process process_find(pid_t id);

@@ -14,6 +14,6 @@ struct server_settings {
 };
 
 /* Returns when the command has ended. */
-void server_run(const struct server_settings *settings);
+void server_run(const struct server_settings *given);
 
 #endif

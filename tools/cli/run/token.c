@@ -7,6 +7,7 @@ static int token(char **arguments)
     struct obtained obtained;
     struct error error;
 
+    cli_forbid_core_file();
     if (!profiles_load(&error, &profiles))
         return cli_fail(&error, EXIT_CANNOT_TELL);
 

@@ -7,9 +7,10 @@
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
+#include "common/core/clock.h"
 #include "common/helper/https.h"
 #include "common/kube/exec.h"
-#include "common/token/token.h"
+#include "common/token/jws.h"
 #include "common/yaml/schema.h"
 #include "tools/cli/profile/signed_in.h"
 #include "tools/cli/run/child.h"
@@ -153,14 +154,25 @@ static const char *from_source(struct error *error, const struct profile *source
     return from_context(error, &context, has_limit, out);
 }
 
+/* Only `exp` is read, so it counts even if the host would refuse the token for something else. */
+static void limit_to_exp(struct obtained *obtained)
+{
+    struct jws jws;
+
+    if (!jws_parse(IGNORE_ERROR, obtained->token, &jws))
+        return;
+
+    const json_t *exp = json_object_get(json_read_object(IGNORE_ERROR, jws.payload, REASON_MALFORMED, "it"), "exp");
+    if (json_is_number(exp) && json_number_value(exp) < (double)obtained->expires)
+        obtained->expires = json_number_value(exp) < 0 ? 0 : (int64_t)json_number_value(exp);
+}
+
 bool token_source_get(struct error *error, const struct profile *source, bool has_limit, struct obtained *out)
 {
-    struct token parsed;
-
     *out = (struct obtained){.expires = INT64_MAX};
     out->token = from_source(error, source, has_limit, out);
-    if (out->token && token_parse(IGNORE_ERROR, out->token, &parsed) && parsed.expires.seconds < out->expires)
-        out->expires = parsed.expires.seconds;
+    if (out->token)
+        limit_to_exp(out);
     return out->token;
 }
 

@@ -33,6 +33,8 @@ static _Noreturn void work(const struct profile *source, int fd)
     struct obtained obtained;
     struct error error;
 
+    if (source->issuer_url) /* it may be about to spend a refresh token */
+        child_defer_ending();
     if (token_source_get(&error, source, true, &obtained)) {
         result.field[RESULT_TOKEN] = bytes_of(obtained.token);
         frame_set_number(&result, RESULT_EXPIRES, obtained.expires);
