@@ -126,7 +126,7 @@ def test_a_host_outside_the_patterns_gets_nothing(laptop):
 def test_no_token_is_in_an_argument_or_the_environment(laptop):
     """The token is near its expiry, so the trace has a renewal too."""
     first = laptop.shell("pam-k8s-oidc token").strip()
-    wait_until(lambda: time.time() > claims_of(first)["exp"] - 8, "the token to age")
+    wait_until(lambda: time.time() > claims_of(first)["exp"] - 5, "the token to age")
     kept = "grep -rahoE '[A-Za-z0-9_-]{40,}' .config .local .cache 2>/dev/null || true"
     secrets = laptop.shell(kept).split()
     # Only root's strace can read the arguments in a process that forbids core files.
