@@ -10,16 +10,22 @@ EXTRA_DIST = LICENSE tools/scratch.sh
 CLEANFILES =
 
 include common/local.am
+if WITH_MODULE
 include pam/local.am
 include nss/local.am
+endif
 include tools/fetch/local.am
+if WITH_MODULE
 include tools/verify/local.am
+endif
 include tools/cli/local.am
 include tools/completion/local.am
+if WITH_MODULE
 include tools/systemd/local.am
 include tests/unit/local.am
 include tests/fuzz/local.am
 include tests/bench/local.am
+endif
 include doc/local.am
 include debian/local.am
 

@@ -16,7 +16,11 @@ PKG_CHECK_MODULES([YAML], [yaml-0.1 >= 0.2.5])
 PKG_CHECK_MODULES([CURL], [libcurl >= 7.85])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
-AC_CHECK_HEADER([security/pam_ext.h], [], [AC_MSG_ERROR([Linux-PAM's headers are missing (libpam0g-dev)])])
+
+AC_ARG_ENABLE([module], [AS_HELP_STRING([--disable-module], [build only the client, which needs no PAM])])
+AM_CONDITIONAL([WITH_MODULE], [test "$enable_module" != no])
+AS_IF([test "$enable_module" = no], [AC_DEFINE([WITHOUT_MODULE], [1], [only the client is built])],
+  [AC_CHECK_HEADER([security/pam_ext.h], [], [AC_MSG_ERROR([Linux-PAM's headers are missing (libpam0g-dev)])])])
 AC_CHECK_FUNC([posix_spawn_file_actions_addclosefrom_np], [], [AC_MSG_ERROR([glibc 2.34 or later is needed])])
 
 AC_ARG_WITH([qrencode],
@@ -35,6 +39,7 @@ AC_DEFINE_UNQUOTED([FETCH_USER], ["$with_fetch_user"], [the helper's user])
 AC_ARG_WITH([pamdir],
   [AS_HELP_STRING([--with-pamdir=DIR], [where to install the module @<:@beside the system's pam_permit.so@:>@])],
   [pamdir=$withval], [pamdir=])
+AS_IF([test "$enable_module" != no], [
 AC_MSG_CHECKING([for the directory of PAM modules])
 multiarch=`$CC -print-multiarch 2>/dev/null`
 for dir in "/lib/$multiarch" "/usr/lib/$multiarch" /lib64 /usr/lib64 /lib /usr/lib; do
@@ -42,6 +47,7 @@ for dir in "/lib/$multiarch" "/usr/lib/$multiarch" /lib64 /usr/lib64 /lib /usr/l
 done
 AS_CASE([$pamdir], [/* | '$'*], [], [AC_MSG_ERROR([not found; give an absolute path with --with-pamdir])])
 AC_MSG_RESULT([$pamdir])
+])
 AC_SUBST([pamdir])
 
 AC_ARG_WITH([systemdunitdir],
