@@ -20,8 +20,8 @@ AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 AC_ARG_ENABLE([module], [AS_HELP_STRING([--disable-module], [build only the client, which needs no PAM])])
 AM_CONDITIONAL([WITH_MODULE], [test "$enable_module" != no])
 AS_IF([test "$enable_module" = no], [AC_DEFINE([WITHOUT_MODULE], [1], [only the client is built])],
-  [AC_CHECK_HEADER([security/pam_ext.h], [], [AC_MSG_ERROR([Linux-PAM's headers are missing (libpam0g-dev)])])])
-AC_CHECK_FUNC([posix_spawn_file_actions_addclosefrom_np], [], [AC_MSG_ERROR([glibc 2.34 or later is needed])])
+  [AC_CHECK_HEADER([security/pam_ext.h], [], [AC_MSG_ERROR([Linux-PAM's headers are missing (libpam0g-dev)])])
+   AC_CHECK_FUNC([posix_spawn_file_actions_addclosefrom_np], [], [AC_MSG_ERROR([glibc 2.34 or later is needed])])])
 
 AC_ARG_WITH([qrencode],
   [AS_HELP_STRING([--without-qrencode], [show no QR code in browser sign-in @<:@default: show one if libqrencode is found@:>@])],

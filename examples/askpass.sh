@@ -65,7 +65,7 @@ case $prompt in
 "Token part "[2-9]/*": " | "Token part "[1-9][0-9]/*": ") part=${prompt#Token part } part=${part%%/*} ;;
 *) if [ "$1" = "$word password: " ] && [ "$host" ]; then part=whole; else part=; fi ;;
 esac
-[ "$part" ] || fail "not a prompt for the token; is the host key known?"
+[ "$part" ] || fail "not a prompt for the token; is the host key known? sudo needs LC_ALL=C"
 case ${SSH_ASKPASS:+$(ssh -V 2>&1)} in
 OpenSSH_[1-7].* | OpenSSH_8.[0-4]*) fail "ssh is older than 8.5, so its prompts do not say which host asks" ;;
 esac

@@ -69,6 +69,7 @@ static void follow_notices(struct subprocess *verifier)
     verifier->deadline_ms = end_ms > clock_steady_ms() + LONGEST_MS ? 0 : end_ms + GRACE_MS;
 }
 
+/* `verifier` is always the member of a reply. */
 static void watch(struct subprocess *verifier)
 {
     const struct reply *reply = (const void *)((char *)verifier - offsetof(struct reply, verifier));

@@ -3,7 +3,7 @@
 
 packages=(
     clang-format clang-tidy flake8 shellcheck
-    libcmocka-dev python3-cryptography python3-pexpect python3-pyte python3-pytest python3-yaml
+    libcmocka-dev python3-cryptography python3-paramiko python3-pexpect python3-pyte python3-pytest python3-yaml
     binutils ca-certificates curl git libpam-wrapper openssh-client openssl pamtester procps rsync strace util-linux zbar-tools
     adduser ansible-core bash-completion build-essential debhelper dpkg-dev fakeroot groff-base lintian lowdown man-db
 )

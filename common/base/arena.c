@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/core/portable.h"
+
 /* Each block is a malloc of its own, so that sanitizers see the end of every object. */
 struct block {
     struct block *older;

@@ -7,12 +7,16 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#ifdef __APPLE__
+#include <mach-o/dyld.h>
+#endif
 
 #include "common/base/safe_path.h"
 #include "common/base/secret.h"
 #include "common/base/text.h"
 #include "common/core/bounds.h"
 #include "common/core/clock.h"
+#include "common/core/portable.h"
 
 #define TEMPORARY_PREFIX ".pam-k8s-oidc-new-"
 
@@ -126,7 +130,13 @@ bool file_is_same(const char *path, const char *other)
 
 const char *file_own_program(void)
 {
+#ifdef __APPLE__
+    char path[PATH_MAX];
+
+    return _NSGetExecutablePath(path, &(uint32_t){sizeof(path)}) == 0 ? realpath(path, xalloc(PATH_MAX)) : NULL;
+#else
     return realpath("/proc/self/exe", xalloc(PATH_MAX));
+#endif
 }
 
 DIR *file_list(int parent, const char *name)

@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <sys/types.h>
+#include <time.h>
 
 #include "common/base/bytes.h"
 #include "common/base/error.h"

@@ -91,14 +91,20 @@ struct pair {
     const void *key, *value;
 };
 
-static void keep_pair(void *pair)
+/* The pairs are in the arena, and may be gone already. */
+static int take_any(const void *a, const void *b)
 {
-    (void)pair; /* it is in the arena */
+    (void)a;
+    (void)b;
+    return 0;
 }
 
-static void release_map(void *map)
+static void release_map(void *object)
 {
-    tdestroy(((struct map *)map)->root, keep_pair);
+    struct map *map = object;
+
+    while (map->root)
+        tdelete(map, &map->root, take_any);
 }
 
 struct map *map_new(void)

@@ -2,9 +2,11 @@
 
 #include <grp.h>
 #include <pwd.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
 
 #include "common/core/ascii.h"
 
@@ -15,7 +17,11 @@ enum {
 
 static bool become(uid_t uid, gid_t gid)
 {
+#ifdef __linux__
     return setresgid(gid, gid, gid) == 0 && setresuid(uid, uid, uid) == 0;
+#else
+    return setregid(gid, gid) == 0 && setreuid(uid, uid) == 0;
+#endif
 }
 
 bool privileges_drop_caller(void)
@@ -31,7 +37,7 @@ bool privileges_drop_caller(void)
 bool privileges_lift_limits(void)
 {
     static const struct {
-        __rlimit_resource_t resource;
+        unsigned char resource; /* it fits the type that each C library has */
         rlim_t enough;
     } needs[] = {{RLIMIT_AS, RLIM_INFINITY},    {RLIMIT_DATA, RLIM_INFINITY}, {RLIMIT_CPU, RLIM_INFINITY},
                  {RLIMIT_FSIZE, RLIM_INFINITY}, {RLIMIT_NPROC, 1024},         {RLIMIT_NOFILE, 256}};
@@ -64,6 +70,10 @@ bool privileges_drop_root(void)
         dropped =
             setgroups(0, NULL) == 0 && become(usable ? account->pw_uid : NOBODY, usable ? account->pw_gid : NOBODY);
     }
+#ifdef __linux__
     /* Other processes of that user must not read the credentials in this one. */
     return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && dropped;
+#else
+    return dropped;
+#endif
 }

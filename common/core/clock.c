@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "common/core/portable.h"
+
 static int64_t milliseconds(struct timespec time)
 {
     return (int64_t)time.tv_sec * 1000 + time.tv_nsec / 1000000;

@@ -13,11 +13,36 @@
 #include <unistd.h>
 
 #include "common/core/clock.h"
+#include "common/core/portable.h"
 
 enum {
     POLL_MS = 20,
     FIRST_CAPACITY = 4096,
 };
+
+/* This takes glibc 2.34. Where only the client is built, its helper closes them itself. */
+static bool close_other_files(posix_spawn_file_actions_t *files)
+{
+#ifndef WITHOUT_MODULE
+    return !posix_spawn_file_actions_addclosefrom_np(files, STDERR_FILENO + 1);
+#else
+    return files;
+#endif
+}
+
+/* An application may have threads, so on Linux no other program can inherit an end, even for a moment. */
+static bool make_ends(bool is_socket, int ends[2])
+{
+#ifdef __linux__
+    return (is_socket ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) : pipe2(ends, O_CLOEXEC)) == 0;
+#else
+    if ((is_socket ? socketpair(AF_UNIX, SOCK_STREAM, 0, ends) : pipe(ends)) != 0)
+        return false;
+    fcntl(ends[0], F_SETFD, FD_CLOEXEC);
+    fcntl(ends[1], F_SETFD, FD_CLOEXEC);
+    return true;
+#endif
+}
 
 static bool isolate(posix_spawn_file_actions_t *files, posix_spawnattr_t *attributes)
 {
@@ -27,8 +52,7 @@ static bool isolate(posix_spawn_file_actions_t *files, posix_spawnattr_t *attrib
     sigemptyset(&none);
     return !posix_spawn_file_actions_adddup2(files, STDOUT_FILENO, STDIN_FILENO) &&
            !posix_spawn_file_actions_addopen(files, STDERR_FILENO, "/dev/null", O_WRONLY, 0) &&
-           !posix_spawn_file_actions_addclosefrom_np(files, STDERR_FILENO + 1) &&
-           !posix_spawn_file_actions_addchdir_np(files, "/") &&
+           close_other_files(files) && !posix_spawn_file_actions_addchdir_np(files, "/") &&
            !posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK) &&
            !posix_spawnattr_setsigdefault(attributes, &all) && !posix_spawnattr_setsigmask(attributes, &none);
 }
@@ -64,7 +88,7 @@ int subprocess_start_isolated(struct subprocess *process, char *const *arguments
 {
     int ends[2];
 
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    if (!make_ends(true, ends))
         return errno;
     return start(process, arguments, environment, ends, true);
 }
@@ -74,7 +98,7 @@ int subprocess_start_tool(struct subprocess *process, char *const *arguments, ch
     int ends[2];
 
     process->is_tool = true;
-    if (pipe2(ends, O_CLOEXEC) != 0)
+    if (!make_ends(false, ends))
         return errno;
     return start(process, arguments, environment, ends, gets_stdin);
 }

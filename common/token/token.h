@@ -2,6 +2,8 @@
 #ifndef COMMON_TOKEN_TOKEN_H
 #define COMMON_TOKEN_TOKEN_H
 
+#include <stdint.h>
+
 #include "common/base/json.h"
 #include "common/token/jws.h"
 

@@ -67,7 +67,12 @@ def assert_passes_check(text, host, ca, request):
 
 @pytest.mark.parametrize("text", cases(is_config))
 def test_config(text, host, ca, request):
-    assert_passes_check(text, host, ca, request)
+    if "profiles" not in yaml.safe_load(text):
+        assert_passes_check(text, host, ca, request)
+        return
+    host.write("pam-k8s-oidc/client.yaml", text)
+    done = host.command("run", "--", "true", env={"XDG_CONFIG_HOME": host.dir})
+    assert done.returncode == 0, done.output
 
 
 @pytest.mark.parametrize("text", cases(lambda text: not is_config(text)))

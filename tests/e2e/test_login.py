@@ -28,7 +28,7 @@ class Laptop:
     def start(self, *words):
         command = [*product.launcher(self.env, preload=product.PRELOAD), product.COMMAND, *words]
         self.started.append(subprocess.Popen(command, cwd=self.home, umask=0, text=True, stdin=subprocess.DEVNULL,
-                                             stdout=subprocess.PIPE, stderr=subprocess.PIPE))
+                                             stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True))
         return self.started[-1]
 
     def run(self, *words):
@@ -233,16 +233,38 @@ def test_no_refresh_token(laptop, scripted):
     assert "no refresh token; run: pam-k8s-oidc login work" in laptop.run("token")[1]
 
 
-def test_interrupt_waits_for_the_new_tokens(laptop, expired):
-    def interrupt(request):
-        laptop.started[-1].send_signal(signal.SIGINT)
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_caller_that_is_ended_during_a_renewal_loses_nothing(laptop, expired, number):
+    def end_caller(request):
+        os.killpg(laptop.started[-1].pid, number)
         return {"id_token": expired.token(), "refresh_token": "next"}
 
-    expired.server.routes["/token"] = interrupt
-    assert laptop.run("token")[0] == -signal.SIGINT and laptop.tokens()["refreshToken"] == "next"
+    expired.server.routes["/token"] = end_caller
+    assert laptop.run("token")[0] == -number and laptop.tokens()["refreshToken"] == "next"
 
 
-def test_kill_before_the_rename_loses_nothing(laptop, expired):
+def test_a_token_with_seconds_left_serves_in_an_outage(laptop, expired):
+    token = expired.token(iat=now(-300), exp=now(9))
+    laptop.kept.write_text(json.dumps({**laptop.tokens(), "idToken": token}))
+    expired.server.routes["/token"] = Reply("", 404)
+    assert laptop.run("token") == (0, token + "\n") and "cannot renew" in laptop.tokens()["failure"]
+
+
+def test_a_secret_does_not_follow_a_profile_to_another_issuer(laptop, scripted):
+    laptop.profile("https://old.test", clientSecretFile="~/secret")
+    status, said = laptop.run("login", "work", "--issuer", scripted.url, "--client-id", "bastion")
+    assert status == 2 and "clientSecretFile for another issuer" in said and not scripted.server.requests
+
+
+def test_a_mistyped_issuer_can_be_corrected(laptop, scripted):
+    laptop.config.unlink()
+    words = "--client-id", "bastion", "--host", "*.test", "--ca-file", str(laptop.ca.file)
+    assert laptop.run("login", "--issuer", scripted.url + "/", *words)[0] == 2
+    assert sign_in(laptop, scripted, "--issuer", scripted.url, *words)[0] == 0
+    assert laptop.config.read_text().count("issuerUrl") == 1
+
+
+def test_tokens_that_were_written_but_not_renamed_are_used(laptop, expired):
     token = expired.token()
     (laptop.state / "work.new").write_text(json.dumps({**laptop.tokens(), "idToken": token}) + " " * 1000)
     assert laptop.run("token") == (0, token + "\n") and laptop.tokens()["idToken"] == token

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/select.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -81,6 +82,10 @@ int main(int argc, char **argv)
         fputs("pam-k8s-oidc-fetch is started by pam_k8s_oidc.so and by pam-k8s-oidc, not by hand.\n", stderr);
         return 2;
     }
+#ifdef WITHOUT_MODULE /* see subprocess.c */
+    for (int fd = STDERR_FILENO + 1; fd < FD_SETSIZE; fd++)
+        close(fd);
+#endif
     umask(022);
     serve(task, &reply);
     signal(SIGPIPE, SIG_IGN);

@@ -33,6 +33,9 @@ static const char *offline_fields(const struct profile *profile, const struct li
 {
     if (text_is(profile->issuer_url, "https://accounts.google.com"))
         return "&access_type=offline&prompt=consent";
+    if (text_after(profile->issuer_url,
+                   "https://login.microsoftonline.com/")) /* it would ask for an admin's approval */
+        return "";
     return list_has(scope, "offline_access") ? "&prompt=consent" : "";
 }
 

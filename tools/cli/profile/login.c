@@ -29,7 +29,9 @@ static const char *default_name(struct error *error, const struct list *profiles
 
     size_t size = strspn(host, LOWER UPPER DIGITS ".-");
     const char *name = size ? text_slice(host, size) : "default";
-    if (!profile_named(profiles, name))
+    const struct profile *taken = profile_named(profiles, name);
+    /* With the same hosts, this corrects that profile: a second one would never be used. */
+    if (!taken || (taken->issuer_url && text_is(list_join(&taken->hosts, " "), list_join(&hosts, " "))))
         return name;
     error_set(error, REASON_CONFIG, "the profile \"%s\" has another issuer or client; give a NAME after login", name);
     return NULL;
@@ -47,6 +49,13 @@ static const char *write_profile(struct error *error, const char *name)
         name = default_name(error, &profiles);
     if (!name)
         return NULL;
+
+    const struct profile *old = profile_named(&profiles, name);
+    if (old && old->client_secret_file && !text_is(old->issuer_url, issuer_url)) {
+        error_set(error, REASON_CONFIG, "the profile \"%s\" has a clientSecretFile for another issuer", name);
+        error_advise(error, "change both in %s", old->node->file);
+        return NULL;
+    }
     if (hosts.count)
         json_object_set_new(keys, "hosts", json_from_list(&hosts));
     json_set_text(keys, "issuerUrl", issuer_url);

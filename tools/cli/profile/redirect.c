@@ -202,5 +202,7 @@ bool redirect_wait(struct error *error, const struct listener *listener, const c
     for (size_t i = 0; i < COUNT(all); i++)
         if (all[i].fd >= 0)
             close(all[i].fd);
-    return found || FAIL(error, REASON_EXPIRED, "the sign-in was not finished within %d minutes", WAIT_MINUTES);
+    return found || FAIL(error, REASON_EXPIRED,
+                         "the sign-in was not finished within %d minutes; the provider must allow the redirect %s",
+                         WAIT_MINUTES, listener->url);
 }

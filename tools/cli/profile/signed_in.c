@@ -101,6 +101,15 @@ static bool make_fresh(struct error *error, const struct profile *profile, const
     return ok;
 }
 
+/* A token that could not be renewed may have a few seconds left. */
+static bool still_serves(const struct stored *stored, const struct profile *profile)
+{
+    struct token token;
+
+    return stored_is_for(stored, profile) && token_parse(IGNORE_ERROR, stored->id_token, &token) &&
+           !token_has_expired(&token, clock_wall_ms() / 1000);
+}
+
 const char *signed_in_token(struct error *error, const struct profile *profile)
 {
     int64_t start_ms = clock_wall_ms();
@@ -110,7 +119,8 @@ const char *signed_in_token(struct error *error, const struct profile *profile)
     if (!store_open(error, profile, &store))
         return NULL;
 
-    bool ok = store_read(error, &store, &stored) && make_fresh(error, profile, &store, start_ms, &stored);
+    bool ok = store_read(error, &store, &stored) &&
+              (make_fresh(error, profile, &store, start_ms, &stored) || still_serves(&stored, profile));
     store_close(&store);
     return ok ? stored.id_token : NULL;
 }

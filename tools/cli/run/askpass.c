@@ -67,6 +67,14 @@ static enum login_result answer_from_profiles(struct error *error, const struct 
     return login_file_save(error, key, &login) ? result : LOGIN_FAILED;
 }
 
+/* Returns whether they have answered. */
+static bool ask_person(int terminal, const struct query *query)
+{
+    if (person_prefers_askpass(query))
+        return person_run_askpass(query->prompt);
+    return give(person_ask_directly(terminal, query)) == EXIT_YES;
+}
+
 static int answer_alone(int terminal, const struct query *query)
 {
     const char *answer = NULL;
@@ -81,8 +89,7 @@ static int answer_alone(int terminal, const struct query *query)
         return give(person_ask_directly(terminal, query));
 
     cli_fail(&error, EXIT_NO);
-    if (person_prefers_askpass(query) ? person_run_askpass(query->prompt)
-                                      : give(person_ask_directly(terminal, query)) == EXIT_YES)
+    if (ask_person(terminal, query))
         return EXIT_YES;
     /* As under `run`: ssh would go on to send empty passwords. */
     if (process_is_ssh(&query->asker))

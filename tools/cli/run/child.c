@@ -190,7 +190,8 @@ void child_forget_command(void)
         handle(passed_signals[i], (struct sigaction){.sa_handler = SIG_DFL});
 }
 
-void child_defer_ending(void)
+/* From now on, a signal ends only the tool. */
+static void defer_ending(void)
 {
     for (size_t i = 0; i < COUNT(passed_signals); i++)
         handle(passed_signals[i], (struct sigaction){.sa_handler = note_ending});
@@ -214,7 +215,7 @@ enum tool_result child_capture(struct error *error, struct tool tool, struct byt
     struct subprocess_failure room;
 
     if (is_fork)
-        child_defer_ending();
+        defer_ending();
     list_add(&tool.arguments, NULL);
     list_add(&tool.environment, NULL);
     handle(SIGCHLD, (struct sigaction){.sa_handler = do_nothing}); /* if it is ignored, no exit status is kept */

@@ -37,10 +37,6 @@ enum tool_result {
 /* For a fork of this process: signals no longer go to the command. */
 void child_forget_command(void);
 
-/* From now on, a signal ends only the tool, and this process finishes its work. A fork does this when it runs a tool.
- */
-void child_defer_ending(void);
-
 /* Whether a tool was ended before it had finished. */
 bool child_tool_was_ended(void);
 

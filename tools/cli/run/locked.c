@@ -12,6 +12,7 @@
 #include "common/base/text.h"
 #include "common/core/bounds.h"
 #include "common/core/clock.h"
+#include "common/core/portable.h"
 
 enum {
     POLL_MS = 20
@@ -116,8 +117,10 @@ bool locked_reserve(struct error *error, const struct locked_file *file, size_t 
 
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)
         return cannot_save(error, file, EFBIG);
+#ifdef __linux__
     if (fallocate(file->fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)size) != 0 && errno != EOPNOTSUPP)
         return cannot_save(error, file, errno);
+#endif
     return true;
 }
 
@@ -136,11 +139,15 @@ bool locked_read(struct error *error, struct locked_file *file, bool even_if_ope
     if (!is_still_at_path(file) && !open_file(error, file, &busy))
         return false;
 
+#ifdef __linux__
     /* The kernel signals the holder of a lease when another program waits. SIGIO would end us; SIGURG does nothing.
      * Only the file's owner gets a lease, and not on every file system: then go on without one. */
     fcntl(file->fd, F_SETSIG, SIGURG);
     if (fcntl(file->fd, F_SETLEASE, F_WRLCK) != 0 && errno == EAGAIN && !even_if_open)
         return FAIL(error, REASON_UNAVAILABLE, "another program has %s open", file->path);
+#else
+    (void)even_if_open;
+#endif
     if (lseek(file->fd, 0, SEEK_SET) != 0 || !bytes_read(file->fd, MAX_YAML_BYTES, out))
         return cannot_save(error, file, errno);
     return true;
@@ -148,7 +155,11 @@ bool locked_read(struct error *error, struct locked_file *file, bool even_if_ope
 
 void locked_share(const struct locked_file *file)
 {
+#ifdef __linux__
     fcntl(file->fd, F_SETLEASE, F_UNLCK);
+#else
+    (void)file;
+#endif
 }
 
 bool locked_write(struct error *error, const struct locked_file *file, struct bytes content)

@@ -23,7 +23,8 @@ static void show(int fd, const char *text)
     while (*text) {
         size_t size = strcspn(text, "\n");
         const char *line = text_slice(text, size);
-        bool is_plain = size <= MAX_LINE_BYTES && json_string(line) && !text_has_control(line);
+        bool is_utf8 = json_string(line) != NULL;
+        bool is_plain = size <= MAX_LINE_BYTES && is_utf8 && !text_has_control(line);
 
         bytes_write(fd, bytes_of(is_plain ? line : text_escape(line, "", MAX_LINE_BYTES)));
         text += size;

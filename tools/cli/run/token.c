@@ -1,5 +1,15 @@
 #include "tools/cli/cli.h"
-#include "tools/cli/run/token_source.h"
+#include "tools/cli/run/worker.h"
+
+/* A renewal must outlive a caller that kills this process. Any other source may have the terminal, with no limit. */
+static bool obtain(struct error *error, const struct profile *profile, struct obtained *out)
+{
+    struct worker worker;
+
+    if (!profile->issuer_url)
+        return token_source_get(error, profile, false, out);
+    return worker_start(error, profile, NULL, &worker) && worker_finish(error, &worker, out);
+}
 
 static int token(char **arguments)
 {
@@ -14,7 +24,7 @@ static int token(char **arguments)
     const struct profile *profile = profile_by_name(&error, &profiles, arguments[0]);
     if (!profile)
         return cli_fail(&error, EXIT_CANNOT_TELL);
-    if (!token_source_get(&error, profile, false, &obtained) || !token_source_check_expiry(&error, &obtained))
+    if (!obtain(&error, profile, &obtained) || !token_source_check_expiry(&error, &obtained))
         return cli_fail(&error, EXIT_NO);
     puts(obtained.token);
     return EXIT_YES;

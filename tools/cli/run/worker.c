@@ -28,13 +28,12 @@ static bool lead_own_group(void)
 
 static _Noreturn void work(const struct profile *source, int fd)
 {
-    bool leads_group = lead_own_group();
+    /* In a session of its own, a renewal is finished even if whoever asked is killed. */
+    bool leads_group = source->issuer_url ? setsid() >= 0 : lead_own_group();
     struct frame result = {0};
     struct obtained obtained;
     struct error error;
 
-    if (source->issuer_url) /* it may be about to spend a refresh token */
-        child_defer_ending();
     if (token_source_get(&error, source, true, &obtained)) {
         result.field[RESULT_TOKEN] = bytes_of(obtained.token);
         frame_set_number(&result, RESULT_EXPIRES, obtained.expires);
