@@ -20,8 +20,8 @@ include tools/verify/local.am
 endif
 include tools/cli/local.am
 include tools/completion/local.am
-if WITH_MODULE
 include tools/systemd/local.am
+if WITH_MODULE
 include tests/unit/local.am
 include tests/fuzz/local.am
 include tests/bench/local.am

@@ -55,7 +55,7 @@ AC_ARG_WITH([systemdunitdir],
   [systemdunitdir=$withval], [systemdunitdir='${prefix}/lib/systemd/system'])
 AS_CASE([$systemdunitdir], [/* | '$'* | no], [], [AC_MSG_ERROR([give --with-systemdunitdir an absolute path])])
 AC_SUBST([systemdunitdir])
-AM_CONDITIONAL([HAVE_SYSTEMD_UNITS], [test "$systemdunitdir" != no])
+AM_CONDITIONAL([HAVE_SYSTEMD_UNITS], [test "$systemdunitdir" != no && test "$enable_module" != no])
 
 dnl A release has the man pages ready-made. A checkout has them only with lowdown.
 AC_ARG_VAR([LOWDOWN], [the Markdown converter that makes the man pages, or "no"])

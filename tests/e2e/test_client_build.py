@@ -15,7 +15,7 @@ from support.host import to_yaml
 from support.system import PATH, SUPPORT, install_once, need_program, run
 from support.tokens import Key, now, parts
 
-TOKEN = Key().sign({"iss": "https://a.test", "aud": "b", "exp": now(3600), "padding": "x" * 500})
+TOKEN = Key().sign({"iss": "https://a.test", "aud": "b", "exp": now(86400), "padding": "x" * 500})
 PROMPTS = [f"(deploy@bastion) {text}: " for text in ("Password", "Token part 2/3", "Token part 3/3")]
 COMMAND, HELPER = "pam-k8s-oidc", "pam-k8s-oidc-fetch"
 LIBRARY_NAME = r"(json|yaml|curl|EVP|OPENSSL|OSSL|CRYPTO)_\w+"

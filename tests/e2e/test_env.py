@@ -16,7 +16,7 @@ from support.verifier import alone
 
 pytest_plugins = ["support.bastion"]
 
-TOKEN, OTHER = (Key().sign({"iss": "https://a.test", "aud": "b", "exp": now(3600), "padding": letter * 500})
+TOKEN, OTHER = (Key().sign({"iss": "https://a.test", "aud": "b", "exp": now(86400), "padding": letter * 500})
                 for letter in "xy")
 FIRST, SECOND, THIRD = (f"(deploy@bastion) {text}: " for text in ("Password", "Token part 2/3", "Token part 3/3"))
 WITH_ENV = ["sh", "-c", f'eval "$({product.COMMAND} env)"; exec "$@"', "sh"]

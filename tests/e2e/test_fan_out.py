@@ -10,7 +10,7 @@ from support.verifier import alone
 
 pytest_plugins = ["support.bastion"]
 
-TOKEN = Key().sign({"iss": "https://a.test", "aud": "b", "exp": now(3600), "padding": "x" * 500})
+TOKEN = Key().sign({"iss": "https://a.test", "aud": "b", "exp": now(86400), "padding": "x" * 500})
 LOGIN = 'for text in Password "Token part 2/3" "Token part 3/3"; do "$SSH_ASKPASS" "(deploy@h$0) $text: "; done >out-$0'
 
 

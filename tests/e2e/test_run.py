@@ -16,7 +16,7 @@ from support.system import NOBODY, need_program, need_root, wait_until
 from support.tokens import Key, now, parts
 from support.verifier import alone
 
-TOKEN, OTHER = (Key().sign({"iss": "https://a.test", "aud": "b", "exp": now(3600), "padding": letter * 500})
+TOKEN, OTHER = (Key().sign({"iss": "https://a.test", "aud": "b", "exp": now(86400), "padding": letter * 500})
                 for letter in "xy")
 ONE, TWO, THREE = parts(TOKEN)
 FIRST, SECOND, THIRD = (f"(deploy@bastion) {text}: " for text in ("Password", "Token part 2/3", "Token part 3/3"))

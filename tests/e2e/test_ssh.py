@@ -57,7 +57,7 @@ def test_parts_by_the_password_method_are_named_in_the_log(bastion):
 
 
 @pytest.mark.parametrize("account, claims, reason, told", [
-    ("deploy", {"nbf": now(900)}, "not-yet-valid", "s in the future"),
+    ("deploy", {"nbf": now(86400)}, "not-yet-valid", "s in the future"),
     ("deploy", {"sub": "bob"}, "no-role", "corp:bob has no role that allows the account deploy on sshd"),
     ("deploy", {"aud": "wiki"}, "audience", "bastion asks again: it refused the token"),
 ])
