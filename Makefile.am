@@ -29,6 +29,9 @@ endif
 include doc/local.am
 include debian/local.am
 
+# --disable-module changes what these do, so they are built again after each configure.
+$(libcore_la_OBJECTS) $(pam_k8s_oidc_OBJECTS) $(pam_k8s_oidc_fetch_OBJECTS): Makefile
+
 # These are shipped whole, so that a new test, example or page needs no line here.
 EXTRA_DIST += tests examples doc README.md CHANGELOG.md .clang-format .clang-tidy .flake8 .gitignore
 

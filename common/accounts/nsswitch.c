@@ -86,7 +86,7 @@ bool nsswitch_returns_early(const char *database)
     const char *before = text_lowercase(ours ? text_slice(line, (size_t)(ours - line)) : line);
 
     return strstr(before, "[notfound=return") || strstr(before, " notfound=return") ||
-           strstr(before, "!success=return");
+           strstr(before, "!success=return") || strstr(before, "!unavail=return");
 }
 
 /* The library stays loaded, as it does when glibc loads it. */

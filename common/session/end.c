@@ -87,7 +87,7 @@ static void tell_terminal(struct sweep *sweep, dev_t terminal, const char *messa
 
 static bool is_application(const struct member *member)
 {
-    return member->id.pid == member->ending->session->application.pid;
+    return process_is(&(struct process){member->id}, member->ending->session->application);
 }
 
 /* It gets no time to end, because it could leave an orphan behind. Inside a login, that would still have its id. */

@@ -250,6 +250,17 @@ def test_a_token_with_seconds_left_serves_in_an_outage(laptop, expired):
     assert laptop.run("token") == (0, token + "\n") and "cannot renew" in laptop.tokens()["failure"]
 
 
+def test_new_tokens_that_cannot_be_saved_are_an_error(laptop, expired):
+    def block_the_file(request):
+        (laptop.state / "work.new").unlink()
+        (laptop.state / "work.new").mkdir()
+        return {"id_token": expired.token(), "refresh_token": "next"}
+
+    expired.server.routes["/token"] = block_the_file
+    status, said = laptop.run("token")
+    assert status == 1 and "cannot save" in said
+
+
 def test_a_secret_does_not_follow_a_profile_to_another_issuer(laptop, scripted):
     laptop.profile("https://old.test", clientSecretFile="~/secret")
     status, said = laptop.run("login", "work", "--issuer", scripted.url, "--client-id", "bastion")

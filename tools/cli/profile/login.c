@@ -79,7 +79,9 @@ static void warn_if_shadowed(const struct list *profiles, const struct profile *
         const struct profile *first = profile_for_host(profiles, pattern);
 
         if (first && first != profile)
-            cli_print(stderr, "pam-k8s-oidc: %s gets its token from the earlier profile \"%s\"; change the order in %s",
+            cli_print(stderr,
+                      "pam-k8s-oidc: %s gets its token from the earlier profile \"%s\"; remove that, or change the "
+                      "order, in %s",
                       pattern, first->name, profile->node->file);
     }
 }

@@ -7,7 +7,8 @@
 #include "tools/cli/profile/store.h"
 
 enum {
-    FRESH_SECONDS = 10
+    FRESH_SECONDS = 10,
+    LOGIN_SECONDS = 2, /* until the host looks at it */
 };
 
 /* A very short-lived token is fresh for half its life. Otherwise each caller would renew it. */
@@ -107,20 +108,24 @@ static bool still_serves(const struct stored *stored, const struct profile *prof
     struct token token;
 
     return stored_is_for(stored, profile) && token_parse(IGNORE_ERROR, stored->id_token, &token) &&
-           !token_has_expired(&token, clock_wall_ms() / 1000);
+           !token_has_expired(&token, clock_wall_ms() / 1000 + LOGIN_SECONDS);
 }
 
 const char *signed_in_token(struct error *error, const struct profile *profile)
 {
     int64_t start_ms = clock_wall_ms();
-    struct stored stored;
+    struct stored stored = {0};
     struct store store;
 
     if (!store_open(error, profile, &store))
         return NULL;
 
-    bool ok = store_read(error, &store, &stored) &&
-              (make_fresh(error, profile, &store, start_ms, &stored) || still_serves(&stored, profile));
+    bool ok = store_read(error, &store, &stored);
+    const struct stored before = stored;
+    /* If the provider has given new tokens, the failure may be that they were not saved. That must show. */
+    if (ok && !make_fresh(error, profile, &store, start_ms, &stored))
+        ok = stored.id_token == before.id_token && stored.refresh_token == before.refresh_token &&
+             still_serves(&stored, profile);
     store_close(&store);
     return ok ? stored.id_token : NULL;
 }

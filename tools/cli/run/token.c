@@ -1,7 +1,8 @@
 #include "tools/cli/cli.h"
 #include "tools/cli/run/worker.h"
 
-/* A renewal must outlive a caller that kills this process. Any other source may have the terminal, with no limit. */
+/* The renewal of a sign-in must outlive a caller that kills this process. Any other source may have the terminal, with
+ * no limit. */
 static bool obtain(struct error *error, const struct profile *profile, struct obtained *out)
 {
     struct worker worker;
