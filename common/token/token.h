@@ -8,7 +8,8 @@
 #include "common/token/jws.h"
 
 enum {
-    CLOCK_SKEW = 60 /* seconds by which `nbf` and `iat` may be ahead */
+    CLOCK_SKEW = 60,    /* seconds by which `nbf` and `iat` may be ahead */
+    FRESH_SECONDS = 10, /* with no more than this left, a client gets a new token, as kubectl does */
 };
 
 /* Whole seconds since 1970, clamped to what a date can show. */

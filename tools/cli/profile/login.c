@@ -40,7 +40,7 @@ static const char *default_name(struct error *error, const struct list *profiles
 /* Returns its name. */
 static const char *write_profile(struct error *error, const char *name)
 {
-    json_t *keys = json_read_object(error, bytes_of("{}"), REASON_CONFIG, "the profile");
+    json_t *keys = json_object();
     struct list profiles = {0};
 
     if (!profiles_load(error, &profiles))

@@ -7,7 +7,6 @@
 #include "tools/cli/profile/store.h"
 
 enum {
-    FRESH_SECONDS = 10,
     LOGIN_SECONDS = 2, /* until the host looks at it */
 };
 

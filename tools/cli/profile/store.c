@@ -83,7 +83,7 @@ bool stored_parse(struct bytes content, struct stored *out)
 
 const char *stored_format(const struct stored *stored)
 {
-    json_t *object = json_read_object(IGNORE_ERROR, bytes_of("{}"), REASON_CONFIG, "the file");
+    json_t *object = json_object();
 
     json_set_text(object, "issuerUrl", stored->issuer_url);
     json_set_text(object, "clientId", stored->client_id);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 struct kept_login {
-    struct bytes key, login; /* the key is first, for compare() */
+    struct bytes key, login;
     struct kept_login *next;
 };
 

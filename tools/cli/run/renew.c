@@ -14,7 +14,6 @@
 #include "tools/cli/run/rewrite.h"
 
 enum {
-    FRESH_SECONDS = 10,
     TIMEOUT_MS = 15 * 1000,
     SAVE_MS = 2 * 1000, /* for another program to finish writing */
     SAVE_POLL_MS = 50,
@@ -52,7 +51,7 @@ bool renew_applies(const struct kube_context *context)
     return provider && provider->kind != NODE_NULL;
 }
 
-bool renew_is_fresh(const char *token)
+static bool is_fresh(const char *token)
 {
     struct token parsed;
 
@@ -199,7 +198,7 @@ static const char *renew_locked(struct error *error, struct locked_file *file, c
     const struct provider *provider = read_provider(error, &context);
     if (!provider)
         return NULL;
-    if (renew_is_fresh(provider->id_token))
+    if (is_fresh(provider->id_token))
         return provider->id_token;
     /* A provider may take each refresh-token only once, so first check that its successor can be saved. */
     if (!can_renew(error, provider) || !locked_reserve(error, file, content.size + SPARE_BYTES))
@@ -237,7 +236,7 @@ const char *renew_token(struct error *error, const struct kube_context *context)
 
     if (!provider)
         return NULL;
-    if (renew_is_fresh(provider->id_token))
+    if (is_fresh(provider->id_token))
         return provider->id_token;
     if (!can_renew(error, provider))
         return NULL;

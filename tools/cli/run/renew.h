@@ -7,9 +7,6 @@
 /* Whether the context's user has an auth-provider, of any name. */
 bool renew_applies(const struct kube_context *context);
 
-/* Whether a token has more than ten seconds left, which is kubectl's rule. */
-bool renew_is_fresh(const char *token);
-
 /* The id-token if it is fresh. Otherwise a new one, which is saved in the kubeconfig first. */
 const char *renew_token(struct error *error, const struct kube_context *context);
 

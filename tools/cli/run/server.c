@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/core/clock.h"
+#include "common/token/token.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/run/child.h"
 #include "tools/cli/run/kept.h"
@@ -14,8 +15,7 @@
 enum {
     MAX_ASKPASSES = 4096, /* at once; further ones wait their turn */
     SPARE_FILES = 64,
-    FRESH_SECONDS = 10, /* as in kubectl */
-    FIRST_ASKPASS = 2,  /* among the events: child_wait() has the first, and the listener the second */
+    FIRST_ASKPASS = 2, /* among the events: child_wait() has the first, and the listener the second */
 };
 
 /* An askpass that has connected. Its event is its connection until the query is read, and then its worker's pipe. */
