@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/base/file.h"
 #include "common/base/safe_path.h"
@@ -21,19 +22,24 @@ void helper_choose(const char *path)
     chosen = path;
 }
 
-const char *helper_path(void)
+/* Where the helper is if it has moved with this program, or NULL. */
+static const char *near_path(void)
 {
     const char *self = chosen ? NULL : file_own_program();
-    bool is_verifier = self && text_ends(self, "/" VERIFIER_NAME);
 
-    if (!self || (!is_verifier && !text_ends(LIBEXEC_DIR, "/libexec")))
-        return chosen ? chosen : INSTALLED;
+    if (self && text_ends(self, "/" VERIFIER_NAME))
+        return file_beside(self, HELPER_NAME);
+    return self && text_ends(LIBEXEC_DIR, "/libexec") ? file_beside(self, "../libexec/" HELPER_NAME) : NULL;
+}
 
-    const char *near = file_beside(self, is_verifier ? HELPER_NAME : "../libexec/" HELPER_NAME);
+const char *helper_path(void)
+{
+    const char *near = near_path();
     char real[PATH_MAX];
-    if (safe_path_check(IGNORE_ERROR, near, false) == PATH_SAFE && realpath(near, real))
+
+    if (near && safe_path_check(IGNORE_ERROR, near, false) == PATH_SAFE && realpath(near, real))
         return xformat("%s", real);
-    return INSTALLED;
+    return chosen ? chosen : INSTALLED;
 }
 
 static bool has_time(struct error *error, const struct deadline *deadline)
@@ -55,6 +61,13 @@ static bool start(struct error *error, const char *path, const char *mode, struc
 
     if (!code)
         return true;
+
+    const char *near = near_path();
+    if (near && access(near, X_OK) == 0 && safe_path_check(error, near, false) == PATH_UNSAFE) {
+        error->reason = REASON_UNAVAILABLE;
+        error_prefix(error, "cannot start the helper");
+        return false;
+    }
     error_set(error, REASON_UNAVAILABLE, "cannot start the helper %s: %s", path, strerror(code));
     return ADVISE(error, "install it, or give its path with helper= or --helper");
 }

@@ -82,12 +82,12 @@ class Provider(Daemon):
     `ttl` sets lifetimes in seconds by oidc-provider's names, such as IdToken and DeviceCode.
     """
 
-    def __init__(self, directory, ca, accounts=ACCOUNTS, ttl=None):
+    def __init__(self, directory, ca, accounts=ACCOUNTS, ttl=None, host="127.0.0.1"):
         node = need_program("node", "nodejs")
         packages = install_once("oidc-provider", lambda prefix: [
             "npm", "install", "--prefix", prefix, "--ignore-scripts", "--no-audit", "--no-fund", "oidc-provider@8"])
-        port, serving = free_port(), ca.server()
-        self.ca, self.url, self.key = ca, f"https://127.0.0.1:{port}", Key(name="provider")
+        port, serving = free_port(), ca.server(host)
+        self.ca, self.url, self.key = ca, f"https://{host}:{port}", Key(name="provider")
         self.redirect_uri, self.token_endpoint = f"{self.url}/callback", f"{self.url}/token"
         client = {"redirect_uris": [self.redirect_uri], "grant_types": [
             "authorization_code", "refresh_token", "urn:ietf:params:oauth:grant-type:device_code"]}
