@@ -23,7 +23,9 @@
 #define TASK_OPEN_SESSION "open-session"     /* record a decision's REPLY_SESSION, and return it completed */
 #define TASK_CLOSE_SESSION "close-session"   /* record the end of that completed one */
 
-#define CANNOT_CHECK "this host cannot check the login now; its log says why"
+#define CANNOT_CHECK                                                                                                   \
+    "this host cannot check the login now, because its config is broken or a service that it needs has failed; tell "  \
+    "its administrator"
 
 enum {
     DEADLINE_NOTICE = '@',

@@ -91,8 +91,10 @@ bool oauth_post(struct error *error, const struct deadline *deadline, struct oau
         enum auth_method method = (client->method + step) % AUTH_METHODS;
         struct reply reply;
 
-        if (!post_by(error, deadline, client, method, request, &reply))
+        if (!post_by(error, deadline, client, method, request, &reply)) {
+            *out = reply;
             return false;
+        }
         if (!may_refuse_method(&reply)) {
             client->method = method;
             *out = reply;

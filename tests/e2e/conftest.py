@@ -5,6 +5,7 @@
     serve      makes more loopback HTTPS servers
     cluster    a real kube-apiserver, shared by all tests; `start_cluster` makes others, and `fake_cluster` lies
     provider   a real OpenID provider, shared by all tests
+    keycloak   a real Keycloak, only for tests that are marked `systems`
     sandbox    a mount namespace with its own /etc, for root only
     pids       a PID namespace, for a test of code that ends processes; for root only
     ca         the authority behind every server's certificate
@@ -27,6 +28,7 @@ from support.cluster import Cluster, Etcd, FakeCluster  # noqa: E402
 from support.host import Host  # noqa: E402
 from support.https import Server  # noqa: E402
 from support.issuer import Issuer  # noqa: E402
+from support.keycloak import Keycloak  # noqa: E402
 from support.pam import compile_driver  # noqa: E402
 from support.pids import PidNamespace  # noqa: E402
 from support.pki import Authority  # noqa: E402
@@ -152,6 +154,12 @@ def start_cluster(new_dir, etcd, ca):
 def provider(new_dir, ca):
     with stopping_all(Provider) as start:
         yield start(new_dir("provider"), ca)
+
+
+@pytest.fixture(scope="session")
+def keycloak(new_dir, ca):
+    with stopping_all(Keycloak) as start:
+        yield start(new_dir("keycloak"), ca)
 
 
 @pytest.fixture(scope="module")

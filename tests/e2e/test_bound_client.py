@@ -11,9 +11,8 @@ from support import product
 from support.bastion import finish as finish_terminal, terminal
 from support.bound import BOUND, BOUND_CLIENT, HERE
 from support.client import WHOLE, ask, asker
-from support.faults.clock import Clock
 from support.https import Reply
-from support.laptop import come_back, finish, sign_in
+from support.laptop import come_back, sign_in
 from support.system import run, wait_until
 from support.tokens import ABSENT, claims_of, decode, now
 
@@ -46,16 +45,6 @@ def token(laptop, audience=HERE):
 
 def audience_of(answer):
     return decode(answer.split("~")[2]).decode()
-
-
-def change_kept(laptop, **changes):
-    laptop.kept.write_text(json.dumps({**laptop.tokens(), **changes}))
-
-
-def set_clock(laptop, host, offset):
-    clock = Clock(host)
-    clock.set(offset)
-    laptop.env.update(clock.options["env"], LD_PRELOAD=" ".join(clock.options["preload"]))
 
 
 def test_the_sign_in_goes_along_once_the_nonce_is_dropped(laptop, signed_in, host):
@@ -94,7 +83,7 @@ def test_no_way_gives_a_bare_token(laptop, signed_in, host):
 
 def test_a_bare_sign_in_does_not_serve_a_bound_profile(laptop, scripted):
     assert sign_in(laptop, scripted)[0] == 0
-    assert set(laptop.tokens()) == {"issuerUrl", "clientId", "idToken", "refreshToken"}
+    assert set(laptop.tokens()) == {"issuerUrl", "clientId", "idToken", "refreshToken", "receivedAt"}
     laptop.profile(scripted.url, clientId=ABSENT, boundClientId="bastion")
     assert "you are not signed in; run: pam-k8s-oidc login work" in laptop.run("token", "--audience", HERE)[1]
 
@@ -103,7 +92,7 @@ def test_a_bare_sign_in_does_not_serve_a_bound_profile(laptop, scripted):
                                             ({"signIn": None}, "you are not signed in"),
                                             ({"signedInAt": 2 ** 63 - 1}, "your sign-in ended")])
 def test_a_damaged_file(laptop, signed_in, changes, words):
-    change_kept(laptop, **changes)
+    laptop.change_kept(**changes)
     status, said = laptop.run("token", "--audience", HERE)
     assert status == 1 and words in said
 
@@ -139,9 +128,9 @@ def test_logins_that_share_a_renewal_each_get_their_own_audience(laptop, signed_
 @pytest.mark.parametrize("setting, limit", [({}, 24 * HOUR), ({"maxSignInAge": "1h"}, HOUR)])
 def test_an_old_sign_in_is_not_sent(laptop, signed_in, host, setting, limit):
     laptop.profile(signed_in.url, **PROFILE, **setting)
-    change_kept(laptop, signedInAt=now(60 - limit))
+    laptop.change_kept(signedInAt=now(60 - limit))
     token(laptop)
-    change_kept(laptop, signedInAt=now(-1 - limit))
+    laptop.change_kept(signedInAt=now(-1 - limit))
     done = ask(host, [], WHOLE, env=laptop.env)
     assert done.answers == [None] and "(maxSignInAge); run: pam-k8s-oidc login work" in done.stderr
     assert not signed_in.server.requests
@@ -149,16 +138,15 @@ def test_an_old_sign_in_is_not_sent(laptop, signed_in, host, setting, limit):
 
 def sign_ins(laptop, issuer, early=0, life=HOUR):
     """Answers each link that `login` prints. Returns the times in their nonces, and all that it said."""
-    process, times, said = laptop.start("login"), [], ""
-    for line in process.stderr:
-        said += line
-        if line.startswith("https://"):
-            fields = dict(parse_qsl(urlsplit(line.strip()).query))
-            times.append(int(fields["nonce"].split(".")[2]))
-            issuer.server.routes["/token"] = {"refresh_token": "r", "id_token": issuer.token(
-                aud=BOUND_CLIENT, nonce=fields["nonce"], iat=now(-early), exp=now(life if early else 300))}
-            come_back(laptop, fields)
-    assert finish(process)[0] == 0, said
+    def answer(fields):
+        times.append(int(fields["nonce"].split(".")[2]))
+        issuer.server.routes["/token"] = {"refresh_token": "r", "id_token": issuer.token(
+            aud=BOUND_CLIENT, nonce=fields["nonce"], iat=now(-early), exp=now(life if early else 300))}
+        return {}
+
+    times = []
+    status, said = laptop.follow_links(answer)
+    assert status == 0, said
     return times, said
 
 
@@ -166,7 +154,7 @@ def sign_ins(laptop, issuer, early=0, life=HOUR):
                                                   (400, 300, 2), (700, 0, 2), (-100, 0, 2), (30 * HOUR, 0, 2),
                                                   (-30 * HOUR, 300, 2)])
 def test_a_wrong_clock_costs_one_more_sign_in(laptop, bound, host, offset, early, count):
-    set_clock(laptop, host, offset)
+    laptop.set_clock(host, offset)
     times, said = sign_ins(laptop, bound, early)
     assert len(times) == count and ("sign in once more" in said) == (count == 2)
     assert abs(times[-1] - (now(-early) if count == 2 else now(offset))) < 60
@@ -175,14 +163,14 @@ def test_a_wrong_clock_costs_one_more_sign_in(laptop, bound, host, offset, early
     assert not bound.server.requests
 
     bound.server.routes["/token"] = {"id_token": bound.token(aud=BOUND_CLIENT)}
-    set_clock(laptop, host, offset + (HOUR if early else 300))  # The token's time is over.
+    laptop.set_clock(host, offset + (HOUR if early else 300))  # The token's time is over.
     assert token(laptop).split("~")[1] and bound.server.paths().count("/token") == 1
 
 
 def test_a_clock_that_is_set_right_after_the_sign_in(laptop, bound, host):
-    set_clock(laptop, host, 2 * HOUR)
+    laptop.set_clock(host, 2 * HOUR)
     sign_ins(laptop, bound)
-    set_clock(laptop, host, 0)
+    laptop.set_clock(host, 0)
     bound.server.routes["/token"] = {"id_token": bound.token(aud=BOUND_CLIENT)}
     host.judge(token(laptop))
     assert abs(laptop.tokens()["receivedAt"] - now()) < 60
@@ -190,24 +178,24 @@ def test_a_clock_that_is_set_right_after_the_sign_in(laptop, bound, host):
 
 @pytest.mark.parametrize("offset, life", [(-240, HOUR), (0, 600)])
 def test_an_early_iat_does_not_lengthen_a_tokens_life(laptop, bound, host, offset, life):
-    set_clock(laptop, host, offset)
+    laptop.set_clock(host, offset)
     sign_ins(laptop, bound, 300, life)
     bound.server.routes["/token"] = {"id_token": bound.token(aud=BOUND_CLIENT)}
-    set_clock(laptop, host, offset + life)
+    laptop.set_clock(host, offset + life)
     assert token(laptop).split("~")[1]
 
 
 def test_a_slow_clock_does_not_shorten_a_token_that_cannot_be_renewed(laptop, bound, host):
-    set_clock(laptop, host, -40)
+    laptop.set_clock(host, -40)
     sign_in(laptop, bound, aud=BOUND_CLIENT, refresh=None)
-    set_clock(laptop, host, -40 + 500)
+    laptop.set_clock(host, -40 + 500)
     token(laptop)
-    set_clock(laptop, host, -40 + 600)
+    laptop.set_clock(host, -40 + 600)
     assert "has run out" in laptop.run("token", "--audience", HERE)[1]
 
 
 def test_a_renewal_that_brings_no_newer_token(laptop, signed_in, host):
-    set_clock(laptop, host, HOUR)
+    laptop.set_clock(host, HOUR)
     older = signed_in.token(aud=BOUND_CLIENT, iat=now(-HOUR), exp=now(-3000))
     for reply, words in (laptop.tokens()["idToken"], "so it is not sent"), (older, "an older id_token"):
         signed_in.server.routes["/token"] = {"id_token": reply}
@@ -239,12 +227,13 @@ def test_which_profiles_login_binds(laptop, scripted):
 
 def test_a_new_client_for_the_same_hosts_takes_over_their_profile(laptop, scripted):
     old = f"version: 1\nprofiles:\n- name: work\n  hosts: [b, a]\n  issuerUrl: {scripted.url}\n  clientId: old\n"
-    words = "login", "--issuer", scripted.url, "--client-id", "new", "--host", "a", "--host", "b"
+    words = ("login", "--issuer", scripted.url, "--client-id", "new", "--host", "a", "--host", "b", "--ca-file",
+             laptop.ca.file)
     laptop.write(f"{old}  clientSecretFile: secret\n")
     assert "clientSecretFile for its old client" in laptop.run(*words)[1]
     laptop.write(old)
     process = laptop.start(*words)
-    assert '"work" now binds its tokens. To go back, use: --client-id old --bearer' in finish(process)[1]
+    assert '"work" now binds its tokens. To go back, use: --client-id old --bearer' in process.stderr.readline()
     assert [profile["boundClientId"] for profile in yaml.safe_load(laptop.config.read_text())["profiles"]] == ["new"]
 
 
@@ -253,7 +242,7 @@ def test_the_password_method_drops_the_hosts_message_so_the_client_names_the_aud
 
 
 def test_no_device_grant(laptop, bound):
-    before = laptop.config.read_text()
+    laptop.write(before := yaml.safe_dump(yaml.safe_load(laptop.config.read_text())))
     for words in [], ["new", "--issuer", bound.url, "--client-id", "a", "--host", "a"]:
         status, said = laptop.run("login", *words, "--device")
         assert status == 2 and "a bound profile cannot use --device" in said

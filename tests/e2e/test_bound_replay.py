@@ -90,13 +90,6 @@ def shared_team(request, new_sandbox, ca):
     made.good.server.stop()
 
 
-@pytest.fixture(scope="module")
-def keycloak(new_dir, ca):
-    made = Keycloak(new_dir("keycloak"), ca)
-    yield made
-    made.stop()
-
-
 @pytest.fixture
 def team(shared_team):
     shared_team.sign_in("alice")

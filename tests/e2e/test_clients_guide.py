@@ -43,7 +43,7 @@ class Laptop(Bastion):
 
         command = LOGIN.replace("https://sso.example.com/realms/corp", provider.url)
         assert f"--client-id {BOUND_CLIENT} " in command
-        command += f" --ca-file {provider.ca.file} --scope email --scope groups --scope offline_access"
+        command += f" --ca-file {provider.ca.file}"
         with concurrent.futures.ThreadPoolExecutor() as pool:
             login = pool.submit(self.shell, command)
             wait_until(lambda: self.links() or login.done() and login.result(), "the browser")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 
 import pytest
@@ -73,7 +74,9 @@ def test_only_sshs_exact_prompts_from_a_listed_host_get_a_token(laptop):
     prompts = ["Password for 'https://deploy@bastion': ", "Password: ", "[sudo] password for deploy: ", "token", SECOND,
                "deploy@example.com's password: ", "(deploy@evil) " + FIRST, "(deploy@evil) " + WHOLE,
                "(deploy@bastion) Verification code: ", "(bastion@evil) Password: ", "(deploy@../../x) Password: "]
-    assert laptop.answers(*prompts) == [None] * len(prompts) and laptop.done.stderr == ""
+    assert laptop.answers(*prompts) == [None] * len(prompts)
+    assert re.findall(r'(?m)^pam-k8s-oidc: (?:no profile has "(.*?)")?', laptop.done.stderr) == [
+        "example.com", "evil", "../../x"]
 
 
 def test_all_parts_come_from_one_token_which_is_then_forgotten(laptop, host):
@@ -94,11 +97,6 @@ def test_all_parts_come_from_one_token_which_is_then_forgotten(laptop, host):
 def test_it_works_without_a_runtime_directory(laptop):
     for gone in "", "/nonexistent":
         assert laptop.answers(FIRST, SECOND, THIRD, XDG_RUNTIME_DIR=gone) == ssh_parts(TOKEN)
-
-
-def test_no_token_is_sent_if_the_login_cannot_be_noted(laptop, host):
-    (host.dir / "pam-k8s-oidc").touch()
-    assert laptop.answers(WHOLE) == [None] and "pam-k8s-oidc" in laptop.done.stderr
 
 
 def test_an_expired_token_is_never_sent(laptop, host):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -13,6 +14,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from support.https import Reply
+from support.issuer import DISCOVERY
 from support.laptop import come_back, finish, sign_in
 from support.provider import LAPTOP_CLIENT
 from support.tokens import ABSENT, now
@@ -94,7 +96,9 @@ def test_only_the_own_user_with_the_state_ends_the_wait(laptop, scripted, host, 
     assert status("other", uid=65534) == b"403"
     assert status("wrong", state="wrong") == status("icon", path="/favicon.ico") == b"404"
     assert status("mine") == b"200"
-    assert finish(process)[0] == 0 and b"code=mine&" in scripted.server.requests[-1].body
+    code, said = process.wait(30), process.stderr.read()
+    assert code == 0 and b"code=mine&" in scripted.server.requests[-1].body
+    assert said.count("not from a program of your user") == said.count("from another sign-in") == 1
     for connection in idle:
         connection.close()
 
@@ -133,7 +137,8 @@ def test_browser_gets_the_link_as_text(laptop, scripted, browser):
     assert subprocess.check_output(["cat", laptop.home / "link"], text=True, timeout=10) == link
 
 
-@pytest.mark.parametrize("reply, text", [(Reply("", 503), "try again later"),
+@pytest.mark.parametrize("reply, text", [(Reply("", 503), "the provider is down or overloaded"),
+                                         (Reply({"error": "invalid_request"}, 500), "run: pam-k8s-oidc login work"),
                                          (Reply({"error": "invalid_grant"}, 400), "run: pam-k8s-oidc login work")])
 def test_waiting_callers_share_one_failure(laptop, expired, reply, text):
     def when_all_wait(request):
@@ -156,6 +161,35 @@ def test_new_refresh_token_is_kept_from_a_bad_reply(laptop, expired):
         assert text in laptop.run("token")[1] and laptop.tokens()["refreshToken"] == f"next-{number}"
 
 
+@pytest.mark.parametrize("offset", [-2 * 3600, 2 * 3600, -30 * 3600, 30 * 3600])
+def test_a_clock_that_is_hours_off(laptop, scripted, host, offset):
+    laptop.set_clock(host, offset)
+    assert sign_in(laptop, scripted)[0] == 0
+    first, second = laptop.tokens()["idToken"], scripted.token(jti="second")
+    scripted.server.routes["/token"] = {"id_token": second}
+    assert laptop.run("token") == (0, first + "\n")
+    laptop.set_clock(host, offset + 600)
+    assert laptop.run("token") == (0, second + "\n")
+
+
+def test_tokens_that_were_kept_without_the_time_of_their_arrival(laptop, scripted, host):
+    sign_in(laptop, scripted)
+    laptop.change_kept(receivedAt=ABSENT)
+    first, second = laptop.tokens()["idToken"], scripted.token(jti="second")
+    scripted.server.routes["/token"] = {"id_token": second}
+    assert laptop.run("token") == (0, first + "\n")
+    laptop.set_clock(host, -2 * 3600)
+    assert laptop.run("token") == (0, second + "\n")
+
+
+def test_a_provider_that_is_down(laptop, expired):
+    expired.server.routes[DISCOVERY] = Reply("<html>", 503)
+    assert all(re.search("provider is down or overloaded.*HTTP 503; try again later", laptop.run(command)[1])
+               for command in ("token", "login"))
+    expired.server.stop()
+    assert all("cannot reach the provider" in laptop.run(command)[1] for command in ("token", "login"))
+
+
 def test_no_refresh_token(laptop, scripted):
     assert "no refresh token" in sign_in(laptop, scripted, refresh=None)[1]
     laptop.expire(scripted)
@@ -174,8 +208,8 @@ def test_a_caller_that_is_ended_during_a_renewal_loses_nothing(laptop, expired, 
 
 def test_a_token_with_seconds_left_serves_in_an_outage(laptop, expired):
     token = expired.token(iat=now(-300), exp=now(9))
-    laptop.kept.write_text(json.dumps({**laptop.tokens(), "idToken": token}))
-    expired.server.routes["/token"] = Reply("", 404)
+    laptop.kept.write_text(json.dumps({**laptop.tokens(), "idToken": token, "receivedAt": now(-300)}))
+    expired.server.routes["/token"] = Reply("", 503)
     assert laptop.run("token") == (0, token + "\n") and "cannot renew" in laptop.tokens()["failure"]
 
 
@@ -199,7 +233,10 @@ def test_a_secret_does_not_follow_a_profile_to_another_issuer(laptop, scripted):
 def test_a_mistyped_issuer_can_be_corrected(laptop, scripted):
     laptop.config.unlink()
     words = "--client-id", "bastion", "--host", "*.test", "--ca-file", str(laptop.ca.file)
-    assert laptop.run("login", "--issuer", scripted.url + "/", *words)[0] == 2
+    status, said = laptop.run("login", "--issuer", scripted.url + "/", *words)
+    assert status == 2 and "does not name this issuer" in said and not laptop.config.exists()
+    laptop.write(f"version: 1\nprofiles:\n- name: 127.0.0.1\n  hosts: '*.test'\n  issuerUrl: {scripted.url}/\n"
+                 "  clientId: bastion\n")
     assert sign_in(laptop, scripted, "--issuer", scripted.url, *words)[0] == 0
     assert laptop.config.read_text().count("issuerUrl") == 1
 
@@ -224,6 +261,16 @@ def test_edited_profile_sends_nothing(laptop, expired):
 def test_logout_deletes_when_revocation_fails(laptop, expired):
     status, said = laptop.run("logout")
     assert status == 1 and "not revoked" in said and not laptop.kept.exists()
+
+
+@pytest.mark.parametrize("answer", [None, Reply({"error": "invalid_client"}, 401),
+                                    Reply({"error": "unsupported_token_type"}, 400)])
+def test_logout_where_there_is_no_revocation(laptop, expired, answer):
+    expired.server.routes["/revocation"] = answer
+    if not answer:
+        del expired.discovery["revocation_endpoint"]
+    status, said = laptop.run("logout")
+    assert status == 0 and "only deleted" in said and not laptop.kept.exists()
 
 
 @pytest.mark.parametrize("indent, end", [("", "\n"), ("    ", "\r\n")])

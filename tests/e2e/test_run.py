@@ -72,6 +72,14 @@ def test_sudo_rs_wraps_each_prompt(host, given):
         assert answers(whole) == [None, *parts(SHORT), None]
 
 
+@pytest.mark.skipif(not os.path.exists("/usr/share/locale/de/LC_MESSAGES/Linux-PAM.mo"), reason="needs PAM's catalog")
+def test_sudo_rs_may_show_pams_prompt_translated(host, given):
+    host.write("token", SHORT)
+    prompts = [f"[sudo: Anmeldung] {text}: " for text in ("PIN", "Passwort", "Token part 2/3", "Token part 3/3")]
+    assert ask(host, given, *prompts, variable="SUDO_ASKPASS", env={"LANGUAGE": "de"}).answers == [None, *parts(SHORT)]
+    assert ask(host, given, *prompts, variable="SUDO_ASKPASS").answers == [None] * 4
+
+
 def test_a_command_in_a_pid_namespace_of_its_own_keeps_its_logins(host, given):
     others = 'for n in 1 2 3 4; do sh -c \'"$SSH_ASKPASS" "$0"; true\' "$1" >/dev/null; done'
     done = host.command("run", *given, "--", *alone(), "sh", "-c",

@@ -37,7 +37,8 @@ struct command {
 };
 
 /* For a client, and for a host. */
-extern const struct command env_command, login_command, logout_command, run_command, split_command, token_command;
+extern const struct command env_command, login_command, logout_command, run_command, split_command, status_command,
+    token_command;
 extern const struct command enable_command, disable_command, accounts_command, accounts_release_command, ban_command,
     unban_command, check_command, explain_command, init_command, refresh_command, sessions_command,
     sessions_end_command;

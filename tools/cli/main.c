@@ -19,8 +19,8 @@ static const struct command *const commands[] = {
     &refresh_command, &sessions_command, &sessions_end_command, &accounts_command, &accounts_release_command,
     &ban_command,     &unban_command,
 #endif
-    &login_command,   &logout_command,   &env_command,          &token_command,    &run_command,
-    &split_command,
+    &login_command,   &logout_command,   &status_command,       &env_command,      &token_command,
+    &run_command,     &split_command,
 };
 
 static const char *config_path, *helper_option_value;
@@ -56,7 +56,7 @@ static void print_help(const struct command *command, const struct list *options
     for (size_t i = 0; i < options->count; i++) {
         const struct cli_option *option = options->at[i];
 
-        printf("  --%-22s %s\n", xformat("%s %s", option->name, option->flag ? "" : option->placeholder), option->help);
+        printf("  --%-23s %s\n", xformat("%s %s", option->name, option->flag ? "" : option->placeholder), option->help);
     }
 }
 

@@ -14,6 +14,15 @@ VERSION = "26.7.3"
 PASSWORD = "a password"
 
 
+def client(name, device):
+    """A public client with a Group Membership mapper."""
+    mapper = {"name": "groups", "protocol": "openid-connect", "protocolMapper": "oidc-group-membership-mapper",
+              "config": {"claim.name": "groups", "id.token.claim": "true", "full.path": "true"}}
+    return {"clientId": name, "publicClient": True, "redirectUris": ["http://127.0.0.1/callback"],
+            "protocolMappers": [mapper], "attributes": {
+                "pkce.code.challenge.method": "S256", "oauth2.device.authorization.grant.enabled": str(device).lower()}}
+
+
 class Keycloak(Daemon):
     """Like provider.Provider. BOUND_CLIENT has no device grant, and the other clients have."""
 
@@ -39,12 +48,7 @@ class Keycloak(Daemon):
             raise
 
     def _realm(self):
-        mapper = {"name": "groups", "protocol": "openid-connect", "protocolMapper": "oidc-group-membership-mapper",
-                  "config": {"claim.name": "groups", "id.token.claim": "true", "full.path": "true"}}
-        clients = [{"clientId": name, "publicClient": True, "redirectUris": ["http://127.0.0.1/callback"],
-                    "protocolMappers": [mapper], "attributes": {
-                        "pkce.code.challenge.method": "S256", "oauth2.device.authorization.grant.enabled": device}}
-                   for name, device in ((BOUND_CLIENT, "false"), (LAPTOP_CLIENT, "true"))]
+        clients = [client(BOUND_CLIENT, device=False), client(LAPTOP_CLIENT, device=True)]
         clients.append({**clients[1], "clientId": CONFIDENTIAL_CLIENT, "publicClient": False})
         users = [{"username": name, "email": ACCOUNTS[name]["email"], "emailVerified": True, "enabled": True,
                   "firstName": name, "lastName": "Example", "groups": ["/sre"], "realmRoles": ["default-roles-staff"],
@@ -77,11 +81,13 @@ class Keycloak(Daemon):
         browser.submit(username=account, password=PASSWORD)
         return browser.url
 
-    def replace_signing_key(self):
-        [old] = [part for part in self.admin("/staff/components?type=org.keycloak.keys.KeyProvider")
-                 if part["providerId"] == "rsa-generated"]
-        self.admin("/staff/components", {key: old[key] for key in ("name", "providerId", "providerType", "parentId")})
-        self.admin(f"/staff/components/{old['id']}", method="DELETE")
+    def replace_signing_key(self, realm="staff", keep_old=False):
+        old = [part for part in self.admin(f"/{realm}/components?type=org.keycloak.keys.KeyProvider")
+               if part["providerId"] == "rsa-generated"]
+        self.admin(f"/{realm}/components", {"config": {"priority": [str(1000 + len(old))]}, **{
+            key: old[0][key] for key in ("name", "providerId", "providerType", "parentId")}})
+        for part in [] if keep_old else old:
+            self.admin(f"/{realm}/components/{part['id']}", method="DELETE")
 
     def stop(self):
         os.killpg(self.process.pid, signal.SIGKILL)  # kc.sh may have Java as its child.

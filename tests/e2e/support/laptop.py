@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import pytest
 
 from . import product
+from .faults.clock import Clock
 from .provider import Browser
 from .tokens import merged, now
 
@@ -46,7 +47,26 @@ class Laptop:
         return process, link, dict(parse_qsl(urlsplit(link).query))
 
     def expire(self, issuer):
-        self.kept.write_text(json.dumps({**self.tokens(), "idToken": issuer.token(exp=now() - 1)}))
+        self.change_kept(idToken=issuer.token(exp=now() - 1))
+
+    def change_kept(self, **changes):
+        self.kept.write_text(json.dumps(merged(self.tokens(), changes)))
+
+    def set_clock(self, host, offset):
+        clock = Clock(host)
+        clock.set(offset)
+        self.env.update(clock.options["env"], LD_PRELOAD=" ".join(clock.options["preload"]))
+
+    def follow_links(self, answer, *words):
+        """Runs `login`. For each link's fields, `answer` gives the redirect's query. Returns status and output."""
+        process, said = self.start("login", *words), ""
+        for line in process.stderr:
+            said += line
+            if line.startswith("https://"):
+                fields = dict(parse_qsl(urlsplit(line.strip()).query))
+                come_back(self, fields, **answer(fields))
+        status, rest = finish(process)
+        return status, said + rest
 
     def tokens(self):
         return json.loads(self.kept.read_text())

@@ -106,7 +106,7 @@ static const struct node *find_profile(const struct node *root, const char *name
 }
 
 /* Works line by line. So it returns NULL unless the new text means the old one with exactly this change. */
-static const char *edit(const char *text, const char *name, json_t *keys)
+static const char *change_text(const char *text, const char *name, json_t *keys)
 {
     const struct node *root = parse(text);
     const char *key;
@@ -167,7 +167,7 @@ static bool save(struct error *error, const char *path, const char *text)
     return ok;
 }
 
-bool edit_profile(struct error *error, const char *name, json_t *keys)
+bool edit_profile(struct error *error, const char *name, json_t *keys, struct profile_edit *out)
 {
     const char *path = profiles_path(error);
     struct bytes old;
@@ -176,13 +176,18 @@ bool edit_profile(struct error *error, const char *name, json_t *keys)
         return false;
 
     const char *text = *text_trim(old.data) ? old.data : "version: 1\n";
-    text = edit(text_ends(text, "\n") ? text : xformat("%s\n", text), name, keys);
+    text = change_text(text_ends(text, "\n") ? text : xformat("%s\n", text), name, keys);
     if (!text)
         return FAIL(error, REASON_CONFIG,
-                    "cannot change %s safely; edit the profile by hand, and run login without --issuer", path);
-    if (!profiles_parse(error, path, bytes_of(text), &(struct list){0})) {
-        error_prefix(error, "the profile was not written");
-        return false;
-    }
-    return text_is(text, old.data) || save(error, path, text);
+                    "cannot change %s safely; edit the profile by hand, and run login without options", path);
+    *out = (struct profile_edit){.path = path, .text = text_is(text, old.data) ? NULL : text};
+    if (profiles_parse(error, path, bytes_of(text), &out->profiles))
+        return true;
+    error_prefix(error, "the profile was not written");
+    return false;
+}
+
+bool edit_save(struct error *error, const struct profile_edit *edit)
+{
+    return !edit->text || save(error, edit->path, edit->text);
 }

@@ -5,10 +5,15 @@
 #include "common/base/json.h"
 #include "tools/cli/profile/profile.h"
 
-/*
- * Sets these keys in the profile with this name, which is added if it is new. A null removes its key. Writes nothing
- * unless the result is valid.
- */
-bool edit_profile(struct error *error, const char *name, json_t *keys);
+/* A change that is not saved yet. */
+struct profile_edit {
+    const char *path;
+    const char *text;     /* NULL if nothing changes */
+    struct list profiles; /* as they will be */
+};
+
+/* Sets these keys in the profile with this name, which is added if it is new. A null removes its key. */
+bool edit_profile(struct error *error, const char *name, json_t *keys, struct profile_edit *out);
+bool edit_save(struct error *error, const struct profile_edit *edit);
 
 #endif

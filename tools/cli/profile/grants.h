@@ -1,13 +1,20 @@
-/* The two ways to sign in. Each returns the provider's reply, with the tokens. */
+/* Getting the first tokens of a sign-in from the provider, by a browser or by the device grant. */
 #ifndef TOOLS_CLI_PROFILE_GRANTS_H
 #define TOOLS_CLI_PROFILE_GRANTS_H
 
 #include "tools/cli/profile/issuer.h"
 
-/* By authorization code. The id_token must have this nonce. */
-const json_t *grant_by_browser(struct error *error, const struct profile *profile, struct issuer *issuer,
-                               const char *nonce);
+struct grant {
+    const struct profile *profile;
+    struct issuer issuer;
+    struct list scopes;  /* those of the latest try; empty at first */
+    const char *refusal; /* the provider's error code for that try, or NULL */
+};
 
-const json_t *grant_by_device(struct error *error, const struct profile *profile, const struct issuer *issuer);
+/*
+ * Returns the provider's reply, with the tokens. The id_token must have this nonce; NULL chooses the device grant.
+ * If the provider refuses the default scopes, it tries once more with fewer.
+ */
+const json_t *grant_tokens(struct error *error, struct grant *grant, const char *nonce);
 
 #endif

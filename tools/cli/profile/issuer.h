@@ -19,9 +19,12 @@ struct issuer {
 /* Reads the profile's files, and fetches the discovery document. */
 bool issuer_open(struct error *error, const struct profile *profile, struct issuer *out);
 
-/* Posts to the token endpoint. `*refused` tells a provider that says no from one that is down. */
+/* Posts to the token endpoint. After a failure, `reply` tells a provider that says no from one that is down. */
 const json_t *issuer_ask(struct error *error, struct issuer *issuer, const char *fields, const char *secret,
-                         bool *refused);
+                         struct reply *reply);
+
+/* If a request has failed because the provider is down, says so in the error and returns true. */
+bool issuer_explain_outage(struct error *error, const struct reply *reply);
 
 /*
  * Checks iss, aud, azp, sub, exp and, unless it is NULL, the nonce. The token came straight from the provider over TLS,

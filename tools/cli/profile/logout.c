@@ -4,24 +4,48 @@
 #include "tools/cli/profile/issuer.h"
 #include "tools/cli/profile/store.h"
 
-static bool revoke_token(struct error *error, const struct profile *profile, const struct stored *stored)
+enum revocation {
+    REVOKED,
+    NOT_OFFERED,
+    NOT_REVOKED,
+};
+
+/* Authentik lists the endpoint, and refuses every public client there. */
+static bool is_not_offered(const struct issuer *issuer, const struct reply *reply)
+{
+    const char *code = oauth_error(reply);
+
+    if (text_is(code, "invalid_client") || text_is(code, "unauthorized_client"))
+        return !issuer->client.secret;
+    return text_is(code, "unsupported_token_type");
+}
+
+static enum revocation revoke_token(struct error *error, const struct profile *profile, const struct stored *stored)
 {
     struct issuer issuer;
     struct reply reply;
 
-    if (!stored_is_for(stored, profile))
-        return FAIL(error, REASON_CONFIG, "the profile now has another issuer or client");
+    if (!stored_is_for(stored, profile)) {
+        error_set(error, REASON_CONFIG, "the profile now has another issuer or client");
+        return NOT_REVOKED;
+    }
     if (!issuer_open(error, profile, &issuer))
-        return false;
+        return NOT_REVOKED;
+    if (!json_filled_text(issuer.discovery, "revocation_endpoint"))
+        return NOT_OFFERED;
 
     const struct deadline deadline = deadline_with_retry(ISSUER_TIMEOUT_MS, RETRY_429_AND_5XX);
     const struct oauth_request request = {
-        oauth_endpoint(error, issuer.discovery, "revocation_endpoint"),
-        xformat("token=%s&token_type_hint=refresh_token", text_form_encode(stored->refresh_token)),
-        stored->refresh_token};
+        .url = oauth_endpoint(error, issuer.discovery, "revocation_endpoint"),
+        .fields = xformat("token=%s&token_type_hint=refresh_token", text_form_encode(stored->refresh_token)),
+        .secret = stored->refresh_token,
+    };
     if (!request.url || !oauth_post(error, &deadline, &issuer.client, &request, &reply))
-        return false;
-    return reply.status / 100 == 2 || oauth_json(error, &issuer.client, &request, &reply);
+        return NOT_REVOKED;
+    if (reply.status / 100 == 2)
+        return REVOKED;
+    oauth_json(error, &issuer.client, &request, &reply);
+    return is_not_offered(&issuer, &reply) ? NOT_OFFERED : NOT_REVOKED;
 }
 
 static int logout(char **arguments)
@@ -40,7 +64,14 @@ static int logout(char **arguments)
     store_close(&store);
     if (!deleted)
         return cli_fail(&error, EXIT_CANNOT_TELL);
-    if (stored.refresh_token && !revoke_token(&error, profile, &stored)) {
+
+    enum revocation result = stored.refresh_token ? revoke_token(&error, profile, &stored) : REVOKED;
+    if (result == NOT_OFFERED) {
+        cli_print(stdout, "You are signed out. The tokens are only deleted here, because the provider offers no "
+                          "revocation. A copy works until you end the session on the provider's own page.");
+        return EXIT_YES;
+    }
+    if (result == NOT_REVOKED) {
         error_prefix(&error, "the tokens are deleted here, but not revoked");
         error_advise(&error, "end the session on the provider's own page");
         return cli_fail(&error, EXIT_NO);

@@ -23,7 +23,7 @@ const char *places_home(struct error *error)
     return NULL;
 }
 
-const char *places_directory(struct error *error, const char *variable, const char *fallback)
+static const char *find_directory(struct error *error, const char *variable, const char *fallback)
 {
     const char *base = getenv(variable);
 
@@ -32,6 +32,16 @@ const char *places_directory(struct error *error, const char *variable, const ch
 
     const char *home = places_home(error);
     return home ? xformat("%s/%s/pam-k8s-oidc", home, fallback) : NULL;
+}
+
+const char *places_config(struct error *error)
+{
+    return find_directory(error, "XDG_CONFIG_HOME", ".config");
+}
+
+const char *places_state(struct error *error)
+{
+    return find_directory(error, "XDG_STATE_HOME", ".local/state");
 }
 
 int places_open(struct error *error, const char *path)

@@ -7,8 +7,9 @@
 /* $HOME, or the home in passwd. */
 const char *places_home(struct error *error);
 
-/* Our directory under $VARIABLE. If that is unset or relative, under `fallback` in the home directory. */
-const char *places_directory(struct error *error, const char *variable, const char *fallback);
+/* Our directories under $XDG_CONFIG_HOME and $XDG_STATE_HOME, or under the defaults of those. */
+const char *places_config(struct error *error);
+const char *places_state(struct error *error);
 
 /* Opens a directory by its absolute path, or returns -1. What is missing is made, with mode 0700. */
 int places_open(struct error *error, const char *path);

@@ -113,9 +113,7 @@ static bool finish_profile(struct error *error, void *object)
             return TREE_FAIL(error, tree_place(node, "hosts"),
                              "each member of hosts must be one host name or address; the only wildcard is \"*\"");
     if (profile->redirect_url && !redirect_url_parse(profile->redirect_url, &(struct redirect_url){0}))
-        return TREE_FAIL(error, tree_place(node, "redirectUrl"),
-                         "redirectUrl must be like http://127.0.0.1:8000/callback; its host may also be localhost or "
-                         "[::1]");
+        return TREE_FAIL(error, tree_place(node, "redirectUrl"), "redirectUrl " REDIRECT_URL_RULE);
     return check_source(error, profile) && finish_client(error, profile);
 }
 
@@ -170,7 +168,7 @@ static const struct schema file_schema = {"client.yaml", sizeof(struct client_fi
 
 const char *profiles_path(struct error *error)
 {
-    const char *directory = places_directory(error, "XDG_CONFIG_HOME", ".config");
+    const char *directory = places_config(error);
 
     return directory ? xformat("%s/client.yaml", directory) : NULL;
 }
@@ -238,6 +236,33 @@ const struct profile *profile_for_host(const struct list *profiles, const char *
     return NULL;
 }
 
+void profiles_explain_miss(struct error *error, const struct list *profiles, const char *host)
+{
+    struct list patterns = {0};
+
+    for (size_t i = 0; i < profiles->count; i++)
+        list_extend(&patterns, &((const struct profile *)profiles->at[i])->hosts);
+    if (!patterns.count) {
+        error_set(error, REASON_CONFIG, "%s gets no token: " NO_PROFILE_YET, host);
+        return;
+    }
+    error_set(error, REASON_CONFIG, "no profile has \"%s\" among its hosts, so it gets no token", host);
+    error_advise(error, "if it should, connect by a name that fits %s, or add its name in %s", list_show(&patterns),
+                 ((const struct profile *)profiles->at[0])->node->file);
+}
+
+const char *profile_bare_warning(const struct profile *profile)
+{
+    bool has_one_host = profile->hosts.count == 1 && !strchr(profile->hosts.at[0], '*');
+
+    if (profile->bound_client_id || has_one_host)
+        return NULL;
+    if (profile->token_command && strstr(profile->token_command, HOST_VARIABLE))
+        return NULL;
+    return xformat("The profile \"%s\" sends bare tokens to more than one host, so each could use them on the others.",
+                   profile->name);
+}
+
 const struct profile *profile_by_name(struct error *error, const struct list *profiles, const char *name)
 {
     const struct profile *profile = name ? profile_named(profiles, name) : NULL;
@@ -250,8 +275,7 @@ const struct profile *profile_by_name(struct error *error, const struct list *pr
     for (size_t i = 0; i < profiles->count; i++)
         list_add(&names, ((const struct profile *)profiles->at[i])->name);
     if (!names.count)
-        error_set(error, REASON_CONFIG,
-                  "there is no profile yet; run: pam-k8s-oidc login --issuer URL --client-id ID --host PATTERN");
+        error_set(error, REASON_CONFIG, NO_PROFILE_YET);
     else if (!name)
         error_set(error, REASON_CONFIG, "there are several profiles; name one of: %s", list_join(&names, ", "));
     else /* The name is not repeated: it could be a token, given by mistake. */

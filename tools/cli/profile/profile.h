@@ -5,6 +5,9 @@
 #include "common/base/list.h"
 #include "common/yaml/tree.h"
 
+#define HOST_VARIABLE "PAM_K8S_OIDC_HOST" /* tells a token command which host asks */
+#define NO_PROFILE_YET "there is no profile yet; run: pam-k8s-oidc login --issuer URL --client-id ID --host PATTERN"
+
 /* Exactly one of token_file, token_command, kubeconfig and issuer_url is set. A key that is left out is NULL. */
 struct profile {
     const struct node *node;
@@ -25,6 +28,8 @@ struct redirect_url {
     const char *path; /* may be empty */
 };
 
+#define REDIRECT_URL_RULE "must be like http://127.0.0.1:8000/callback; its host may also be localhost or [::1]"
+
 /* False unless it is an http URL on loopback, without a query. */
 bool redirect_url_parse(const char *text, struct redirect_url *out);
 
@@ -43,6 +48,12 @@ const struct profile *profile_named(const struct list *profiles, const char *nam
 
 /* The first with a pattern that fits, or NULL. */
 const struct profile *profile_for_host(const struct list *profiles, const char *host);
+
+/* Sets the error for a host that fits no profile. */
+void profiles_explain_miss(struct error *error, const struct list *profiles, const char *host);
+
+/* A sentence, if one host could replay this profile's tokens to another. Otherwise NULL. */
+const char *profile_bare_warning(const struct profile *profile);
 
 /* For a subcommand's NAME, which may be NULL if only one profile could be meant. */
 const struct profile *profile_by_name(struct error *error, const struct list *profiles, const char *name);

@@ -62,8 +62,9 @@ bool redirect_listen(struct error *error, const char *url, struct listener *out)
         ok = out->fds[1] >= 0 || errno != EADDRINUSE;
     }
     if (!ok)
-        return FAIL(error, REASON_UNAVAILABLE, "cannot listen on %s:%u: %s; change redirectUrl", parts.host, parts.port,
-                    strerror(errno));
+        return FAIL(error, REASON_UNAVAILABLE,
+                    "cannot listen on %s:%u: %s; end the program that has the port, or change --redirect-url",
+                    parts.host, parts.port, strerror(errno));
     out->url = xformat("http://%s:%u%s", parts.host, parts.port, parts.path);
     out->path = *parts.path ? parts.path : "/";
     return true;
@@ -146,6 +147,14 @@ static void answer(int fd, const char *status, const char *page)
     send(fd, text, strlen(text), MSG_NOSIGNAL);
 }
 
+/* Any local program can connect, and must not fill the terminal. */
+static void say_once(bool *has_said, const char *line)
+{
+    if (!*has_said)
+        fputs(line, stderr);
+    *has_said = true;
+}
+
 /* Returns a connection of this user's, or -1. */
 static int accept_own(int listener)
 {
@@ -155,6 +164,10 @@ static int accept_own(int listener)
     if (fd >= 0)
         fcntl(fd, F_SETFL, O_NONBLOCK);
     if (fd >= 0 && !peer_may_be_own(fd)) {
+        static bool has_said;
+
+        say_once(&has_said, "A connection was refused, because it is not from a program of your user. If that was your "
+                            "browser, paste the address of its page here.\n");
         answer(fd, "403 Forbidden",
                "This browser does not run as the user who is signing in.\nPaste this page's address at the terminal "
                "where login is waiting.\n");
@@ -168,6 +181,7 @@ static int accept_own(int listener)
 /* Reads what has come. Closes the connection once it has had its answer. */
 static bool serve(int *fd, struct buffer *request, const char *path, const char *state, struct redirect *out)
 {
+    static bool has_said;
     char chunk[4096];
     ssize_t size = read(*fd, chunk, sizeof(chunk));
     bool found = false;
@@ -185,6 +199,9 @@ static bool serve(int *fd, struct buffer *request, const char *path, const char 
             answer(*fd, "200 OK", "You can close this page. The terminal shows the result.\n");
         else
             answer(*fd, "404 Not Found", "This is not the sign-in that pam-k8s-oidc is waiting for.\n");
+        if (!found && strstr(text_slice(text, strcspn(text, "\r")), "state="))
+            say_once(&has_said,
+                     "The browser came back from another sign-in, as from an old tab. Use the link above.\n");
     }
     close(*fd);
     *fd = -1;

@@ -28,10 +28,24 @@ int64_t signed_in_expiry(const struct stored *stored, const struct token *token)
 {
     int64_t ahead = stored->received_at - token->issued.seconds;
 
+    if (!stored->received_at || !token->issued.present)
+        return token->expires.seconds;
     /* If the token came when its `iat` says, the two clocks agree. */
-    if (!stored->key || (ahead >= -FRESH_SECONDS && ahead <= earliness(token) + FRESH_SECONDS))
+    if (ahead >= -FRESH_SECONDS && ahead <= earliness(token) + FRESH_SECONDS)
         return token->expires.seconds;
     return stored->received_at + lifetime(token);
+}
+
+/* This machine's clock may have been set back since the token came, or be slow by just what an early `iat` hides. */
+static bool may_be_older_than_it_seems(const struct stored *stored, const struct token *token, int64_t margin)
+{
+    int64_t now = clock_wall_ms() / 1000;
+
+    if (!token->issued.present)
+        return false;
+    if (!stored->received_at)
+        return now + CLOCK_SKEW < token->issued.seconds;
+    return now < stored->received_at || now + margin >= stored->received_at + lifetime(token) - earliness(token);
 }
 
 /* A very short-lived token is fresh for half its life. Otherwise each caller would renew it. */
@@ -46,9 +60,7 @@ static bool is_fresh(const struct stored *stored)
     int64_t half_life = lifetime(&token) / 2;
     if (token.issued.present && half_life >= 0 && half_life < margin)
         margin = half_life;
-    /* This machine's clock may have been set back since, or be slow by just what an early `iat` hides. */
-    if (stored->key && stored->refresh_token &&
-        (now < stored->received_at || now + margin >= stored->received_at + lifetime(&token) - earliness(&token)))
+    if (stored->refresh_token && may_be_older_than_it_seems(stored, &token, margin))
         return false;
     return now + margin < signed_in_expiry(stored, &token);
 }
@@ -58,17 +70,14 @@ static bool advise_login(struct error *error, const struct profile *profile)
     return ADVISE(error, "run: pam-k8s-oidc login %s", profile->name);
 }
 
-static bool check_renewed_bound_token(struct error *error, const struct stored *stored, const struct token *before,
-                                      const struct token *after)
+static bool has_another_key(const struct stored *stored, const struct token *token)
 {
-    const char *nonce = key_nonce_find(after->claims);
+    const char *nonce = key_nonce_find(token->claims);
     struct token first;
 
-    if (nonce && token_parse(IGNORE_ERROR, stored->sign_in, &first) && !text_is(nonce, key_nonce_find(first.claims)))
-        return FAIL(error, REASON_MALFORMED, "the new id_token's \"nonce\" has the key of another sign-in");
-    if (after->issued.seconds < before->issued.seconds)
-        return FAIL(error, REASON_EXPIRED, "the provider gave an older id_token than the one that has run out");
-    return true;
+    if (!stored->key || !nonce || !token_parse(IGNORE_ERROR, stored->sign_in, &first))
+        return false;
+    return !text_is(nonce, key_nonce_find(first.claims));
 }
 
 static bool take_id_token(struct error *error, const struct profile *profile, const char *text, struct stored *stored)
@@ -80,8 +89,10 @@ static bool take_id_token(struct error *error, const struct profile *profile, co
     if (token_parse(IGNORE_ERROR, stored->id_token, &before) &&
         !text_is(json_text(before.claims, "sub"), json_text(after.claims, "sub")))
         return FAIL(error, REASON_MALFORMED, "the new id_token's \"sub\" is another person's");
-    if (stored->key && !check_renewed_bound_token(error, stored, &before, &after))
-        return false;
+    if (has_another_key(stored, &after))
+        return FAIL(error, REASON_MALFORMED, "the new id_token's \"nonce\" has the key of another sign-in");
+    if (after.issued.present && after.issued.seconds < before.issued.seconds)
+        return FAIL(error, REASON_EXPIRED, "the provider gave an older id_token than the one that has run out");
     if (!text_is(text, stored->id_token))
         stored->received_at = clock_wall_ms() / 1000;
     stored->id_token = text;
@@ -93,17 +104,19 @@ static bool refresh(struct error *error, const struct profile *profile, struct s
 {
     const char *fields = xformat("grant_type=refresh_token&refresh_token=%s", text_form_encode(stored->refresh_token));
     struct issuer issuer;
-    bool refused;
+    struct reply reply;
 
     if (!issuer_open(error, profile, &issuer))
         return false;
 
-    const json_t *reply = issuer_ask(error, &issuer, fields, stored->refresh_token, &refused);
-    if (!reply)
-        return refused ? advise_login(error, profile) : ADVISE(error, "try again later");
-    if (json_filled_text(reply, "refresh_token"))
-        stored->refresh_token = json_text(reply, "refresh_token");
-    return take_id_token(error, profile, json_filled_text(reply, "id_token"), stored) || advise_login(error, profile);
+    const json_t *tokens = issuer_ask(error, &issuer, fields, stored->refresh_token, &reply);
+    if (!tokens && (issuer_explain_outage(error, &reply) || reply.fault != FAULT_NONE))
+        return false;
+    if (!tokens)
+        return advise_login(error, profile);
+    if (json_filled_text(tokens, "refresh_token"))
+        stored->refresh_token = json_text(tokens, "refresh_token");
+    return take_id_token(error, profile, json_filled_text(tokens, "id_token"), stored) || advise_login(error, profile);
 }
 
 static bool renew(struct error *error, const struct profile *profile, const struct store *store, struct stored *stored)
@@ -135,17 +148,22 @@ static bool check_sign_in(struct error *error, const struct profile *profile, co
     return true;
 }
 
+static bool fail_as_run_out(struct error *error, const struct profile *profile)
+{
+    error_set(error, REASON_EXPIRED, "the id_token has run out, and the provider gave no refresh token");
+    return advise_login(error, profile);
+}
+
 static bool make_fresh(struct error *error, const struct profile *profile, const struct store *store, int64_t start_ms,
                        struct stored *stored)
 {
     sigset_t all, before;
 
-    if (is_fresh(stored))
+    if (!stored->refresh_token)
+        return is_fresh(stored) || fail_as_run_out(error, profile);
+    /* After a refusal, a new token may have the group that the person was just given. */
+    if (!store_take_refusal(store) && is_fresh(stored))
         return true;
-    if (!stored->refresh_token) {
-        error_set(error, REASON_EXPIRED, "the id_token has run out, and the provider gave no refresh token");
-        return advise_login(error, profile);
-    }
     /* Those who waited for a renewal share its failure. Otherwise each would wait for all the timeouts before it. */
     if (stored->failure && stored->failed_ms >= start_ms && stored->failed_ms <= clock_wall_ms())
         return FAIL(error, REASON_UNAVAILABLE, "%s", stored->failure);
@@ -183,4 +201,37 @@ bool signed_in_tokens(struct error *error, const struct profile *profile, struct
         ok = out->id_token == before.id_token && out->refresh_token == before.refresh_token && still_serves(out);
     store_close(&store);
     return ok;
+}
+
+bool signed_in_peek(struct error *error, const struct profile *profile, struct stored *out)
+{
+    struct store store;
+
+    *out = (struct stored){0};
+    if (!store_open(error, profile, &store))
+        return false;
+
+    bool is_read = store_read(error, &store, out);
+    store_close(&store);
+    if (!is_read || !check_sign_in(error, profile, out))
+        return false;
+    return out->refresh_token || still_serves(out) || fail_as_run_out(error, profile);
+}
+
+const char *signed_in_name(const json_t *claims)
+{
+    if (json_filled_text(claims, "email"))
+        return json_text(claims, "email");
+    if (json_filled_text(claims, "preferred_username"))
+        return json_text(claims, "preferred_username");
+    return json_text(claims, "sub");
+}
+
+bool signed_in_has_unverified_email(const json_t *claims)
+{
+    const json_t *verified = json_object_get(claims, "email_verified");
+
+    if (!json_filled_text(claims, "email"))
+        return false;
+    return json_is_false(verified) || text_is(json_string_value(verified), "false");
 }

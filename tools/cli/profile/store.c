@@ -44,18 +44,27 @@ static bool lock(struct error *error, struct store *store, const char *directory
     return true;
 }
 
+static const char *path_of(const char *directory, const struct profile *profile, const char *extension)
+{
+    return xformat("%s/%s.%s", directory, profile->name, extension);
+}
+
 bool store_open(struct error *error, const struct profile *profile, struct store *out)
 {
-    const char *directory = places_directory(error, "XDG_STATE_HOME", ".local/state");
+    const char *directory = places_state(error);
 
     if (!directory)
         return false;
-
-    const char *stem = xformat("%s/%s", directory, profile->name);
-    *out = (struct store){xformat("%s.json", stem), xformat("%s.new", stem), places_open(error, directory), -1};
+    *out = (struct store){
+        .path = path_of(directory, profile, "json"),
+        .next_path = path_of(directory, profile, "new"),
+        .refused_path = path_of(directory, profile, "refused"),
+        .directory = places_open(error, directory),
+        .lock = -1,
+    };
     if (out->directory < 0)
         return false;
-    if (lock(error, out, directory, xformat("%s.lock", stem)))
+    if (lock(error, out, directory, path_of(directory, profile, "lock")))
         return true;
     store_close(out);
     return false;
@@ -107,11 +116,12 @@ const char *stored_format(const struct stored *stored)
     json_set_text(object, "clientId", stored->client_id);
     json_set_text(object, "idToken", stored->id_token);
     json_set_text(object, "refreshToken", stored->refresh_token);
+    if (stored->received_at)
+        json_object_set_new(object, "receivedAt", json_integer(stored->received_at));
     if (stored->key) {
         json_set_text(object, "key", stored->key);
         json_set_text(object, "signIn", stored->sign_in);
         json_object_set_new(object, "signedInAt", json_integer(stored->signed_in_at));
-        json_object_set_new(object, "receivedAt", json_integer(stored->received_at));
     }
     json_set_text(object, "failure", stored->failure);
     if (stored->failure)
@@ -177,5 +187,19 @@ bool store_write(struct error *error, const struct store *store, const struct st
 bool store_delete(struct error *error, const struct store *store)
 {
     unlink(store->next_path);
+    unlink(store->refused_path);
     return unlink(store->path) == 0 || errno == ENOENT || cannot(error, "delete", store->path);
+}
+
+bool store_note_refusal(const struct profile *profile)
+{
+    const char *directory = places_state(IGNORE_ERROR);
+    int fd = directory ? open_private(path_of(directory, profile, "refused")) : -1;
+
+    return fd >= 0 && close(fd) == 0;
+}
+
+bool store_take_refusal(const struct store *store)
+{
+    return unlink(store->refused_path) == 0;
 }

@@ -9,12 +9,12 @@
 struct stored {
     const char *issuer_url, *client_id; /* who gave the tokens; NULL if nothing is kept */
     const char *id_token, *refresh_token;
+    int64_t received_at; /* when `id_token` came, in seconds since 1970 by this machine's clock; 0 in 0.2.0's files */
 
     /* Only for a bound sign-in. */
     const char *key;      /* see struct key_pair */
     const char *sign_in;  /* the first id_token, which has the nonce */
-    int64_t signed_in_at; /* seconds since 1970, by this machine's clock */
-    int64_t received_at;  /* when `id_token` came, likewise */
+    int64_t signed_in_at; /* on the same clock as `received_at` */
 
     const char *failure; /* of the last renewal, for those who waited for it */
     int64_t failed_ms;   /* on clock_wall_ms() */
@@ -22,6 +22,7 @@ struct stored {
 
 struct store {
     const char *path, *next_path; /* new content is written to the second, and renamed */
+    const char *refused_path;     /* exists from a host's refusal until the next renewal */
     int directory, lock;
 };
 
@@ -41,5 +42,11 @@ bool stored_is_for(const struct stored *stored, const struct profile *profile);
 bool store_reserve(struct error *error, const struct store *store);
 bool store_write(struct error *error, const struct store *store, const struct stored *stored);
 bool store_delete(struct error *error, const struct store *store);
+
+/* Notes that a host has refused the kept id_token. It takes no lock, so it never waits. Returns whether it could. */
+bool store_note_refusal(const struct profile *profile);
+
+/* Returns whether there was such a note, and removes it. */
+bool store_take_refusal(const struct store *store);
 
 #endif

@@ -36,15 +36,14 @@ static enum login_result start_login(struct error *error, const char *key, const
     struct worker worker;
     struct login login;
 
-    /* With a broken file no host is known to be ours, so its password must work as before. */
-    if (!profiles_load(error, &profiles)) {
-        cli_fail(error, EXIT_NO);
-        return LOGIN_OTHER_PROMPT;
-    }
+    if (!profiles_load(error, &profiles))
+        return LOGIN_FAILED;
 
     const struct profile *profile = profile_for_host(&profiles, prompt->host);
-    if (!profile)
-        return LOGIN_OTHER_PROMPT;
+    if (!profile) {
+        profiles_explain_miss(error, &profiles, prompt->host);
+        return LOGIN_FAILED;
+    }
     if (!worker_start(error, profile, prompt->host, NULL, &worker) || !worker_finish(error, &worker, &obtained))
         return LOGIN_FAILED;
 
@@ -59,6 +58,7 @@ static enum login_result answer_from_profiles(struct error *error, const struct 
 {
     const struct prompt prompt = prompt_read(query->prompt, false);
     const char *key = login_key(&query->asker, &prompt);
+    struct list profiles = {0};
     struct login login;
 
     if (!prompt.host)
@@ -67,6 +67,8 @@ static enum login_result answer_from_profiles(struct error *error, const struct 
         return prompt_may_start(&prompt) ? start_login(error, key, &prompt, answer) : LOGIN_OTHER_PROMPT;
 
     enum login_result result = login_continue(error, &login, &prompt, answer);
+    if (result == LOGIN_ASKED_AGAIN && profiles_load(IGNORE_ERROR, &profiles))
+        token_source_note_refusal(error, profile_for_host(&profiles, prompt.host));
     return login_file_save(error, key, &login) ? result : LOGIN_FAILED;
 }
 
@@ -116,7 +118,11 @@ int askpass(char **argv)
         person_tell(query.prompt);
         return EXIT_YES;
     }
-    if (address && channel_ask(&error, address, &query, &response)) {
+
+    struct query untranslated = query;
+    if (query.from_sudo)
+        untranslated.prompt = prompt_untranslate(query.prompt);
+    if (address && channel_ask(&error, address, &untranslated, &response)) {
         if (response.kind == RESPONSE_TERMINAL)
             return give(person_ask_on_terminal(terminal, &query));
         return give(response.kind == RESPONSE_ANSWER ? response.text : NULL);

@@ -23,6 +23,14 @@ struct earlier earlier_find(void)
                             variable(require_is_ours ? EARLIER_REQUIRE : "SSH_ASKPASS_REQUIRE")};
 }
 
+bool earlier_is_replaced(void)
+{
+    const char *askpass = variable("SSH_ASKPASS");
+
+    return text_after(askpass, ASKPASS_FOR_SSH "/") && access(askpass, X_OK) == 0 &&
+           text_is(variable("SSH_ASKPASS_REQUIRE"), "force");
+}
+
 struct list earlier_environment(void)
 {
     const struct earlier earlier = earlier_find();

@@ -8,6 +8,8 @@
 #include "common/core/authtok.h"
 #include "tools/cli/cli.h"
 
+#define NO_SUCH_ACCOUNT "the account does not exist there or takes no tokens"
+
 enum {
     SSH_ANSWER_BYTES = 1023,
     SSH_PART_BYTES = 1000, /* leaves room for "K/N:"; each part costs a round trip */
@@ -90,6 +92,22 @@ enum login_result login_refuse_prompt(struct error *error, const struct prompt *
     return LOGIN_OTHER_PROMPT;
 }
 
+/* A host gives no reason for a token that it cannot verify, or for an account that no role opens. */
+static const char *advice_after_refusal(const struct login *login, const struct prompt *prompt)
+{
+    const char *const hidden = "ssh's password method hides the host's reason, so ask its administrator";
+
+    if (login->kind == PROMPT_PASSWORD && login->is_bound)
+        return xformat("%s; the token is bound to the name %s, which the host must have in boundTo", hidden,
+                       prompt->host);
+    if (login->kind == PROMPT_PASSWORD)
+        return hidden;
+    /* After a token of several parts, the prompts for those have shown that the account exists. */
+    if (prompt->host && login->parts == 1)
+        return "if it has printed no reason, it does not know the token's issuer and audience, or " NO_SUCH_ACCOUNT;
+    return "if it has printed no reason, it does not know the token's issuer and audience";
+}
+
 enum login_result login_continue(struct error *error, struct login *login, const struct prompt *prompt,
                                  const char **answer)
 {
@@ -102,22 +120,15 @@ enum login_result login_continue(struct error *error, struct login *login, const
     if (login->sent < login->parts) {
         error_set(error, REASON_TRUNCATED, "Permission denied: %s did not ask for part %zu of %zu of the token",
                   host_of(prompt), login->sent + 1, login->parts);
-        error_advise(
-            error, "the account does not exist or may not log in there, or pam_k8s_oidc is not first in its PAM stack");
+        error_advise(error, "if it has printed no reason, " NO_SUCH_ACCOUNT);
         login->parts = login->sent;
         login->token = "";
         return LOGIN_FAILED;
     }
     if (!again)
         return login_refuse_prompt(error, prompt);
-    error_set(error, REASON_NO_ROLE, "%s asks again: it refused the token (its log says why), or wants a password too",
-              host_of(prompt));
-    /* ssh's password method drops the host's own message. */
-    if (login->is_bound && login->kind == PROMPT_PASSWORD)
-        error_advise(error, "the token is bound to the name %s, which the host must have in boundTo", prompt->host);
-    /* After a token of several parts, the prompts for those have shown that the account exists. */
-    else if (prompt->host && login->parts == 1)
-        error_advise(error, "it also asks again if the account does not exist");
+    error_set(error, REASON_NO_ROLE, "%s asks again: it refused the token, or wants a password too", host_of(prompt));
+    error_advise(error, "%s", advice_after_refusal(login, prompt));
     return LOGIN_ASKED_AGAIN;
 }
 

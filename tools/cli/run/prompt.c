@@ -1,9 +1,15 @@
 #include "tools/cli/run/prompt.h"
 
 #include <string.h>
+#ifdef __GLIBC__
+#include <libintl.h>
+#include <locale.h>
+#endif
 
 #include "common/base/text.h"
 #include "common/core/authtok.h"
+
+#define PASSWORD_PROMPT "Password: "
 
 /* The host in "USER@HOST" followed by `ending`, or NULL. A user's name may have an "@" of its own. */
 static const char *host_before(const char *word, const char *ending)
@@ -39,6 +45,28 @@ struct prompt prompt_read(const char *text, bool from_sudo)
     return (struct prompt){PROMPT_LOCAL, NULL, text};
 }
 
+/* sudo runs on this machine and gives its askpass the user's environment, so PAM's catalog gives the same text here. */
+static const char *translated_password_prompt(void)
+{
+#ifdef __GLIBC__
+    setlocale(LC_ALL, "");
+    const char *text = xformat("%s", dgettext("Linux-PAM", PASSWORD_PROMPT));
+    setlocale(LC_ALL, "C");
+    return text;
+#else
+    return PASSWORD_PROMPT;
+#endif
+}
+
+const char *prompt_untranslate(const char *text)
+{
+    const struct prompt prompt = read_sudo_prompt(text);
+
+    if (prompt.kind != PROMPT_SUDO_RS || !text_is(prompt.text, translated_password_prompt()))
+        return text;
+    return xformat("%s" PASSWORD_PROMPT, text_slice(text, (size_t)(prompt.text - text)));
+}
+
 /* Looks for words from the prompts of common second-factor modules. */
 static bool is_second_factor(const char *text)
 {
@@ -53,6 +81,6 @@ static bool is_second_factor(const char *text)
 bool prompt_may_start(const struct prompt *prompt)
 {
     if (prompt->kind == PROMPT_INTERACTIVE || prompt->kind == PROMPT_SUDO_RS)
-        return text_is(prompt->text, "Password: ") || text_is(prompt->text, BROWSER_PROMPT);
+        return text_is(prompt->text, PASSWORD_PROMPT) || text_is(prompt->text, BROWSER_PROMPT);
     return prompt->kind == PROMPT_SUDO ? !is_second_factor(prompt->text) : prompt->kind == PROMPT_PASSWORD;
 }

@@ -23,6 +23,9 @@ struct prompt {
 
 struct prompt prompt_read(const char *text, bool from_sudo);
 
+/* sudo-rs may show PAM's "Password: " in the user's language. This puts the English back. */
+const char *prompt_untranslate(const char *text);
+
 /* Whether this could be the module's first prompt. Under sudo nearly any text could, because users choose it. */
 bool prompt_may_start(const struct prompt *prompt);
 

@@ -114,9 +114,14 @@ static bool may_be_first_host(struct error *error, const char *host, const struc
 }
 
 /* sudo has no host. With the options of `run` it is always allowed: root on this machine can read the token anyway. */
+static const struct profile *source_for(const char *host)
+{
+    return profile_for_host(&settings.profiles, host ? host : "localhost");
+}
+
 static const struct profile *find_source(struct error *error, const char *host, const struct process *asker)
 {
-    const struct profile *source = profile_for_host(&settings.profiles, host ? host : "localhost");
+    const struct profile *source = source_for(host);
 
     if (host && settings.first_host_only && !first_host) {
         if (!may_be_first_host(error, host, asker))
@@ -136,9 +141,10 @@ static const struct profile *find_source(struct error *error, const char *host, 
         error_advise(error, "pipe pam-k8s-oidc token --audience URL through pam-k8s-oidc split to sudo -S");
         return NULL;
     }
-    if (!source)
-        error_set(error, REASON_CONFIG, "%s asks for a password, but no profile has \"%s\" among its hosts",
-                  host ? host : "sudo", host ? host : "localhost");
+    if (!source && host)
+        profiles_explain_miss(error, &settings.profiles, host);
+    else if (!source)
+        error_set(error, REASON_CONFIG, "sudo asks for a password, but no profile has \"localhost\" among its hosts");
     return source;
 }
 
@@ -211,6 +217,8 @@ static void take_query(struct askpass *askpass)
     if (prompt.kind != PROMPT_LOCAL && kept_find_login(key, &login)) {
         enum login_result result = login_continue(&error, &login, &prompt, &answer);
 
+        if (result == LOGIN_ASKED_AGAIN)
+            token_source_note_refusal(&error, source_for(prompt.host));
         kept_save_login(key, &login);
         finish(&error, askpass, result, answer);
         return;

@@ -18,8 +18,6 @@
 #include "tools/cli/run/earlier.h"
 #include "tools/cli/run/renew.h"
 
-#define HOST_VARIABLE "PAM_K8S_OIDC_HOST"
-
 enum {
     TOOL_LIMIT_MS = 60 * 1000 /* half of the time that sshd gives a login */
 };
@@ -210,6 +208,15 @@ bool token_source_get(struct error *error, const struct profile *source, const c
     if (out->token)
         limit_to_exp(out);
     return out->token;
+}
+
+void token_source_note_refusal(struct error *error, const struct profile *source)
+{
+    if (source && source->issuer_url && store_note_refusal(source))
+        error_advise(error,
+                     "%s. If you were just added to a group, try again: the next login asks the provider for a "
+                     "fresh token. See: pam-k8s-oidc status",
+                     error->fix);
 }
 
 const char *token_source_audience(const char *host)

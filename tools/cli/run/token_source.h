@@ -23,6 +23,9 @@ struct obtained {
 bool token_source_get(struct error *error, const struct profile *source, const char *host, bool has_limit,
                       struct obtained *out);
 
+/* Makes the next login get a fresh token, if `source` is a sign-in, and adds that to the error. It may be NULL. */
+void token_source_note_refusal(struct error *error, const struct profile *source);
+
 /* The audience of a host that ssh has named in its prompt. NULL for NULL. */
 const char *token_source_audience(const char *host);
 
