@@ -232,8 +232,8 @@ def test_a_new_client_for_the_same_hosts_takes_over_their_profile(laptop, script
     laptop.write(f"{old}  clientSecretFile: secret\n")
     assert "clientSecretFile for its old client" in laptop.run(*words)[1]
     laptop.write(old)
-    process = laptop.start(*words)
-    assert '"work" now binds its tokens. To go back, use: --client-id old --bearer' in process.stderr.readline()
+    said = sign_in(laptop, scripted, *words[1:], aud="new")[1]
+    assert '"work" now binds its tokens. To go back, use: --client-id old --bearer' in said
     assert [profile["boundClientId"] for profile in yaml.safe_load(laptop.config.read_text())["profiles"]] == ["new"]
 
 

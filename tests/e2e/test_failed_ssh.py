@@ -8,6 +8,7 @@ import pytest
 from support import guide, product
 from support.bastion import CONFIG, KEY, finish
 from support.host import to_yaml
+from support.https import Reply
 from support.tokens import now
 
 pytest_plugins = ["support.bastion"]
@@ -39,10 +40,10 @@ def set_hosts(bastion, pattern):
          "caFile": bastion.issuer.ca.file}]}), owner="client")
 
 
-def keep(bastion, **claims):
+def keep(bastion, refresh_token="r", size=1100, **claims):
     bastion.write(f"{STATE}/work.json", json.dumps({
-        "issuerUrl": bastion.issuer.url, "clientId": "bastion", "idToken": bastion.issuer.token_of_size(1100, **claims),
-        "refreshToken": "r", "receivedAt": now()}), owner="client")
+        "issuerUrl": bastion.issuer.url, "clientId": "bastion", "idToken": bastion.issuer.token_of_size(size, **claims),
+        "refreshToken": refresh_token, "receivedAt": now()}), owner="client")
 
 
 def ssh(bastion, way=ENV, words="deploy@bastion"):
@@ -55,6 +56,15 @@ def test_after_a_refusal_the_next_login_gets_a_fresh_token(person, way):
     assert "has no role" in said and "If you were just added to a group, try again" in said
     assert [ssh(person, way).stdout for _ in range(2)] == ["deploy\n"] * 2
     assert person.reasons() == ["no-role", "ok", "ok"] and person.issuer.server.paths().count("/token") == 1
+
+
+def test_a_refusal_when_no_fresh_token_can_be_had(person):
+    person.issuer.server.routes["/token"] = Reply({"error": "invalid_grant"}, 400)
+    ssh(person)
+    for said in ssh(person).stderr, person.call("pam-k8s-oidc", "status").stdout:
+        assert "invalid_grant; run: pam-k8s-oidc login work" in said
+    keep(person, refresh_token=None, groups=["old"])
+    assert "added to a group, run: pam-k8s-oidc login work" in ssh(person).stderr
 
 
 @WAYS
@@ -92,8 +102,7 @@ def test_six_keys_in_an_agent(person):
 @pytest.mark.parametrize("size", [700, 1100])
 def test_a_broken_config_on_the_host(person, way, size):
     person.write(CONFIG, "version: [")
-    person.write(f"{STATE}/work.json", json.dumps({**json.loads(person.box.read(f"{STATE}/work.json")),
-                                                   "idToken": person.issuer.token_of_size(size)}), owner="client")
+    keep(person, size=size)
     host, client = ssh(person, way).stderr.split("pam-k8s-oidc: ")
     assert "its config is broken" in host and "tell its administrator" in host
     assert "if it has printed no reason" in client

@@ -138,6 +138,7 @@ def test_browser_gets_the_link_as_text(laptop, scripted, browser):
 
 
 @pytest.mark.parametrize("reply, text", [(Reply("", 503), "the provider is down or overloaded"),
+                                         (Reply("", 404), "try again later"),
                                          (Reply({"error": "invalid_request"}, 500), "run: pam-k8s-oidc login work"),
                                          (Reply({"error": "invalid_grant"}, 400), "run: pam-k8s-oidc login work")])
 def test_waiting_callers_share_one_failure(laptop, expired, reply, text):
@@ -164,7 +165,9 @@ def test_new_refresh_token_is_kept_from_a_bad_reply(laptop, expired):
 @pytest.mark.parametrize("offset", [-2 * 3600, 2 * 3600, -30 * 3600, 30 * 3600])
 def test_a_clock_that_is_hours_off(laptop, scripted, host, offset):
     laptop.set_clock(host, offset)
-    assert sign_in(laptop, scripted)[0] == 0
+    until = re.search(r"valid until (\S+)\.", sign_in(laptop, scripted)[1])[1]
+    assert until == time.strftime("%FT%TZ", time.gmtime(laptop.tokens()["receivedAt"] + 600))
+    assert f"ends at {until}" in laptop.run("status")[1]
     first, second = laptop.tokens()["idToken"], scripted.token(jti="second")
     scripted.server.routes["/token"] = {"id_token": second}
     assert laptop.run("token") == (0, first + "\n")
@@ -259,6 +262,7 @@ def test_edited_profile_sends_nothing(laptop, expired):
 
 
 def test_logout_deletes_when_revocation_fails(laptop, expired):
+    expired.server.routes["/revocation"] = Reply({"error": "invalid_client"}, 401)
     status, said = laptop.run("logout")
     assert status == 1 and "not revoked" in said and not laptop.kept.exists()
 
@@ -266,7 +270,8 @@ def test_logout_deletes_when_revocation_fails(laptop, expired):
 @pytest.mark.parametrize("answer", [None, Reply({"error": "invalid_client"}, 401),
                                     Reply({"error": "unsupported_token_type"}, 400)])
 def test_logout_where_there_is_no_revocation(laptop, expired, answer):
-    expired.server.routes["/revocation"] = answer
+    expired.discovery["revocation_endpoint"] = f"{expired.url}/application/o/revoke/"  # Authentik's
+    expired.server.routes["/application/o/revoke/"] = answer
     if not answer:
         del expired.discovery["revocation_endpoint"]
     status, said = laptop.run("logout")
@@ -282,10 +287,10 @@ def test_writing_keeps_the_rest(laptop, scripted, indent, end):
     laptop.config.rename(real)
     laptop.config.symlink_to(real)
     words = "--issuer", scripted.url, "--client-id", 'a": #b', "--ca-file", laptop.ca.file
-    process = laptop.start("login", *words, "--host", "db.a", "--host", "b")
-    assert 'db.a gets its token from the earlier profile "old"' in process.stderr.readline()
-    fields = laptop.begin(*words, "--host", "c", "--scope", "x", "--scope", "y")[2]
-    assert (fields["client_id"], fields["scope"]) == ('a": #b', "x y openid")
+    said = sign_in(laptop, scripted, *words, "--host", "db.a", "--host", "b", aud='a": #b')[1]
+    assert 'db.a gets its token from the earlier profile "old"' in said
+    said = sign_in(laptop, scripted, *words, "--host", "c", "--scope", "x", "--scope", "y", aud='a": #b')[1]
+    assert 'now has the hosts "c", in place of ["db.a", "b"]' in said and b'scopes: ["x","y"]' in real.read_bytes()
     text = real.read_bytes().decode()
     assert text.startswith(before) and text.endswith(after) and text.count("name:") == 2 and "db.a" not in text
     (laptop.home / "token").write_text(token := scripted.token())

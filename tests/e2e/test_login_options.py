@@ -123,12 +123,13 @@ def test_a_confidential_client(laptop, provider):
         *words, "--ca-file", laptop.ca.file)
     secret = laptop.home / "secret"
     secret.write_text('{"installed": {"client_secret": "a"}}')
-    assert "holds JSON" in login("--client-secret-file", "secret")
+    words += "--ca-file", laptop.ca.file, "--client-secret-file", "secret"
+    assert "holds JSON" in login(*words)
     secret.write_text("a wrong secret")
-    said = login("--client-secret-file", "secret")
+    said = login(*words)
     assert f"and the secret in {secret}, so check --client-id and --client-secret-file" in said and "wrong" not in said
     secret.write_text(f"\ufeff{CLIENT_SECRET}\r\n")
-    assert "You are signed in" in login()
+    assert "You are signed in" in login(*words) and "You are signed in" in login()
 
 
 @pytest.mark.parametrize("reply", [{"error": "unauthorized_client"},
@@ -140,13 +141,26 @@ def test_other_words_for_a_missing_secret(laptop, scripted, reply):
 
 @pytest.mark.parametrize("words, text", [
     (["--redirect-url", "https://example.com/"], "--redirect-url must be like"),
-    (["--client-secret-file", "missing"], "No such file"), (["--ca-file", "missing"], "missing"),
+    (["--client-secret-file", "missing"], "--client-secret-file names: No such file"),
+    (["--ca-file", "missing"], "missing"),
     (["--issuer", "https://a.test"], "give --issuer, --client-id and --host"),
     (["new", "--issuer", "https://a.test", "--client-id", "a"], "a new profile needs --host")])
 def test_a_bad_option_changes_nothing(laptop, scripted, words, text):
     laptop.write(before := yaml.safe_dump(yaml.safe_load(laptop.config.read_text())))
     status, said = laptop.run("login", *words)
     assert status == 2 and text in said and laptop.config.read_text() == before and not scripted.server.requests
+
+
+def test_a_sign_in_that_fails_changes_nothing(laptop, scripted):
+    def edit(fields):
+        laptop.write(before + "# a note\n")
+        return grant(scripted, fields)
+
+    laptop.write(before := yaml.safe_dump(yaml.safe_load(laptop.config.read_text())))
+    status = laptop.follow_links(lambda fields: {"error": "invalid_client"}, "--client-id", "typo", "--host", "a")[0]
+    assert status == 1 and laptop.config.read_text() == before
+    assert "was changed during the sign-in" in laptop.follow_links(edit, "--host", "a")[1]
+    assert laptop.config.read_text() == before + "# a note\n"
 
 
 @pytest.mark.parametrize("claims, notes", [

@@ -39,10 +39,7 @@ class Laptop:
     def begin(self, *words):
         """Returns the process, its link, and the link's fields."""
         process = self.start("login", *words)
-        first = process.stderr.readline()
-        if "binds its tokens" in first:
-            first = process.stderr.readline()
-        assert "Sign in with your browser" in first
+        assert "Sign in with your browser" in process.stderr.readline()
         link = process.stderr.readline().strip()
         return process, link, dict(parse_qsl(urlsplit(link).query))
 

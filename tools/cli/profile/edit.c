@@ -180,7 +180,7 @@ bool edit_profile(struct error *error, const char *name, json_t *keys, struct pr
     if (!text)
         return FAIL(error, REASON_CONFIG,
                     "cannot change %s safely; edit the profile by hand, and run login without options", path);
-    *out = (struct profile_edit){.path = path, .text = text_is(text, old.data) ? NULL : text};
+    *out = (struct profile_edit){.path = path, .old_text = old.data, .text = text};
     if (profiles_parse(error, path, bytes_of(text), &out->profiles))
         return true;
     error_prefix(error, "the profile was not written");
@@ -189,5 +189,13 @@ bool edit_profile(struct error *error, const char *name, json_t *keys, struct pr
 
 bool edit_save(struct error *error, const struct profile_edit *edit)
 {
-    return !edit->text || save(error, edit->path, edit->text);
+    struct bytes now;
+
+    if (!edit->text || text_is(edit->text, edit->old_text))
+        return true;
+    if (!profiles_read(error, edit->path, &now))
+        return false;
+    if (!text_is(now.data, edit->old_text))
+        return FAIL(error, REASON_CONFIG, "%s was changed during the sign-in; run login again", edit->path);
+    return save(error, edit->path, edit->text);
 }

@@ -8,12 +8,14 @@
 /* A change that is not saved yet. */
 struct profile_edit {
     const char *path;
-    const char *text;     /* NULL if nothing changes */
-    struct list profiles; /* as they will be */
+    const char *old_text, *text; /* both NULL for no change */
+    struct list profiles;        /* as they will be */
 };
 
 /* Sets these keys in the profile with this name, which is added if it is new. A null removes its key. */
 bool edit_profile(struct error *error, const char *name, json_t *keys, struct profile_edit *out);
+
+/* Fails if the file has changed since. */
 bool edit_save(struct error *error, const struct profile_edit *edit);
 
 #endif

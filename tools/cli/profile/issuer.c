@@ -9,7 +9,8 @@ bool issuer_explain_outage(struct error *error, const struct reply *reply)
 
     if (reply->fault == FAULT_SERVER) {
         error_prefix(error, "cannot reach the provider");
-        error_advise(error, "check the address and this machine's network, or try again later");
+        error_advise(error, "for a private CA, login needs --ca-file. Otherwise check the address and this machine's "
+                            "network, or try again later");
         return true;
     }
     if (reply->status / 100 != 5 && reply->status != 408 && reply->status != 429)

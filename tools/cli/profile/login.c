@@ -1,4 +1,4 @@
-/* `login`: saves a profile if asked to, signs in, and keeps the tokens. */
+/* `login`: signs in, and saves the tokens and the profile. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -22,6 +22,9 @@ static bool by_device;
 
 static void report_change(const struct profile *old, const struct profile *profile)
 {
+    if (old && !text_is(list_join(&old->hosts, " "), list_join(&profile->hosts, " ")))
+        cli_print(stderr, "The profile \"%s\" now has the hosts %s, in place of %s.", old->name,
+                  list_show(&profile->hosts), list_show(&old->hosts));
     if (!old || !old->issuer_url || !old->bound_client_id == !profile->bound_client_id)
         return;
     if (old->bound_client_id)
@@ -65,7 +68,7 @@ static void report(const struct grant *grant, const struct stored *stored, const
     const struct profile *profile = grant->profile;
 
     cli_print(stdout, "You are signed in as %s. The token is valid until %s.", signed_in_name(token->claims),
-              date_format(token->expires.seconds));
+              date_format(signed_in_expiry(stored, token)));
     if (!stored->refresh_token)
         cli_print(stdout, "The provider gave no refresh token, so run login again after that.");
     else if (stored->key)
@@ -137,7 +140,8 @@ static bool get_bound_tokens(struct error *error, struct grant *grant, struct st
     return ADVISE(error, "run login again");
 }
 
-static bool sign_in(struct error *error, struct grant *grant)
+/* Nothing is saved before the provider has given tokens, so a mistyped option leaves no trace. */
+static bool sign_in(struct error *error, struct grant *grant, const struct profile_edit *edit)
 {
     const char *nonce = by_device ? NULL : base64url_random(NONCE_BYTES);
     struct stored stored;
@@ -146,7 +150,7 @@ static bool sign_in(struct error *error, struct grant *grant)
 
     bool has_tokens = grant->profile->bound_client_id ? get_bound_tokens(error, grant, &stored, &token)
                                                       : get_tokens(error, grant, nonce, &stored, &token);
-    if (!has_tokens || !store_open(error, grant->profile, &store))
+    if (!has_tokens || !edit_save(error, edit) || !store_open(error, grant->profile, &store))
         return false;
 
     bool ok = store_write(error, &store, &stored);
@@ -178,13 +182,14 @@ static int login(char **arguments)
                                              "this client as clientId");
 
     cli_forbid_core_file();
-    if (!crypto_start(&error) || !issuer_open(&error, grant.profile, &grant.issuer) || !edit_save(&error, &edit))
+    if (!crypto_start(&error) || !issuer_open(&error, grant.profile, &grant.issuer))
         return cli_fail(&error, EXIT_CANNOT_TELL);
+    if (!sign_in(&error, &grant, &edit))
+        return cli_fail(&error, error.reason == REASON_NO_ROLE ? EXIT_NO : EXIT_CANNOT_TELL);
+    fflush(stdout);
     report_change(old, grant.profile);
     warn_if_shadowed(&edit.profiles, grant.profile);
-    if (sign_in(&error, &grant))
-        return EXIT_YES;
-    return cli_fail(&error, error.reason == REASON_NO_ROLE ? EXIT_NO : EXIT_CANNOT_TELL);
+    return EXIT_YES;
 }
 
 static const struct cli_option options[] = {

@@ -1,10 +1,15 @@
 #include "tools/cli/profile/login_options.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 #include "common/base/text.h"
 #include "common/helper/https.h"
 
 const char *login_options_problem(const struct login_options *options)
 {
+    const char *secret_file = options->client_secret_file;
+
     if (options->issuer_url && !options->client_id)
         return "to write a profile, give --issuer, --client-id and --host";
     if (options->issuer_url && !text_is_https(options->issuer_url))
@@ -13,6 +18,9 @@ const char *login_options_problem(const struct login_options *options)
         return "NAME may have only letters, digits, \".\", \"_\" and \"-\"";
     if (options->redirect_url && !redirect_url_parse(options->redirect_url, &(struct redirect_url){0}))
         return "--redirect-url " REDIRECT_URL_RULE;
+    /* The path is not repeated: it could be the secret itself. */
+    if (secret_file && !text_after(secret_file, "~/") && access(secret_file, R_OK) != 0)
+        return xformat("cannot open the file that --client-secret-file names: %s", strerror(errno));
     return NULL;
 }
 

@@ -11,12 +11,12 @@ enum revocation {
 };
 
 /* Authentik lists the endpoint, and refuses every public client there. */
-static bool is_not_offered(const struct issuer *issuer, const struct reply *reply)
+static bool is_not_offered(const struct issuer *issuer, const char *url, const struct reply *reply)
 {
     const char *code = oauth_error(reply);
 
-    if (text_is(code, "invalid_client") || text_is(code, "unauthorized_client"))
-        return !issuer->client.secret;
+    if (text_is(code, "invalid_client"))
+        return text_ends(url, "/application/o/revoke/") && !issuer->client.secret;
     return text_is(code, "unsupported_token_type");
 }
 
@@ -45,7 +45,7 @@ static enum revocation revoke_token(struct error *error, const struct profile *p
     if (reply.status / 100 == 2)
         return REVOKED;
     oauth_json(error, &issuer.client, &request, &reply);
-    return is_not_offered(&issuer, &reply) ? NOT_OFFERED : NOT_REVOKED;
+    return is_not_offered(&issuer, request.url, &reply) ? NOT_OFFERED : NOT_REVOKED;
 }
 
 static int logout(char **arguments)

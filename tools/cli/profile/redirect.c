@@ -167,7 +167,7 @@ static int accept_own(int listener)
         static bool has_said;
 
         say_once(&has_said, "A connection was refused, because it is not from a program of your user. If that was your "
-                            "browser, paste the address of its page here.\n");
+                            "browser, paste the address of its page into a login that runs at a terminal.\n");
         answer(fd, "403 Forbidden",
                "This browser does not run as the user who is signing in.\nPaste this page's address at the terminal "
                "where login is waiting.\n");

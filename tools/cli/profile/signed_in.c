@@ -99,6 +99,12 @@ static bool take_id_token(struct error *error, const struct profile *profile, co
     return true;
 }
 
+/* Any other reply may be a proxy's. 500 is Dex's, which issuer_explain_outage() has told from an outage. */
+static bool may_be_refusal(const struct reply *reply)
+{
+    return reply->status == 400 || reply->status == 401 || reply->status == 403 || reply->status == 500;
+}
+
 /* Keeps a new refresh token even if it fails, because the old one may be spent. */
 static bool refresh(struct error *error, const struct profile *profile, struct stored *stored)
 {
@@ -113,7 +119,7 @@ static bool refresh(struct error *error, const struct profile *profile, struct s
     if (!tokens && (issuer_explain_outage(error, &reply) || reply.fault != FAULT_NONE))
         return false;
     if (!tokens)
-        return advise_login(error, profile);
+        return may_be_refusal(&reply) ? advise_login(error, profile) : ADVISE(error, "try again later");
     if (json_filled_text(tokens, "refresh_token"))
         stored->refresh_token = json_text(tokens, "refresh_token");
     return take_id_token(error, profile, json_filled_text(tokens, "id_token"), stored) || advise_login(error, profile);

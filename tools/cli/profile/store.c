@@ -191,12 +191,17 @@ bool store_delete(struct error *error, const struct store *store)
     return unlink(store->path) == 0 || errno == ENOENT || cannot(error, "delete", store->path);
 }
 
-bool store_note_refusal(const struct profile *profile)
+bool store_note_refusal(const struct profile *profile, struct stored *out)
 {
     const char *directory = places_state(IGNORE_ERROR);
     int fd = directory ? open_private(path_of(directory, profile, "refused")) : -1;
+    struct bytes content;
 
-    return fd >= 0 && close(fd) == 0;
+    if (fd < 0)
+        return false;
+    close(fd);
+    return file_read(IGNORE_ERROR, file_open_any, path_of(directory, profile, "json"), MAX_FILE_BYTES, &content) &&
+           stored_parse(content, out);
 }
 
 bool store_take_refusal(const struct store *store)

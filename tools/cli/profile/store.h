@@ -43,8 +43,11 @@ bool store_reserve(struct error *error, const struct store *store);
 bool store_write(struct error *error, const struct store *store, const struct stored *stored);
 bool store_delete(struct error *error, const struct store *store);
 
-/* Notes that a host has refused the kept id_token. It takes no lock, so it never waits. Returns whether it could. */
-bool store_note_refusal(const struct profile *profile);
+/*
+ * Notes that a host has refused the kept id_token, and reads what is kept. It takes no lock, so it never waits.
+ * Returns whether it could do both.
+ */
+bool store_note_refusal(const struct profile *profile, struct stored *out);
 
 /* Returns whether there was such a note, and removes it. */
 bool store_take_refusal(const struct store *store);

@@ -85,14 +85,16 @@ static void describe_sign_in(struct profile_status *status)
     if (!token_parse(IGNORE_ERROR, stored.id_token, &token))
         return;
     describe_token(&token, status);
-    status->has_expired = clock_wall_ms() / 1000 >= signed_in_expiry(&stored, &token);
+
+    int64_t expiry = signed_in_expiry(&stored, &token);
+    status->token_ends = date_format(expiry);
+    status->has_expired = clock_wall_ms() / 1000 >= expiry;
     status->is_renewed = stored.refresh_token != NULL;
-    if (status->has_expired)
-        status->problem = stored.failure;
+    status->problem = stored.failure;
 
     int64_t end = stored.key ? stored.signed_in_at + profile->max_sign_in_age : INT64_MAX;
-    if (!stored.refresh_token && token.expires.seconds < end)
-        end = token.expires.seconds;
+    if (!stored.refresh_token && expiry < end)
+        end = expiry;
     if (end != INT64_MAX)
         status->sign_in_ends = date_format(end);
 }
@@ -110,8 +112,10 @@ static void describe_file(struct profile_status *status)
         status->problem = error_message(&error);
         return;
     }
-    if (token_parse(IGNORE_ERROR, obtained.token, &token))
+    if (token_parse(&error, obtained.token, &token))
         describe_token(&token, status);
+    else if (!strchr(obtained.token, '~')) /* a bound token has more than one JWS */
+        status->problem = error_message(&error);
     status->has_expired = !token_source_answer(&error, &obtained, NULL);
     if (status->has_expired)
         status->problem = error_message(&error);

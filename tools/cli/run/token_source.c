@@ -212,11 +212,17 @@ bool token_source_get(struct error *error, const struct profile *source, const c
 
 void token_source_note_refusal(struct error *error, const struct profile *source)
 {
-    if (source && source->issuer_url && store_note_refusal(source))
-        error_advise(error,
-                     "%s. If you were just added to a group, try again: the next login asks the provider for a "
-                     "fresh token. See: pam-k8s-oidc status",
-                     error->fix);
+    struct stored stored;
+
+    if (!source || !source->issuer_url || !store_note_refusal(source, &stored))
+        return;
+
+    const char *step = "try again: the next login asks the provider for a fresh token. See: pam-k8s-oidc status";
+    if (!stored.refresh_token)
+        step = xformat("run: pam-k8s-oidc login %s", source->name);
+    else if (stored.failure)
+        step = xformat("you need a fresh token, but this client %s", stored.failure);
+    error_advise(error, "%s. If you were just added to a group, %s", error->fix, step);
 }
 
 const char *token_source_audience(const char *host)
