@@ -141,7 +141,9 @@ def test_other_words_for_a_missing_secret(laptop, scripted, reply):
 
 @pytest.mark.parametrize("words, text", [
     (["--redirect-url", "https://example.com/"], "--redirect-url must be like"),
-    (["--client-secret-file", "missing"], "--client-secret-file names: No such file"),
+    (["--client-secret-file", "."], "needs --issuer"),
+    (["--issuer", "https://a.test", "--client-id", "a", "--client-secret-file", "missing"],
+     "--client-secret-file names: No such file"),
     (["--ca-file", "missing"], "missing"),
     (["--issuer", "https://a.test"], "give --issuer, --client-id and --host"),
     (["new", "--issuer", "https://a.test", "--client-id", "a"], "a new profile needs --host")])
@@ -157,8 +159,8 @@ def test_a_sign_in_that_fails_changes_nothing(laptop, scripted):
         return grant(scripted, fields)
 
     laptop.write(before := yaml.safe_dump(yaml.safe_load(laptop.config.read_text())))
-    status = laptop.follow_links(lambda fields: {"error": "invalid_client"}, "--client-id", "typo", "--host", "a")[0]
-    assert status == 1 and laptop.config.read_text() == before
+    status, said = laptop.follow_links(lambda fields: {"error": "invalid_client"}, "--client-id", "typo", "--host", "a")
+    assert status == 1 and "The options were not saved" in said and laptop.config.read_text() == before
     assert "was changed during the sign-in" in laptop.follow_links(edit, "--host", "a")[1]
     assert laptop.config.read_text() == before + "# a note\n"
 

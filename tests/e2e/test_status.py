@@ -93,6 +93,8 @@ def test_no_source_is_run_or_used_up(laptop, scripted):
     assert status == 0 and [(each["username"], each["replayable"]) for each in data["profiles"]] == [
         ("alice", False), (None, False), (None, False), (None, True)]
     assert [report(laptop, host)[1]["audience"] for host in "ac"] == ["ssh://pod", None]
+    (laptop.home / "token").write_text(scripted.token(exp=ABSENT))
+    assert '"exp"' in report(laptop, "a")[1]["profiles"][0]["problem"]
     assert "eyJ" not in laptop.run("status")[1] + laptop.run("status", token)[1] and not (laptop.home / "ran").exists()
 
 

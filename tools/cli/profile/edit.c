@@ -167,6 +167,16 @@ static bool save(struct error *error, const char *path, const char *text)
     return ok;
 }
 
+/* Before the sign-in, which would be wasted otherwise. save() makes a directory that is missing. */
+static bool check_directory(struct error *error, const char *path)
+{
+    const char *real = realpath(path, xalloc(PATH_MAX));
+
+    if (access(file_beside(real ? real : path, "."), W_OK) == 0 || errno == ENOENT)
+        return true;
+    return FAIL(error, REASON_CONFIG, "cannot save %s: %s", path, strerror(errno));
+}
+
 bool edit_profile(struct error *error, const char *name, json_t *keys, struct profile_edit *out)
 {
     const char *path = profiles_path(error);
@@ -180,7 +190,9 @@ bool edit_profile(struct error *error, const char *name, json_t *keys, struct pr
     if (!text)
         return FAIL(error, REASON_CONFIG,
                     "cannot change %s safely; edit the profile by hand, and run login without options", path);
-    *out = (struct profile_edit){.path = path, .old_text = old.data, .text = text};
+    *out = (struct profile_edit){.path = path, .old_text = old.data, .text = text_is(text, old.data) ? NULL : text};
+    if (out->text && !check_directory(error, path))
+        return false;
     if (profiles_parse(error, path, bytes_of(text), &out->profiles))
         return true;
     error_prefix(error, "the profile was not written");
@@ -191,7 +203,7 @@ bool edit_save(struct error *error, const struct profile_edit *edit)
 {
     struct bytes now;
 
-    if (!edit->text || text_is(edit->text, edit->old_text))
+    if (!edit->text)
         return true;
     if (!profiles_read(error, edit->path, &now))
         return false;

@@ -8,7 +8,7 @@
 /* A change that is not saved yet. */
 struct profile_edit {
     const char *path;
-    const char *old_text, *text; /* both NULL for no change */
+    const char *old_text, *text; /* the second is NULL for no change */
     struct list profiles;        /* as they will be */
 };
 

@@ -9,8 +9,7 @@ bool issuer_explain_outage(struct error *error, const struct reply *reply)
 
     if (reply->fault == FAULT_SERVER) {
         error_prefix(error, "cannot reach the provider");
-        error_advise(error, "for a private CA, login needs --ca-file. Otherwise check the address and this machine's "
-                            "network, or try again later");
+        error_advise(error, "check the address, this machine's network and any --ca-file, or " TRY_LATER);
         return true;
     }
     if (reply->status / 100 != 5 && reply->status != 408 && reply->status != 429)
@@ -19,7 +18,7 @@ bool issuer_explain_outage(struct error *error, const struct reply *reply)
     if (text_is(json_text(body, "error"), "invalid_request"))
         return false;
     error_prefix(error, "the provider is down or overloaded");
-    error_advise(error, "try again later");
+    error_advise(error, TRY_LATER);
     return true;
 }
 

@@ -6,6 +6,8 @@
 #include "common/token/token.h"
 #include "tools/cli/profile/profile.h"
 
+#define TRY_LATER "try again later" /* ends the message about an outage */
+
 enum {
     ISSUER_TIMEOUT_MS = 15 * 1000
 };

@@ -140,25 +140,36 @@ static bool get_bound_tokens(struct error *error, struct grant *grant, struct st
     return ADVISE(error, "run login again");
 }
 
+static bool save(struct error *error, const struct profile *profile, const struct profile_edit *edit,
+                 const struct stored *stored)
+{
+    struct store store;
+
+    if (!store_open(error, profile, &store))
+        return false;
+
+    bool ok = store_reserve(error, &store) && edit_save(error, edit) && store_write(error, &store, stored);
+    store_take_refusal(&store);
+    store_close(&store);
+    return ok;
+}
+
 /* Nothing is saved before the provider has given tokens, so a mistyped option leaves no trace. */
 static bool sign_in(struct error *error, struct grant *grant, const struct profile_edit *edit)
 {
     const char *nonce = by_device ? NULL : base64url_random(NONCE_BYTES);
     struct stored stored;
     struct token token;
-    struct store store;
+
+    if (!crypto_start(error) || !issuer_open(error, grant->profile, &grant->issuer))
+        return false;
 
     bool has_tokens = grant->profile->bound_client_id ? get_bound_tokens(error, grant, &stored, &token)
                                                       : get_tokens(error, grant, nonce, &stored, &token);
-    if (!has_tokens || !edit_save(error, edit) || !store_open(error, grant->profile, &store))
+    if (!has_tokens || !save(error, grant->profile, edit, &stored))
         return false;
-
-    bool ok = store_write(error, &store, &stored);
-    store_take_refusal(&store);
-    store_close(&store);
-    if (ok)
-        report(grant, &stored, &token);
-    return ok;
+    report(grant, &stored, &token);
+    return true;
 }
 
 static int login(char **arguments)
@@ -182,10 +193,12 @@ static int login(char **arguments)
                                              "this client as clientId");
 
     cli_forbid_core_file();
-    if (!crypto_start(&error) || !issuer_open(&error, grant.profile, &grant.issuer))
-        return cli_fail(&error, EXIT_CANNOT_TELL);
-    if (!sign_in(&error, &grant, &edit))
-        return cli_fail(&error, error.reason == REASON_NO_ROLE ? EXIT_NO : EXIT_CANNOT_TELL);
+    if (!sign_in(&error, &grant, &edit)) {
+        cli_fail(&error, EXIT_NO);
+        if (edit.text)
+            cli_print(stderr, "The options were not saved, so give them all again at the next try.");
+        return error.reason == REASON_NO_ROLE ? EXIT_NO : EXIT_CANNOT_TELL;
+    }
     fflush(stdout);
     report_change(old, grant.profile);
     warn_if_shadowed(&edit.profiles, grant.profile);

@@ -12,6 +12,8 @@ const char *login_options_problem(const struct login_options *options)
 
     if (options->issuer_url && !options->client_id)
         return "to write a profile, give --issuer, --client-id and --host";
+    if (secret_file && !options->issuer_url) /* it could go to the issuer of another profile */
+        return "--client-secret-file needs --issuer and --client-id";
     if (options->issuer_url && !text_is_https(options->issuer_url))
         return "--issuer must be a plain https URL";
     if (options->issuer_url && options->name && !text_only(options->name, LOWER UPPER DIGITS "._-"))

@@ -166,8 +166,9 @@ static int accept_own(int listener)
     if (fd >= 0 && !peer_may_be_own(fd)) {
         static bool has_said;
 
-        say_once(&has_said, "A connection was refused, because it is not from a program of your user. If that was your "
-                            "browser, paste the address of its page into a login that runs at a terminal.\n");
+        say_once(&has_said, xformat("A connection was refused, because it is not from a program of your user. If that "
+                                    "was your browser, %s the address of its page.\n",
+                                    isatty(STDIN_FILENO) ? "paste here" : "run login again at a terminal, and paste"));
         answer(fd, "403 Forbidden",
                "This browser does not run as the user who is signing in.\nPaste this page's address at the terminal "
                "where login is waiting.\n");

@@ -119,7 +119,7 @@ static bool refresh(struct error *error, const struct profile *profile, struct s
     if (!tokens && (issuer_explain_outage(error, &reply) || reply.fault != FAULT_NONE))
         return false;
     if (!tokens)
-        return may_be_refusal(&reply) ? advise_login(error, profile) : ADVISE(error, "try again later");
+        return may_be_refusal(&reply) ? advise_login(error, profile) : ADVISE(error, TRY_LATER);
     if (json_filled_text(tokens, "refresh_token"))
         stored->refresh_token = json_text(tokens, "refresh_token");
     return take_id_token(error, profile, json_filled_text(tokens, "id_token"), stored) || advise_login(error, profile);

@@ -5,6 +5,7 @@
 #include "common/base/date.h"
 #include "common/base/text.h"
 #include "tools/cli/cli.h"
+#include "tools/cli/profile/issuer.h"
 #include "tools/cli/profile/signed_in.h"
 #include "tools/cli/run/child.h"
 #include "tools/cli/run/earlier.h"
@@ -90,7 +91,9 @@ static void describe_sign_in(struct profile_status *status)
     status->token_ends = date_format(expiry);
     status->has_expired = clock_wall_ms() / 1000 >= expiry;
     status->is_renewed = stored.refresh_token != NULL;
-    status->problem = stored.failure;
+    /* After an outage, a token that has not ended still serves. */
+    if (stored.failure && (status->has_expired || !text_ends(stored.failure, TRY_LATER)))
+        status->problem = stored.failure;
 
     int64_t end = stored.key ? stored.signed_in_at + profile->max_sign_in_age : INT64_MAX;
     if (!stored.refresh_token && expiry < end)
