@@ -6,22 +6,19 @@ AM_CPPFLAGS = -I$(top_srcdir) -D_GNU_SOURCE -DLIBEXEC_DIR='"$(libexecdir)"' -DPA
 AM_CFLAGS = -std=c11 $(WARNING_CFLAGS) $(HARDENING_CFLAGS)
 AM_LDFLAGS = $(HARDENING_LDFLAGS)
 
-EXTRA_DIST = LICENSE tools/scratch.sh
+EXTRA_DIST = LICENSE
 CLEANFILES =
 
 include common/local.am
+include fetch/local.am
+include cli/local.am
+include packaging/completion/local.am
+include packaging/systemd/local.am
 if WITH_MODULE
+include host/local.am
 include pam/local.am
 include nss/local.am
-endif
-include tools/fetch/local.am
-if WITH_MODULE
-include tools/verify/local.am
-endif
-include tools/cli/local.am
-include tools/completion/local.am
-include tools/systemd/local.am
-if WITH_MODULE
+include verifier/local.am
 include tests/unit/local.am
 include tests/fuzz/local.am
 include tests/bench/local.am
@@ -30,10 +27,10 @@ include doc/local.am
 include debian/local.am
 
 # --disable-module changes what these do, so they are built again after each configure.
-$(libcore_la_OBJECTS) $(pam_k8s_oidc_OBJECTS) $(pam_k8s_oidc_fetch_OBJECTS): Makefile
+$(libnolibs_la_OBJECTS) $(pam_k8s_oidc_OBJECTS) $(pam_k8s_oidc_fetch_OBJECTS): Makefile
 
 # These are shipped whole, so that a new test, example or page needs no line here.
-EXTRA_DIST += tests examples doc tools/rpm tools/selinux README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md \
+EXTRA_DIST += tests examples doc packaging/rpm packaging/selinux README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md \
 	.github .clang-format .clang-tidy .flake8 .gitignore
 
 dist-hook:

@@ -14,10 +14,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/core/frame.h"
-#include "common/core/nss_interface.h"
-#include "common/core/nsswitch_line.h"
-#include "common/core/provisional.h"
+#include "common/nolibs/frame.h"
+#include "common/nolibs/nss_interface.h"
+#include "common/nolibs/nsswitch_line.h"
+#include "common/nolibs/provisional.h"
 
 #define EXPORT __attribute__((visibility("default")))
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/core/authtok.h"
+#include "common/nolibs/authtok.h"
 #include "pam/audit.h"
 #include "pam/browser.h"
 #include "pam/conversation.h"

@@ -3,7 +3,7 @@
 #include <security/pam_ext.h>
 #include <syslog.h>
 
-#include "common/core/log_line.h"
+#include "common/nolibs/log_line.h"
 
 static const struct {
     const char *key;

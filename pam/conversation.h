@@ -2,7 +2,7 @@
 #ifndef PAM_CONVERSATION_H
 #define PAM_CONVERSATION_H
 
-#include "common/core/ascii.h"
+#include "common/nolibs/ascii.h"
 #include "pam/attempt.h"
 
 /* Shows a prompt, and returns the answer for conversation_forget(), or NULL. The answer is not echoed. */

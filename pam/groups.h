@@ -3,7 +3,7 @@
 
 #include <security/pam_modules.h>
 
-#include "common/core/frame.h"
+#include "common/nolibs/frame.h"
 
 /* Adds the local groups in a frame's list to this process. One that does not exist is logged and skipped. */
 bool groups_join(pam_handle_t *pamh, struct bytes names);

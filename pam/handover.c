@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "common/core/frame.h"
+#include "common/nolibs/frame.h"
 #include "pam/nonce.h"
 
 static struct mailbox {

@@ -10,7 +10,7 @@
 
 #include <security/pam_modules.h>
 
-#include "common/core/ascii.h"
+#include "common/nolibs/ascii.h"
 
 #define HANDOVER_VARIABLE "K8S_OIDC_GRANT"
 

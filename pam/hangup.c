@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "common/core/ascii.h"
+#include "common/nolibs/ascii.h"
 
 enum {
     FDS_TO_SEARCH = 64, /* sshd keeps the connection in one of its first few */

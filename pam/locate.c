@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/core/verifier_protocol.h"
+#include "common/nolibs/verifier_protocol.h"
 
 #define INSTALLED LIBEXEC_DIR "/" VERIFIER_NAME
 

@@ -6,7 +6,7 @@
 #include <syslog.h>
 #include <unistd.h>
 
-#include "common/core/provisional.h"
+#include "common/nolibs/provisional.h"
 #include "pam/audit.h"
 
 #define NO_ACCOUNT ":account-not-made" /* passwd cannot hold a name with ":" */

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "common/core/clock.h"
-#include "common/core/portable.h"
+#include "common/nolibs/clock.h"
+#include "common/nolibs/portable.h"
 
 #define DATA_NAME "pam_k8s_oidc.stack_result"
 

@@ -8,8 +8,8 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include "common/core/bounds.h"
-#include "common/core/clock.h"
+#include "common/nolibs/bounds.h"
+#include "common/nolibs/clock.h"
 #include "pam/locate.h"
 
 enum {

@@ -2,9 +2,9 @@
 #ifndef PAM_VERIFIER_H
 #define PAM_VERIFIER_H
 
-#include "common/core/reason.h"
-#include "common/core/subprocess.h"
-#include "common/core/verifier_protocol.h"
+#include "common/nolibs/reason.h"
+#include "common/nolibs/subprocess.h"
+#include "common/nolibs/verifier_protocol.h"
 #include "pam/attempt.h"
 #include "pam/hangup.h"
 

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the tests need beyond the build, for scripts that have read tools/scratch.sh. See also tests/with-servers.
+# What the tests need beyond the build, for scripts that have read tests/scratch.sh. See also tests/with-servers.
 
 packages=(
     clang-format flake8 shellcheck binutils ca-certificates libcmocka-dev libpam-wrapper openssl pamtester util-linux
@@ -15,7 +15,7 @@ if [ "${quick-}" != true ]; then
 fi
 need "${packages[@]}" || exit
 
-# shellcheck disable=SC2154 # from tools/scratch.sh
+# shellcheck disable=SC2154 # from tests/scratch.sh
 if [ -d "$checkout/../shared/vectors" ]; then
     export PAM_K8S_OIDC_VECTORS=${PAM_K8S_OIDC_VECTORS:-$checkout/../shared/vectors}
 fi

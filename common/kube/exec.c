@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "common/base/date.h"
-#include "common/base/json.h"
-#include "common/base/text.h"
-#include "common/yaml/convert.h"
+#include "common/util/date.h"
+#include "common/util/json.h"
+#include "common/util/text.h"
+#include "common/util/yaml_convert.h"
 
 /* The cluster's extension that is meant for the plugin, or NULL. */
 static json_t *plugin_settings(const struct kube_cluster *cluster)

@@ -4,8 +4,8 @@
 
 #include <stdint.h>
 
-#include "common/base/bytes.h"
 #include "common/kube/kubeconfig.h"
+#include "common/util/bytes.h"
 
 struct credential {
     const char *token;             /* either this */

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/base/file.h"
-#include "common/base/text.h"
-#include "common/yaml/schema.h"
+#include "common/util/file.h"
+#include "common/util/text.h"
+#include "common/util/yaml_schema.h"
 
 #define CLUSTER(member) .offset = offsetof(struct kube_cluster, member)
 

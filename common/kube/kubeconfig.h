@@ -2,8 +2,8 @@
 #ifndef COMMON_KUBE_KUBECONFIG_H
 #define COMMON_KUBE_KUBECONFIG_H
 
-#include "common/base/list.h"
-#include "common/yaml/tree.h"
+#include "common/util/list.h"
+#include "common/util/yaml_tree.h"
 
 struct kube_cluster {
     const struct node *node;

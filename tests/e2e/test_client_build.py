@@ -72,8 +72,8 @@ def sources(built, program):
     """What the build compiled for this program."""
     other = "fetch" if program == COMMAND else "cli"
     names = (re.sub(r"pam_k8s_oidc(_fetch)?-", "", str(path.relative_to(built).with_suffix(".c")))
-             for top in ("common", "tools") for path in (built / top).rglob("*.o"))
-    return sorted({built / "source" / name.replace(".libs/", "") for name in names if f"tools/{other}/" not in name})
+             for top in ("common", "cli", "fetch") for path in (built / top).rglob("*.o"))
+    return sorted({built / "source" / name.replace(".libs/", "") for name in names if not name.startswith(f"{other}/")})
 
 
 def cross_build(built, target, libraries):

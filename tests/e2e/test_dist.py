@@ -46,7 +46,7 @@ def tarball(new_dir, tree):
 
 
 @pytest.mark.parametrize("name, pattern", [("CHANGELOG.md", r"^## (\d\S*)"), ("debian/changelog", r"\((.*?)\)"),
-                                           ("tools/rpm/*.spec", r"^Version: *(\S+)")])
+                                           ("packaging/rpm/*.spec", r"^Version: *(\S+)")])
 def test_one_version_everywhere(name, pattern):
     [path] = CHECKOUT.glob(name)
     assert re.search(pattern, path.read_text(), re.M)[1] == run(product.COMMAND, "--version").stdout.split()[-1]

@@ -35,7 +35,7 @@ def test_the_tags_keep_their_numbers():
     checks = "".join(f'_Static_assert({name} == {number}, "{name}");\n'
                      for names in TAGS for number, name in enumerate(names.split()))
     headers = "".join(f'#include "common/{name}.h"\n'
-                      for name in ("core/verifier_protocol", "helper/protocol", "core/clock"))
+                      for name in ("nolibs/verifier_protocol", "https/protocol", "nolibs/clock"))
     run("cc", "-D_GNU_SOURCE", f"-I{CHECKOUT}", "-fsyntax-only", "-xc", "-", input=headers + checks)
 
 

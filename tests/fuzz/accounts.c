@@ -1,7 +1,7 @@
 /* The files behind accounts on first login: the NSS module's template, an owner's record, and nsswitch.conf. */
-#include "common/accounts/nsswitch.h"
-#include "common/accounts/owner_record.h"
-#include "common/accounts/template.h"
+#include "host/accounts/nsswitch.h"
+#include "host/accounts/owner_record.h"
+#include "host/accounts/template.h"
 #include "tests/fuzz/fuzz.h"
 
 bool fuzz_template(struct error *error, struct bytes input)

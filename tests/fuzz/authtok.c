@@ -1,10 +1,10 @@
 /* The input is the answers to the prompts, with a form feed between them. */
-#include "common/core/authtok.h"
+#include "common/nolibs/authtok.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/core/bounds.h"
+#include "common/nolibs/bounds.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Whether the token is each answer's piece in turn, and each label is K/N. */

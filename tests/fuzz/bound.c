@@ -4,10 +4,10 @@
  */
 #include <stdlib.h>
 
-#include "common/decision/decide.h"
-#include "common/token/bound.h"
+#include "cli/tokens/key.h"
+#include "common/oidc/bound.h"
+#include "host/decision/decide.h"
 #include "tests/fuzz/fuzz.h"
-#include "tools/cli/profile/key.h"
 
 /* The private number 1, whose public point is the curve's generator. */
 #define PRIVATE_KEY "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAE"

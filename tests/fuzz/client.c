@@ -1,7 +1,7 @@
 /* What `login` reads: client.yaml, the kept tokens, and the browser's request. */
+#include "cli/tokens/redirect.h"
+#include "cli/tokens/store.h"
 #include "tests/fuzz/fuzz.h"
-#include "tools/cli/profile/redirect.h"
-#include "tools/cli/profile/store.h"
 
 #define FILE_NAME "/fuzz/client.yaml"
 

@@ -1,11 +1,11 @@
 /* The input is a config. If it loads, an identity from each source tries each role's first login. */
 #include <string.h>
 
-#include "common/config/merge.h"
-#include "common/core/bounds.h"
-#include "common/policy/claims.h"
-#include "common/policy/refusal.h"
-#include "common/token/algorithm.h"
+#include "common/nolibs/bounds.h"
+#include "common/oidc/algorithm.h"
+#include "host/config/merge.h"
+#include "host/policy/claims.h"
+#include "host/policy/refusal.h"
 #include "tests/fuzz/fuzz.h"
 
 #define FILE_NAME "/fuzz/config.yaml"

@@ -1,5 +1,5 @@
 /* The input is what came down the pipe between two of our processes. */
-#include "common/base/fields.h"
+#include "common/util/fields.h"
 
 #include <string.h>
 

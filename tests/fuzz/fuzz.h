@@ -5,9 +5,9 @@
 #ifndef TESTS_FUZZ_FUZZ_H
 #define TESTS_FUZZ_FUZZ_H
 
-#include "common/base/json.h"
-#include "common/base/text.h"
-#include "common/config/config.h"
+#include "common/util/json.h"
+#include "common/util/text.h"
+#include "host/config/config.h"
 
 /* Returns whether the input was accepted. The input has a NUL after it, and may have more within. */
 typedef bool target_function(struct error *error, struct bytes input);

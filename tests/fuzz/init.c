@@ -1,5 +1,5 @@
 /* The input is the file for `init --from`. */
-#include "tools/cli/init/init.h"
+#include "cli/init/init.h"
 
 #include "tests/fuzz/fuzz.h"
 

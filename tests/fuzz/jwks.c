@@ -1,9 +1,9 @@
 /* The input is a key set, then a form feed and a JWS to verify with it. */
-#include "common/keys/jwks.h"
+#include "host/issuer/jwks.h"
 
 #include <openssl/evp.h>
 
-#include "common/keys/jwk.h"
+#include "host/issuer/jwk.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool all_are_sound(const json_t *usable)

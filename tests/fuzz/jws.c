@@ -6,7 +6,7 @@
  */
 #include <string.h>
 
-#include "common/decision/decide.h"
+#include "host/decision/decide.h"
 #include "tests/fuzz/fuzz.h"
 
 static const char *make_token(struct bytes input)

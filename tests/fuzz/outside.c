@@ -1,12 +1,12 @@
 /* Stands in for the clock, the files and the helper, by the options in outside.wrap. */
 #include <string.h>
 
-#include "common/base/file.h"
-#include "common/base/safe_path.h"
-#include "common/base/trace.h"
-#include "common/helper/helper.h"
-#include "common/helper/protocol.h"
-#include "common/token/jws.h"
+#include "common/https/helper.h"
+#include "common/https/protocol.h"
+#include "common/oidc/jws.h"
+#include "common/util/file.h"
+#include "common/util/safe_path.h"
+#include "common/util/trace.h"
 #include "tests/fuzz/fuzz.h"
 
 void fake_sleep(int64_t duration) WRAPS(clock_sleep_ms);

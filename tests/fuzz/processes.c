@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/decision/reader.h"
-#include "common/decision/sandbox.h"
+#include "host/decision/reader.h"
+#include "host/decision/sandbox.h"
 #include "tests/fuzz/fuzz.h"
 
 typedef bool reader_starter(struct error *error, const struct config *config, const char *token, bool traces,

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/core/bounds.h"
+#include "common/nolibs/bounds.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <cmocka.h>

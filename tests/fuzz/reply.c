@@ -4,11 +4,11 @@
  */
 #include <string.h>
 
-#include "common/cluster/lease.h"
-#include "common/cluster/review.h"
-#include "common/device/device.h"
-#include "common/keys/jwks.h"
-#include "common/keys/origin.h"
+#include "host/cluster/review.h"
+#include "host/issuer/device.h"
+#include "host/issuer/jwks.h"
+#include "host/issuer/origin.h"
+#include "host/replay/lease.h"
 #include "tests/fuzz/fuzz.h"
 
 #define USERNAME "system:serviceaccount:ops:admin"

@@ -1,6 +1,6 @@
 /* The input is a session's record. If it can be read, it is logged and judged. */
-#include "common/decision/recorded.h"
-#include "common/decision/rejudge.h"
+#include "host/sessions/recorded.h"
+#include "host/sessions/rejudge.h"
 #include "tests/fuzz/fuzz.h"
 
 static void expect_one_line(const struct session *session)

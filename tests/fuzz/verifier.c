@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "common/core/bounds.h"
+#include "common/nolibs/bounds.h"
 #include "pam/locate.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What the scripts beside this file share: throw-away Debian roots, and a way to run tests.
-# shellcheck source=tools/scratch.sh
-. "$(dirname "${BASH_SOURCE[0]}")/../../tools/scratch.sh"
+# shellcheck source=tests/scratch.sh
+. "$(dirname "${BASH_SOURCE[0]}")/../scratch.sh"
 
 downloads=${XDG_CACHE_HOME:-$HOME/.cache}/pam-k8s-oidc-tests
 

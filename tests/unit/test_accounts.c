@@ -1,5 +1,5 @@
-#include "common/accounts/nsswitch.h"
-#include "common/core/provisional.h"
+#include "common/nolibs/provisional.h"
+#include "host/accounts/nsswitch.h"
 #include "tests/unit/unit.h"
 
 /* Hosts with different releases must agree. The hash of "a" is 0xaf63dc4c8601ec8c, and of "foobar" 0x85944171f73967e8.

@@ -1,6 +1,6 @@
-#include "common/core/authtok.h"
+#include "cli/cli.h"
+#include "common/nolibs/authtok.h"
 #include "tests/unit/unit.h"
-#include "tools/cli/cli.h"
 
 static struct authtok authtok;
 static size_t prompts; /* after the first */

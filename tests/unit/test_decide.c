@@ -3,8 +3,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "common/decision/decide.h"
-#include "common/state/replay.h"
+#include "host/decision/decide.h"
+#include "host/replay/replay.h"
 #include "tests/unit/signer.h"
 
 static const struct config *load(struct error *error, const char *issuer_keys)

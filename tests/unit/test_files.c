@@ -4,9 +4,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "common/base/file.h"
-#include "common/base/safe_path.h"
-#include "common/state/cache_entry.h"
+#include "common/util/file.h"
+#include "common/util/safe_path.h"
+#include "host/cache/entry.h"
 #include "tests/unit/unit.h"
 
 static void set_mode(const char *name, mode_t mode)

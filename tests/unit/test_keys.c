@@ -1,7 +1,7 @@
-#include "common/keys/jwk.h"
-#include "common/keys/jwks.h"
-#include "common/keys/origin.h"
-#include "common/oauth/client.h"
+#include "common/oidc/oauth.h"
+#include "host/issuer/jwk.h"
+#include "host/issuer/jwks.h"
+#include "host/issuer/origin.h"
 #include "tests/unit/signer.h"
 
 static const char *sample(struct error *error, const char *algorithm, const char *header_changes)

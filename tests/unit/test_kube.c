@@ -1,4 +1,4 @@
-#include "common/cluster/plugin.h"
+#include "host/cluster/plugin.h"
 #include "tests/unit/unit.h"
 
 #define SERVER "server: 'https://kube'"

@@ -1,6 +1,6 @@
-#include "common/decision/own_account.h"
-#include "common/policy/claims.h"
-#include "common/policy/route.h"
+#include "host/accounts/own_account.h"
+#include "host/policy/claims.h"
+#include "host/policy/route.h"
 #include "tests/unit/signer.h"
 
 static const struct source *issuer_with(struct error *error, const char *keys)

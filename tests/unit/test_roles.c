@@ -1,4 +1,4 @@
-#include "common/policy/refusal.h"
+#include "host/policy/refusal.h"
 #include "tests/unit/unit.h"
 
 static const char sources_and_roles[] =

@@ -1,4 +1,4 @@
-#include "common/base/near_miss.h"
+#include "common/util/near_miss.h"
 #include "tests/unit/unit.h"
 
 TEST(text_compares_and_cuts)

@@ -1,4 +1,4 @@
-#include "common/token/token.h"
+#include "common/oidc/token.h"
 #include "tests/unit/signer.h"
 
 #define HEADER "{'alg':'RS256'}"

@@ -1,4 +1,4 @@
-#include "common/yaml/convert.h"
+#include "common/util/yaml_convert.h"
 #include "tests/unit/unit.h"
 
 static const char *as_json(struct error *error, struct bytes text)

@@ -6,12 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/base/json.h"
-#include "common/base/text.h"
-#include "common/base/trace.h"
-#include "common/config/config.h"
-#include "common/core/bounds.h"
-#include "common/policy/identity.h"
+#include "common/nolibs/bounds.h"
+#include "common/util/json.h"
+#include "common/util/text.h"
+#include "common/util/trace.h"
+#include "host/config/config.h"
+#include "host/policy/identity.h"
 
 #include <cmocka.h>
 

@@ -69,7 +69,7 @@ def compile_c(directory, name, *flags):
 @functools.lru_cache(maxsize=None)
 def tag(name):
     """The number of a field, such as "REPLY_REASON". The compiler reads it from the product's headers."""
-    text = ('#include <stdio.h>\n#include "common/core/verifier_protocol.h"\n#include "common/decision/reader.h"\n'
+    text = ('#include <stdio.h>\n#include "common/nolibs/verifier_protocol.h"\n#include "host/decision/reader.h"\n'
             f'int main(void) {{ printf("%d", {name}); }}')
     with tempfile.TemporaryDirectory() as directory:
         run("cc", "-D_GNU_SOURCE", f"-I{CHECKOUT}", "-o", f"{directory}/tag", "-xc", "-", input=text)

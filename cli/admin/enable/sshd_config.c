@@ -1,0 +1,150 @@
+#include "cli/admin/enable/sshd_config.h"
+
+#include <fnmatch.h>
+
+#include "common/util/text.h"
+
+enum {
+    MAX_INCLUDE_DEPTH = 16
+};
+
+/* NULL for a comment. */
+static struct sshd_line *parse_line(const char *file, const char *text)
+{
+    const char *line = text_trim(text), *rest = line + strcspn(line, SPACES "=");
+    const struct list words = text_split(rest + strspn(rest, SPACES "="), SPACES "\"");
+    struct sshd_line *parsed =
+        XCOPY((struct sshd_line){.file = file, .keyword = text_lowercase(text_slice(line, (size_t)(rest - line)))});
+
+    for (size_t i = 0; i < words.count && !text_after(words.at[i], "#"); i++)
+        list_add(&parsed->values, words.at[i]);
+    return *line && *line != '#' ? parsed : NULL;
+}
+
+static struct list find_included(const char *pattern)
+{
+    return file_glob(file_beside(SSHD_CONFIG, pattern));
+}
+
+/* A Match block ends with its file, or at "Match all". */
+static void read_file(const char *file, const struct sshd_line *outer, int depth, struct list *out)
+{
+    const struct list lines = file_read_lines(file);
+    const struct sshd_line *match = outer;
+
+    for (size_t i = 0; i < lines.count; i++) {
+        struct sshd_line *line = parse_line(file, lines.at[i]);
+
+        if (!line)
+            continue;
+        if (text_is(line->keyword, "match")) {
+            match = text_is_any_case(list_join(&line->values, " "), "all") ? outer : line;
+            continue;
+        }
+        line->match = match;
+        list_add(out, line);
+        for (size_t j = 0; text_is(line->keyword, "include") && depth < MAX_INCLUDE_DEPTH && j < line->values.count;
+             j++) {
+            const struct list paths = find_included(line->values.at[j]);
+
+            for (size_t k = 0; k < paths.count; k++)
+                read_file(paths.at[k], match, depth + 1, out);
+        }
+    }
+}
+
+struct list sshd_read_lines(void)
+{
+    struct list lines = {0};
+
+    read_file(SSHD_CONFIG, NULL, 0, &lines);
+    return lines;
+}
+
+bool sshd_file_is_ours(const char *path)
+{
+    return text_is(path, SSHD_SETTINGS) || text_is(path, SSHD_KEYS) || text_is(path, SSHD_OF_GUIDES);
+}
+
+static bool fits_ours(const char *pattern)
+{
+    return fnmatch(file_beside(SSHD_CONFIG, pattern), SSHD_SETTINGS, FNM_PATHNAME) == 0;
+}
+
+bool sshd_line_includes_ours(const struct sshd_line *line)
+{
+    bool includes = false;
+
+    for (size_t i = 0; text_is(line->keyword, "include") && i < line->values.count; i++)
+        includes |= fits_ours(line->values.at[i]);
+    return includes && !line->match && text_is(line->file, SSHD_CONFIG);
+}
+
+static const struct map *ask_sshd(struct error *error, const char *config)
+{
+    struct map *settings = map_new();
+    const char *output;
+
+    if (!tool_capture(error, (const char *[]){"sshd", "-T", "-f", config, NULL}, &output))
+        return NULL;
+
+    const struct list lines = text_split(output, "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        const struct sshd_line *line = parse_line(config, lines.at[i]);
+
+        if (line)
+            map_put(settings, line->keyword, list_join(&line->values, " "));
+    }
+    return settings;
+}
+
+const struct map *sshd_settings(struct error *error)
+{
+    return ask_sshd(error, SSHD_CONFIG);
+}
+
+/* Adds an Include line for each file that the pattern would find. */
+static void include_each(const char *pattern, const char *settings, const char *keys, struct list *out)
+{
+    const struct list found = find_included(pattern);
+    struct list paths = {0};
+
+    for (size_t i = 0; i < found.count; i++)
+        if (!sshd_file_is_ours(found.at[i]))
+            list_add(&paths, found.at[i]);
+    if (fits_ours(pattern)) {
+        list_add(&paths, SSHD_SETTINGS);
+        list_add(&paths, SSHD_KEYS);
+    }
+    list_sort(&paths);
+    for (size_t i = 0; i < paths.count; i++) {
+        const char *path = paths.at[i];
+
+        if (sshd_file_is_ours(path))
+            path = plan_draft(text_is(path, SSHD_KEYS) ? keys : settings);
+        list_add(out, xformat("Include \"%s\"", path));
+    }
+}
+
+const struct map *sshd_settings_with(struct error *error, const char *settings, const char *keys)
+{
+    const struct list lines = file_read_lines(SSHD_CONFIG);
+    struct list draft = {0};
+
+    for (size_t i = 0; i < lines.count; i++) {
+        const struct sshd_line *line = parse_line(SSHD_CONFIG, lines.at[i]);
+
+        if (!line || !sshd_line_includes_ours(line)) {
+            list_add(&draft, lines.at[i]);
+            continue;
+        }
+        for (size_t j = 0; j < line->values.count; j++)
+            include_each(line->values.at[j], settings, keys, &draft);
+    }
+    return ask_sshd(error, plan_draft(xformat("%s\n", list_join(&draft, "\n"))));
+}
+
+bool sshd_says_yes(const struct map *settings, const char *keyword)
+{
+    return text_is(map_get(settings, keyword), "yes");
+}

@@ -1,0 +1,213 @@
+#include <ifaddrs.h>
+#include <netdb.h>
+
+#include "cli/admin/admin.h"
+#include "cli/admin/simulate.h"
+#include "common/nolibs/authtok.h"
+#include "common/util/text.h"
+#include "host/decision/decide.h"
+
+static struct login_request request = {.dry_run = true};
+static const char *claims_path;
+static bool as_json, no_host;
+
+/* All that is printed. */
+struct outcome {
+    struct error error; /* its reason is REASON_OK if the login is allowed */
+    struct trace trace;
+    struct decision decision;
+    const char *warning;
+};
+
+static const char *advice_for_password(const char *input)
+{
+    if (text_after(input, "Bearer "))
+        return "leave out the word \"Bearer\"";
+    if (*input == '"' || *input == '{')
+        return "give the token alone, without quotes or JSON around it";
+    if (text_after(input, "ZXlK"))
+        return "decode it first, with base64 -d";
+    return "give an id_token or a ServiceAccount token on standard input";
+}
+
+/* There is no connection here, so it may have arrived at any of this host's addresses. */
+static struct list own_addresses(void)
+{
+    struct list addresses = {0};
+    struct ifaddrs *interfaces = NULL;
+    char text[NI_MAXHOST];
+
+    if (getifaddrs(&interfaces) != 0)
+        return addresses;
+    for (const struct ifaddrs *interface = interfaces; interface; interface = interface->ifa_next) {
+        const struct sockaddr *address = interface->ifa_addr;
+
+        if (!address || (address->sa_family != AF_INET && address->sa_family != AF_INET6))
+            continue;
+
+        socklen_t size = address->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+        if (getnameinfo(address, size, text, sizeof(text), NULL, 0, NI_NUMERICHOST) == 0)
+            list_add(&addresses, xformat("%s", text));
+    }
+    freeifaddrs(interfaces);
+    return addresses;
+}
+
+/* A whole token, or parts as `split` prints them. */
+static bool read_token(struct error *error)
+{
+    const char *input = cli_read_token(error);
+
+    if (!input)
+        return false;
+    if (!authtok_is_token(input)) {
+        error_set(error, REASON_NOT_A_TOKEN,
+                  "this is not a token, so the module would pass it to the next PAM module as a password");
+        error_compare(error, "64 bytes or more, starting with \"eyJ\" or \"K/N:\"",
+                      xformat("%zu other bytes", strlen(input)));
+        return ADVISE(error, "%s", advice_for_password(input));
+    }
+
+    const struct list lines = text_split(input, text_after(input, "eyJ") ? "" : "\n");
+    struct authtok *authtok = xalloc(sizeof(*authtok));
+    do {
+        enum reason reason = authtok_add(authtok, authtok->parts < lines.count ? lines.at[authtok->parts] : NULL);
+
+        if (reason != REASON_OK)
+            return FAIL(error, reason, "%s", authtok->problem);
+    } while (authtok->parts < authtok->total);
+    request.token = authtok->token;
+    request.cut_at = authtok->cut_at;
+    request.addresses = own_addresses();
+    return true;
+}
+
+static void evaluate(struct outcome *out)
+{
+    json_t *claims = claims_path ? simulate_read_claims(&out->error, claims_path) : NULL;
+
+    if (claims_path ? !claims : !read_token(&out->error)) {
+        trace_add(&out->trace, claims_path ? "claims" : "answer", out->error);
+        return;
+    }
+
+    const struct config *config =
+        no_host ? config_load_no_host(&out->error, cli_config_path()) : cli_config(&out->error);
+    if (!config) {
+        trace_add(&out->trace, "config", out->error);
+        return;
+    }
+
+    const struct deadline deadline = deadline_after(config->timeout * 1000);
+    bool allowed = claims ? simulate(&out->error, &out->trace, config, claims, &request, &out->decision)
+                          : decide(&out->error, &out->trace, &deadline, config, &request, &out->decision);
+    if (allowed)
+        error_set(&out->error, REASON_OK, "%s may use %s as %s", out->decision.identity.username, request.service,
+                  request.account);
+}
+
+static void print_text(const struct outcome *outcome)
+{
+    const struct list *steps = &outcome->trace.steps;
+    bool allowed = outcome->error.reason == REASON_OK;
+
+    if (claims_path)
+        puts("This is a simulation: it checks no signature and makes no request.");
+    if (no_host)
+        puts("It takes every account and group in the config to exist.");
+    for (size_t i = 0; i < steps->count; i++) {
+        const struct step *step = steps->at[i];
+        const char *failed = i + 1 == steps->count && !allowed ? "FAIL" : "no";
+
+        cli_print_step(step->outcome.reason == REASON_OK ? "ok" : failed, step->name, &step->outcome);
+    }
+    if (outcome->decision.outage && outcome->decision.verified)
+        cli_print(stdout, "Stale keys served, because a fetch failed: %s", outcome->decision.outage);
+    if (outcome->warning)
+        cli_print(stdout, "warning: %s", outcome->warning);
+    putchar('\n');
+    cli_print(stdout, "%s%s (%s): %s", allowed ? "Allowed" : "Refused", claims_path ? " in this simulation" : "",
+              reason_name(outcome->error.reason), outcome->error.detail);
+}
+
+static json_t *step_as_json(const struct step *step)
+{
+    json_t *object = json_object();
+
+    json_set_text(object, "step", step->name);
+    json_object_set_new(object, "ok", json_boolean(step->outcome.reason == REASON_OK));
+    json_set_text(object, "detail", step->outcome.detail);
+    json_set_text(object, "expected", step->outcome.expected);
+    json_set_text(object, "actual", step->outcome.actual);
+    json_set_text(object, "fix", step->outcome.fix);
+    return object;
+}
+
+static void print_json(const struct outcome *outcome)
+{
+    const struct decision *decision = &outcome->decision;
+    bool allowed = outcome->error.reason == REASON_OK;
+    json_t *report = json_object(), *steps = json_array();
+
+    json_object_set_new(report, "allowed", json_boolean(allowed));
+    if (claims_path)
+        json_object_set_new(report, "simulation", json_true());
+    json_set_text(report, "reason", reason_name(outcome->error.reason));
+    json_set_text(report, "detail", error_message(&outcome->error));
+    json_set_text(report, "source", decision->source ? decision->source->name : NULL);
+    json_set_text(report, "username", decision->verified ? decision->identity.username : NULL);
+    json_set_text(report, "token", decision->token_id);
+    json_set_text(report, "signIn", decision->identity.sign_in.token_id);
+    json_set_text(report, "audience", decision->audience);
+    if (decision->verified && decision->identity.source) {
+        json_object_set_new(report, "groups", json_from_list(&decision->identity.groups));
+        json_object_set_new(report, "roles", json_from_list(&decision->roles.names));
+    }
+    if (allowed)
+        json_object_set_new(report, "unixGroups", json_from_list(&decision->roles.unix_groups));
+    json_set_text(report, "warning", outcome->warning);
+    for (size_t i = 0; i < outcome->trace.steps.count; i++)
+        json_array_append_new(steps, step_as_json(outcome->trace.steps.at[i]));
+    json_object_set_new(report, "steps", steps);
+    puts(json_dumps(report, JSON_INDENT(2) | JSON_ENSURE_ASCII));
+}
+
+static int explain(char **arguments)
+{
+    struct outcome outcome = {.trace.enabled = true};
+
+    (void)arguments;
+    if (!request.account || !request.service)
+        return cli_bad_usage(&explain_command, "it needs --user and --service");
+    if (no_host && !claims_path)
+        return cli_bad_usage(&explain_command, "--no-host needs --claims, since a real token needs the host's keys");
+    evaluate(&outcome);
+    if (!no_host && outcome.decision.login.owner_change != OWNER_CREATE && !outcome.decision.account_obstacle)
+        outcome.warning = cli_missing_account(request.service, request.account);
+    if (as_json)
+        print_json(&outcome);
+    else
+        print_text(&outcome);
+    if (outcome.error.reason == REASON_UNAVAILABLE || outcome.error.reason == REASON_CONFIG)
+        return EXIT_CANNOT_TELL;
+    return outcome.error.reason == REASON_OK ? EXIT_YES : EXIT_NO;
+}
+
+static const struct cli_option options[] = {
+    {"user", "ACCOUNT", "the account to log in as", .value = &request.account},
+    {"service", "SERVICE", "the PAM service, such as sshd or sudo", .value = &request.service},
+    {"claims", "FILE", "simulate a token with these claims, in JSON", .value = &claims_path},
+    {"no-host", NULL, "with --claims: use nothing of this host", .flag = &no_host},
+    {"json", NULL, "print one JSON object", .flag = &as_json},
+    {0},
+};
+
+const struct command explain_command = {
+    .name = "explain",
+    .usage = "--user ACCOUNT --service SERVICE [--json] [--config FILE] (< TOKEN | --claims FILE [--no-host])",
+    .summary = "Decide a login as the module would, and show each step.",
+    .options = options,
+    .reads_config = true,
+    .uses_helper = true,
+    .run = explain,
+};

@@ -1,0 +1,192 @@
+#include "cli/admin/hits.h"
+
+#include <unistd.h>
+
+#include "common/util/text.h"
+#include "host/policy/deny_index.h"
+#include "host/sessions/recorded.h"
+#include "host/sessions/store.h"
+
+static struct list names_of(const struct identity *identity)
+{
+    struct list names = {0};
+
+    list_add(&names, identity->username);
+    list_extend(&names, &identity->recorded_names);
+    return names;
+}
+
+static void add_names(struct sightings *seen, const struct identity *identity)
+{
+    const struct list names = names_of(identity);
+
+    for (size_t i = 0; i < names.count; i++)
+        if (map_put(seen->has_username, text_lowercase(names.at[i]), seen))
+            list_add(&seen->usernames, names.at[i]);
+}
+
+/* A ban may name the person as `sessions` shows them, as today's config does, or as their record does. */
+static const struct identity *identity_of(const struct config *config, const struct map *owners,
+                                          const struct session *session)
+{
+    struct identity *identity = xalloc(sizeof(*identity));
+
+    if (config && file_is_same(session->config, config->node->file))
+        recorded_identity_today(IGNORE_ERROR, config, session, identity);
+    if (!identity->source)
+        *identity = recorded_identity(session);
+    identity->recorded_names = owner_index_names(owners, identity);
+    list_add(&identity->recorded_names, session->username);
+    return identity;
+}
+
+bool sightings_take(struct error *error, const struct config *config, struct sightings *out)
+{
+    *out = (struct sightings){.has_username = map_new()};
+
+    bool read_all = roster_read(error, config, &out->roster);
+    if (geteuid() == 0)
+        read_all &= session_read_live(error, &(struct census){0}, &out->sessions);
+
+    const struct map *owners = out->sessions.count ? owner_index_make() : NULL;
+    for (size_t i = 0; i < out->sessions.count; i++) {
+        list_add(&out->identities, identity_of(config, owners, out->sessions.at[i]));
+        add_names(out, out->identities.at[i]);
+    }
+    for (size_t i = 0; i < out->roster.entries.count; i++) {
+        const struct identity owner = roster_identity(out->roster.entries.at[i]);
+
+        add_names(out, &owner);
+    }
+    return read_all;
+}
+
+bool sightings_have(const struct sightings *seen, const char *username)
+{
+    return map_get(seen->has_username, text_lowercase(username)) != NULL;
+}
+
+static bool is_called(const struct identity *identity, const char *username)
+{
+    const struct list names = names_of(identity);
+
+    for (size_t i = 0; i < names.count; i++)
+        if (text_is_any_case(names.at[i], username))
+            return true;
+    return false;
+}
+
+struct list sightings_sessions_of(const struct sightings *seen, const char *username)
+{
+    struct list sessions = {0};
+
+    for (size_t i = 0; i < seen->sessions.count; i++)
+        if (is_called(seen->identities.at[i], username))
+            list_add(&sessions, seen->sessions.at[i]);
+    return sessions;
+}
+
+struct list sightings_accounts_of(const struct sightings *seen, const char *username)
+{
+    struct list entries = {0};
+
+    for (size_t i = 0; i < seen->roster.entries.count; i++) {
+        const struct identity owner = roster_identity(seen->roster.entries.at[i]);
+
+        if (is_called(&owner, username))
+            list_add(&entries, seen->roster.entries.at[i]);
+    }
+    return entries;
+}
+
+static bool holds(const struct deny_rule *rule, const struct identity *identity, const char *token_id)
+{
+    const struct list one = {.at = (const void *[]){rule}, .count = 1};
+
+    return identity->claims && deny_evaluate_rules(IGNORE_ERROR, &one, identity, token_id) == RULE_HOLDS;
+}
+
+static bool locks_owner(const struct deny_rule *rule, const struct roster_entry *entry)
+{
+    const struct identity owner = roster_identity(entry);
+
+    return deny_rule_locks_account(rule) && holds(rule, &owner, NULL);
+}
+
+/* Those that have the name, and those that have its owner's other name or `sub`. */
+struct list sightings_rules_against(const struct sightings *seen, const struct config *config, const char *username)
+{
+    const struct list entries = sightings_accounts_of(seen, username);
+    struct list rules = {0};
+
+    for (size_t i = 0; i < config->deny.count; i++) {
+        const struct deny_rule *rule = config->deny.at[i];
+        bool is_against = false;
+
+        for (size_t j = 0; j < rule->users.count; j++)
+            is_against |= text_is_any_case(rule->users.at[j], username);
+        for (size_t j = 0; j < entries.count; j++)
+            is_against |= locks_owner(rule, entries.at[j]);
+        if (is_against)
+            list_add(&rules, rule);
+    }
+    return rules;
+}
+
+struct tally {
+    struct deny_index index;
+    struct hits *hits;
+    const void **counted; /* for each rule, the latest session or entry that it was tried on */
+    struct map *places;   /* from a rule's address to its place in `counted` */
+};
+
+/* For a session, or else an entry. */
+static void count_one(const struct tally *tally, const struct identity *identity, const struct session *session,
+                      const struct roster_entry *entry)
+{
+    const struct block *mark = arena_mark();
+    const void *item = session ? (const void *)session : entry;
+    const struct list rules = deny_index_candidates(&tally->index, identity, session ? session->token_id : NULL);
+
+    for (size_t i = 0; i < rules.count; i++) {
+        const void **counted = (const void **)map_get(tally->places, xformat("%p", rules.at[i]));
+        struct hits *hits = &tally->hits[counted - tally->counted];
+
+        if (*counted == item)
+            continue;
+        *counted = item;
+        if (session)
+            hits->sessions += holds(rules.at[i], identity, session->token_id);
+        else
+            hits->accounts += locks_owner(rules.at[i], entry);
+    }
+    arena_release(mark);
+}
+
+const struct hits *hits_count(const struct sightings *seen, const struct config *config)
+{
+    const struct tally tally = {
+        .index = deny_index_make(&config->deny),
+        .hits = xalloc(config->deny.count * sizeof(*tally.hits)),
+        .counted = xalloc(config->deny.count * sizeof(*tally.counted)),
+        .places = map_new(),
+    };
+
+    for (size_t i = 0; i < config->deny.count; i++)
+        map_put(tally.places, xformat("%p", config->deny.at[i]), &tally.counted[i]);
+    for (size_t i = 0; i < seen->sessions.count; i++)
+        if (file_is_same(((const struct session *)seen->sessions.at[i])->config, config->node->file))
+            count_one(&tally, seen->identities.at[i], seen->sessions.at[i], NULL);
+    for (size_t i = 0; i < seen->roster.entries.count; i++) {
+        const struct identity owner = roster_identity(seen->roster.entries.at[i]);
+
+        count_one(&tally, &owner, NULL, seen->roster.entries.at[i]);
+    }
+    return tally.hits;
+}
+
+const char *hits_in_words(size_t sessions, size_t accounts)
+{
+    return xformat("%zu session%s and %zu account%s", sessions, sessions == 1 ? "" : "s", accounts,
+                   accounts == 1 ? "" : "s");
+}

@@ -1,0 +1,189 @@
+/* `sessions` and `sessions end`. */
+#include "cli/admin/admin.h"
+#include "cli/admin/survey.h"
+#include "common/util/date.h"
+#include "common/util/near_miss.h"
+#include "common/util/text.h"
+
+enum {
+    COLUMNS = 8
+};
+
+static bool as_json;
+static const char *chosen_id, *chosen_user;
+
+/* What will end next, unless the config or a new login changes that. Both are NULL if nothing will. */
+struct forecast {
+    const char *time;
+    const char *what;
+};
+
+static struct forecast forecast_of(const struct judgement *judgement)
+{
+    static const char *const parts[] = {
+        [END_SESSION] = "session", [END_CONNECTION] = "connection", [END_SUDO] = "sudo"};
+    const struct verdict verdict = rejudge(judgement, &(struct answers){0});
+    int64_t end_ms = verdict_end_ms(&verdict, judgement->note), now_ms = clock_boot_ms();
+    enum ending_kind kind = verdict.ending.kind;
+
+    /* A sudo also goes with the limit of the login that it is in. */
+    if (judgement->outer && judgement->outer->bans) {
+        const struct verdict outer = rejudge(judgement->outer, &(struct answers){0});
+        int64_t outer_end_ms = verdict_end_ms(&outer, judgement->outer->note);
+
+        if (outer_end_ms < end_ms)
+            end_ms = outer_end_ms;
+    }
+    if (end_ms == NEVER)
+        return (struct forecast){0};
+    if (end_ms < now_ms)
+        end_ms = now_ms;
+    return (struct forecast){.time = date_format((clock_wall_ms() + (end_ms - now_ms)) / 1000), .what = parts[kind]};
+}
+
+static json_t *session_as_json(const struct judgement *judgement)
+{
+    const struct session *session = judgement->session;
+    const struct forecast forecast = forecast_of(judgement);
+    bool has_audit_session = session->owns_audit_session;
+
+    return json_pack("{ss ss ss ss ss ss? ss? ss ss sb ss ss? ss? sI so so ss? ss}", "id", session->id, "username",
+                     session->username, "source", session->source, "account", session->account, "service",
+                     session->service, "rhost", session->rhost, "rport", session->rport, "started",
+                     date_format(session->started), "token", session->token_id, "open", !session->closed, "kind",
+                     session_kind_name(judgement->kind), "ends", forecast.time, "ending", forecast.what, "pid",
+                     (json_int_t)session->application.pid, "auditSession",
+                     has_audit_session ? json_integer(session->audit_session) : json_null(), "unixGroups",
+                     json_from_list(&session->unix_groups), "inside", session->inside, "config", session->config);
+}
+
+static void print_json(const struct list *judgements)
+{
+    json_t *array = json_array();
+
+    for (size_t i = 0; i < judgements->count; i++)
+        json_array_append_new(array, session_as_json(judgements->at[i]));
+    puts(json_dumps(array, JSON_INDENT(2) | JSON_ENSURE_ASCII));
+}
+
+static void print_table(const struct list *judgements)
+{
+    static const char *const head[COLUMNS] = {"ID",      "KIND",    "STARTED", "ENDS",
+                                              "SERVICE", "ACCOUNT", "FROM",    "USERNAME"};
+    struct list cells = {0};
+
+    for (size_t column = 0; column < COLUMNS; column++)
+        list_add(&cells, head[column]);
+    for (size_t i = 0; i < judgements->count; i++) {
+        const struct judgement *judgement = judgements->at[i];
+        const struct session *session = judgement->session;
+        const struct forecast forecast = forecast_of(judgement);
+        const char *const row[COLUMNS] = {session->id,
+                                          session_kind_name(judgement->kind),
+                                          date_format(session->started),
+                                          forecast.time ? xformat("%s(%s)", forecast.time, forecast.what) : "-",
+                                          session->service,
+                                          session->account,
+                                          session->rhost ? session->rhost : "-",
+                                          session->username};
+
+        for (size_t column = 0; column < COLUMNS; column++)
+            list_add(&cells, row[column]);
+    }
+    cli_print_table(&cells, COLUMNS);
+}
+
+static int list_sessions(char **arguments)
+{
+    struct survey survey;
+    struct error error;
+    bool read_all = survey_take(&error, &survey);
+
+    (void)arguments;
+    if (!read_all && survey.judgements.count == 0)
+        return cli_fail(&error, EXIT_CANNOT_TELL);
+    if (as_json)
+        print_json(&survey.judgements);
+    else
+        print_table(&survey.judgements);
+    return read_all ? EXIT_YES : cli_fail(&error, EXIT_CANNOT_TELL);
+}
+
+static int fail_for_no_match(const struct list *sessions)
+{
+    struct list usernames = {0};
+    struct error error;
+
+    for (size_t i = 0; i < sessions->count; i++)
+        list_add(&usernames, ((const struct session *)sessions->at[i])->username);
+    error_set(&error, REASON_UNAVAILABLE, "no session has that %s", chosen_id ? "id" : "username");
+    error.fix = chosen_user ? near_miss(&usernames, chosen_user) : NULL;
+    if (!error.fix)
+        error.fix = "pam-k8s-oidc sessions lists them";
+    return cli_fail(&error, EXIT_NO);
+}
+
+static bool is_in_own_login(const struct session *session, const struct list *sessions)
+{
+    for (size_t i = 0; i < sessions->count; i++)
+        if (session_is_in_own_login(session, sessions->at[i]))
+            return true;
+    return false;
+}
+
+static int end_sessions(char **arguments)
+{
+    struct list sessions = {0}, endings = {0};
+    struct error error;
+
+    (void)arguments;
+    if (!chosen_id == !chosen_user)
+        return cli_bad_usage(&sessions_end_command, "it needs either --id or --user");
+
+    bool read_all = survey_sessions(&error, &sessions);
+    for (size_t i = 0; i < sessions.count; i++) {
+        const struct session *session = sessions.at[i];
+
+        if (text_is(session->id, chosen_id) || text_is(session->username, chosen_user) ||
+            text_is(text_escape(session->username, "", LOG_LONG), chosen_user))
+            list_add(&endings, XCOPY((struct ending){.session = session,
+                                                     .kind = END_SESSION,
+                                                     .reason = "by-command",
+                                                     .detail = "an administrator ran sessions end",
+                                                     .message = "this host's administrator has ended it",
+                                                     .is_in_own_login = is_in_own_login(session, &sessions)}));
+    }
+
+    int lock = notes_lock();
+    bool ended = survey_end(&endings);
+    notes_unlock(lock);
+    if (!read_all)
+        return cli_fail(&error, EXIT_CANNOT_TELL);
+    if (endings.count == 0)
+        return fail_for_no_match(&sessions);
+    return ended ? EXIT_YES : EXIT_CANNOT_TELL;
+}
+
+const struct command sessions_command = {
+    .name = "sessions",
+    .usage = "[--json] [--config FILE]",
+    .summary = "List the recorded sessions.",
+    .options = (const struct cli_option[]){{"json", NULL, "print a JSON array", .flag = &as_json}, {0}},
+    .reads_config = true,
+    .run = list_sessions,
+};
+
+static const struct cli_option end_options[] = {
+    {"id", "ID", "the session with this id", .value = &chosen_id},
+    {"user", "USERNAME", "every session of this username, with its prefix", .value = &chosen_user},
+    {0},
+};
+
+const struct command sessions_end_command = {
+    .name = "sessions end",
+    .usage = "(--id ID | --user USERNAME) [--config FILE]",
+    .summary = "End sessions, with all their processes.",
+    .options = end_options,
+    .reads_config = true,
+    .run = end_sessions,
+};

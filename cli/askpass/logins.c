@@ -1,0 +1,168 @@
+#include "cli/askpass/logins.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/cli.h"
+#include "common/nolibs/authtok.h"
+#include "common/util/fields.h"
+#include "common/util/text.h"
+
+#define NO_SUCH_ACCOUNT "the account does not exist there or takes no tokens"
+
+enum {
+    SSH_ANSWER_BYTES = 1023,
+    SSH_PART_BYTES = 1000, /* leaves room for "K/N:"; each part costs a round trip */
+};
+
+static struct list parts_of(const struct login *login)
+{
+    struct list whole = {0};
+
+    if (login->kind == PROMPT_INTERACTIVE)
+        return cli_split_token(login->token, SSH_PART_BYTES);
+    if (login->kind != PROMPT_PASSWORD)
+        return cli_split_token(login->token, SUDO_PART_BYTES);
+    list_add(&whole, login->token);
+    return whole;
+}
+
+static const char *host_of(const struct prompt *prompt)
+{
+    return prompt->host ? prompt->host : "sudo";
+}
+
+const char *login_key(const struct process *asker, const struct prompt *prompt)
+{
+    return xformat("%d-%llu-%s", asker->id, asker->started, prompt->host ? prompt->host : "");
+}
+
+bool login_is_over(const char *key)
+{
+    struct process asker = {0};
+    char *rest;
+
+    asker.id = (pid_t)strtol(key, &rest, 10);
+    asker.started = strtoull(*rest ? rest + 1 : rest, NULL, 10);
+    return asker.id <= 0 || !process_is_alive(&asker);
+}
+
+/* With `sudo -p` or passprompt_override, every prompt has the same text. Then the prompts can only be counted. */
+static bool wants_next_part(const struct login *login, const struct prompt *prompt)
+{
+    if (login->sent == login->parts || prompt->kind != login->kind)
+        return false;
+    return text_is(prompt->text, xformat(PART_PROMPT, (unsigned long)login->sent + 1, (unsigned long)login->parts)) ||
+           (prompt->kind == PROMPT_SUDO && text_is(prompt->text, login->first_prompt));
+}
+
+static const char *next_part(struct login *login)
+{
+    const char *part = parts_of(login).at[login->sent++];
+
+    if (login->sent == login->parts)
+        login->token = "";
+    return part;
+}
+
+const char *login_start(struct login *login, const struct prompt *prompt, const char *token)
+{
+    *login = (struct login){prompt->kind, prompt->text, token, .is_bound = strchr(token, '~') != NULL};
+    login->parts = parts_of(login).count;
+    /* Warn now, because ssh may not ask again. The token is still sent, so that the host logs the cause. */
+    if (prompt->kind == PROMPT_PASSWORD && strlen(token) > SSH_ANSWER_BYTES)
+        cli_print(stderr,
+                  "pam-k8s-oidc: warning: the token has %zu bytes, and ssh's password method cuts it at %d. A longer "
+                  "token needs keyboard-interactive; set KbdInteractiveAuthentication yes on the server",
+                  strlen(token), SSH_ANSWER_BYTES);
+    return next_part(login);
+}
+
+enum login_result login_refuse_prompt(struct error *error, const struct prompt *prompt)
+{
+    error_set(error, REASON_UNAVAILABLE, "%s asks \"%.600s\", which is not a prompt for the token",
+              prompt->kind == PROMPT_LOCAL ? "the command" : host_of(prompt), prompt->text);
+    if (prompt->kind == PROMPT_LOCAL && strstr(prompt->text, "continue connecting (yes/no")) {
+        error_set(error, REASON_UNAVAILABLE, "ssh asks whether to trust a host key: %.*s",
+                  (int)strcspn(prompt->text, "\n"), prompt->text);
+        error_advise(error, "add the key to known_hosts");
+    } else if (prompt->kind == PROMPT_LOCAL && text_is(prompt->text, "Password: ")) {
+        error_advise(error, "ssh names the host that asks only from OpenSSH 8.5 on");
+    }
+    return LOGIN_OTHER_PROMPT;
+}
+
+/* A host gives no reason for a token that it cannot verify, or for an account that no role opens. */
+static const char *advice_after_refusal(const struct login *login, const struct prompt *prompt)
+{
+    const char *const hidden = "ssh's password method hides the host's reason, so ask its administrator";
+
+    if (login->kind == PROMPT_PASSWORD && login->is_bound)
+        return xformat("%s; the token is bound to the name %s, which the host must have in boundTo", hidden,
+                       prompt->host);
+    if (login->kind == PROMPT_PASSWORD)
+        return hidden;
+    /* After a token of several parts, the prompts for those have shown that the account exists. */
+    if (prompt->host && login->parts == 1)
+        return "if it has printed no reason, it does not know the token's issuer and audience, or " NO_SUCH_ACCOUNT;
+    return "if it has printed no reason, it does not know the token's issuer and audience";
+}
+
+enum login_result login_continue(struct error *error, struct login *login, const struct prompt *prompt,
+                                 const char **answer)
+{
+    bool again = prompt->kind == PROMPT_SUDO ? text_is(prompt->text, login->first_prompt) : prompt_may_start(prompt);
+
+    if (wants_next_part(login, prompt)) {
+        *answer = next_part(login);
+        return LOGIN_ANSWERED;
+    }
+    if (login->sent < login->parts) {
+        error_set(error, REASON_TRUNCATED, "Permission denied: %s did not ask for part %zu of %zu of the token",
+                  host_of(prompt), login->sent + 1, login->parts);
+        error_advise(error, "if it has printed no reason, " NO_SUCH_ACCOUNT);
+        login->parts = login->sent;
+        login->token = "";
+        return LOGIN_FAILED;
+    }
+    if (!again)
+        return login_refuse_prompt(error, prompt);
+    error_set(error, REASON_NO_ROLE, "%s asks again: it refused the token, or wants a password too", host_of(prompt));
+    error_advise(error, "%s", advice_after_refusal(login, prompt));
+    return LOGIN_ASKED_AGAIN;
+}
+
+enum login_tag {
+    TAG_KIND,
+    TAG_FIRST_PROMPT,
+    TAG_TOKEN,
+    TAG_SENT,
+    TAG_PARTS,
+    TAG_IS_BOUND,
+};
+
+struct bytes login_encode(const struct login *login)
+{
+    struct frame frame = {{[TAG_FIRST_PROMPT] = bytes_of(login->first_prompt), [TAG_TOKEN] = bytes_of(login->token)}};
+
+    frame_set_number(&frame, TAG_KIND, login->kind);
+    frame_set_number(&frame, TAG_SENT, (int64_t)login->sent);
+    frame_set_number(&frame, TAG_PARTS, (int64_t)login->parts);
+    frame_set_flag(&frame, TAG_IS_BOUND, login->is_bound);
+    return frame_bytes(&frame);
+}
+
+bool login_decode(struct bytes bytes, struct login *out)
+{
+    struct frame frame;
+
+    if (!frame_decode(bytes, &frame) || !frame.field[TAG_FIRST_PROMPT].data || !frame.field[TAG_TOKEN].data)
+        return false;
+    *out = (struct login){(enum prompt_kind)frame_number(&frame, TAG_KIND),
+                          frame.field[TAG_FIRST_PROMPT].data,
+                          frame.field[TAG_TOKEN].data,
+                          (size_t)frame_number(&frame, TAG_SENT),
+                          (size_t)frame_number(&frame, TAG_PARTS),
+                          frame.field[TAG_IS_BOUND].data != NULL};
+    return out->sent == out->parts || (out->sent < out->parts && out->parts == parts_of(out).count);
+}

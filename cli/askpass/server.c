@@ -1,0 +1,323 @@
+#include "cli/askpass/server.h"
+
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/askpass/login_table.h"
+#include "cli/cli.h"
+#include "cli/tokens/child.h"
+#include "cli/tokens/worker.h"
+#include "common/nolibs/clock.h"
+#include "common/oidc/token.h"
+
+enum {
+    MAX_ASKPASSES = 4096, /* at once; further ones wait their turn */
+    SPARE_FILES = 64,
+    FIRST_ASKPASS = 2, /* among the events: child_wait() has the first, and the listener the second */
+};
+
+/* An askpass that has connected. Its event is its connection until the query is read, and then its worker's pipe. */
+struct askpass {
+    int connection;
+    struct query query;           /* its prompt is a kept_copy(); NULL until it is read */
+    const struct profile *source; /* whose token it waits for */
+    struct worker worker;         /* all zeroes if it waits for another's */
+};
+
+/* A token that further logins may use. */
+struct reusable {
+    const struct profile *source;
+    struct bytes token;
+    int64_t expires;
+    bool is_being_fetched;
+};
+
+static struct server_settings settings;
+static const void *first_host;
+static struct reusable *reusables; /* one for each profile */
+static struct askpass askpasses[FIRST_ASKPASS + MAX_ASKPASSES];
+static struct pollfd events[FIRST_ASKPASS + MAX_ASKPASSES];
+static size_t count = FIRST_ASKPASS;
+
+static struct prompt prompt_of(const struct askpass *askpass)
+{
+    return prompt_read(askpass->query.prompt, askpass->query.from_sudo);
+}
+
+static struct response respond_without_token(struct error *error, const struct askpass *askpass,
+                                             enum login_result result)
+{
+    const struct prompt prompt = prompt_of(askpass);
+
+    if (result != LOGIN_FAILED && askpass->query.has_terminal) {
+        /* Tell the user why the token was not enough. */
+        if (result == LOGIN_ASKED_AGAIN || (prompt_may_start(&prompt) && prompt.host))
+            cli_fail(error, EXIT_NO);
+        return (struct response){RESPONSE_TERMINAL};
+    }
+    if (result == LOGIN_ASKED_AGAIN)
+        error_prefix(error, "Permission denied, with no terminal to ask on");
+    if (result == LOGIN_OTHER_PROMPT)
+        error_prefix(error, "there is no terminal to ask on");
+    cli_fail(error, EXIT_NO);
+
+    /* Given no answer, ssh sends an empty one, up to six times. Each is a failed login on the server, or the
+     * start of a browser sign-in that nobody sees. */
+    if (prompt.host && process_is_ssh(&askpass->query.asker))
+        child_stop_ssh(askpass->query.asker.id);
+    return (struct response){RESPONSE_NONE};
+}
+
+static void finish(struct error *error, struct askpass *askpass, enum login_result result, const char *answer)
+{
+    channel_respond(askpass->connection, result == LOGIN_ANSWERED ? (struct response){RESPONSE_ANSWER, answer}
+                                                                  : respond_without_token(error, askpass, result));
+    kept_free(bytes_of(askpass->query.prompt));
+    *askpass = (struct askpass){-1};
+}
+
+/* `obtained` is NULL if the source has failed with this error. Logins may share it, so each is bound only here. */
+static void start_login(struct error error, struct askpass *askpass, const struct obtained *obtained)
+{
+    const struct prompt prompt = prompt_of(askpass);
+    const char *token = obtained ? token_source_answer(&error, obtained, token_source_audience(prompt.host)) : NULL;
+    struct login login;
+
+    if (!token) {
+        finish(&error, askpass, LOGIN_FAILED, NULL);
+        return;
+    }
+
+    const char *answer = login_start(&login, &prompt, token);
+    kept_save_login(login_key(&askpass->query.asker, &prompt), &login);
+    finish(&error, askpass, LOGIN_ANSWERED, answer);
+}
+
+/* Without --host, the token is for the host in the command. A jump host asks before that one, and must not get it. */
+static bool may_be_first_host(struct error *error, const char *host, const struct process *asker)
+{
+    enum ssh_depth depth = process_ssh_depth(asker->id, child_pid());
+
+    if (depth == SSH_OUTERMOST)
+        return true;
+    if (depth == SSH_INNER)
+        error_set(error, REASON_CONFIG, "%s asks for a password, but it is a jump host: another ssh started its ssh",
+                  host);
+    else
+        error_set(error, REASON_CONFIG,
+                  "%s asks for a password, and it may be a jump host: the parent of its ssh has ended, or /proc does "
+                  "not show it",
+                  host);
+    return ADVISE(error, "name each host that may have the token with --host");
+}
+
+/* sudo has no host. With the options of `run` it is always allowed: root on this machine can read the token anyway. */
+static const struct profile *source_for(const char *host)
+{
+    return profile_for_host(&settings.profiles, host ? host : "localhost");
+}
+
+static const struct profile *find_source(struct error *error, const char *host, const struct process *asker)
+{
+    const struct profile *source = source_for(host);
+
+    if (host && settings.first_host_only && !first_host) {
+        if (!may_be_first_host(error, host, asker))
+            return NULL;
+        first_host = kept_copy(bytes_of(host)).data;
+        settings.hosts = (struct list){&first_host, 1, 0};
+    }
+    if (host && settings.hosts.count && !hosts_include(&settings.hosts, host)) {
+        error_set(error, REASON_CONFIG, "%s asks for a password, but the token is only for %s", host,
+                  list_join(&settings.hosts, ", "));
+        error_advise(error, "name each host that may have the token with --host");
+        return NULL;
+    }
+    if (source && source->bound_client_id && !host) {
+        error_set(error, REASON_CONFIG,
+                  "sudo asks for a password, but the profile \"%s\" binds its tokens to ssh hosts", source->name);
+        error_advise(error, "pipe pam-k8s-oidc token --audience URL through pam-k8s-oidc split to sudo -S");
+        return NULL;
+    }
+    if (!source && host)
+        profiles_explain_miss(error, &settings.profiles, host);
+    else if (!source)
+        error_set(error, REASON_CONFIG, "sudo asks for a password, but no profile has \"localhost\" among its hosts");
+    return source;
+}
+
+static struct reusable *reusable_of(const struct profile *source)
+{
+    struct reusable *reusable = reusables;
+
+    while (reusable->source != source)
+        reusable++;
+    return reusable;
+}
+
+static void keep_token(const struct profile *source, const struct obtained *obtained)
+{
+    struct reusable *reusable = reusable_of(source);
+
+    kept_free(reusable->token);
+    *reusable = (struct reusable){source};
+    if (obtained && obtained->is_reusable)
+        *reusable = (struct reusable){source, kept_copy(bytes_of(obtained->token)), obtained->expires};
+}
+
+/* A pipe cannot be read again. */
+static bool is_usable(const struct reusable *reusable)
+{
+    const char *path = reusable->source->token_file ? reusable->source->token_file : reusable->source->kubeconfig;
+    struct stat status;
+
+    if (!reusable->token.data)
+        return false;
+    return clock_wall_ms() / 1000 + FRESH_SECONDS < reusable->expires || stat(path, &status) != 0 ||
+           !S_ISREG(status.st_mode);
+}
+
+static void close_listener(void)
+{
+    close(settings.channel.listener);
+}
+
+static void get_token(struct askpass *askpass, const struct profile *source)
+{
+    struct reusable *reusable = reusable_of(source);
+    struct error error = {0};
+
+    askpass->source = source;
+    if (is_usable(reusable))
+        start_login(error, askpass, &(struct obtained){.token = reusable->token.data, .expires = reusable->expires});
+    else if (reusable->is_being_fetched)
+        return;
+    else if (!worker_start(&error, source, prompt_of(askpass).host, close_listener, &askpass->worker))
+        start_login(error, askpass, NULL);
+    else /* A command or a file may give each login a token of its own, as single use needs. */
+        reusable->is_being_fetched = source->kubeconfig || source->issuer_url;
+}
+
+static void take_query(struct askpass *askpass)
+{
+    const char *answer = NULL;
+    struct error error = {0};
+    struct login login;
+
+    if (!channel_read(&settings.channel, askpass->connection, &askpass->query)) {
+        *askpass = (struct askpass){-1};
+        return;
+    }
+    askpass->query.prompt = kept_copy(bytes_of(askpass->query.prompt)).data;
+
+    const struct prompt prompt = prompt_of(askpass);
+    const char *key = login_key(&askpass->query.asker, &prompt);
+    if (prompt.kind != PROMPT_LOCAL && kept_find_login(key, &login)) {
+        enum login_result result = login_continue(&error, &login, &prompt, &answer);
+
+        if (result == LOGIN_ASKED_AGAIN)
+            token_source_note_refusal(&error, source_for(prompt.host));
+        kept_save_login(key, &login);
+        finish(&error, askpass, result, answer);
+        return;
+    }
+    if (!prompt_may_start(&prompt)) {
+        finish(&error, askpass, login_refuse_prompt(&error, &prompt), NULL);
+        return;
+    }
+
+    const struct profile *source = find_source(&error, prompt.host, &askpass->query.asker);
+    if (source)
+        get_token(askpass, source);
+    else
+        finish(&error, askpass, LOGIN_OTHER_PROMPT, NULL);
+}
+
+static void take_token(struct askpass *askpass)
+{
+    const struct profile *source = askpass->source;
+    bool is_shared = reusable_of(source)->is_being_fetched;
+    struct obtained result;
+    struct error error = {0};
+    const struct obtained *obtained = worker_finish(&error, &askpass->worker, &result) ? &result : NULL;
+
+    keep_token(source, obtained);
+    start_login(error, askpass, obtained);
+    for (size_t i = FIRST_ASKPASS; is_shared && i < count; i++)
+        if (askpasses[i].source == source)
+            start_login(error, &askpasses[i], obtained);
+}
+
+static int event_of(const struct askpass *askpass)
+{
+    if (!askpass->source)
+        return askpass->connection;
+    return askpass->worker.pid ? askpass->worker.fd : -1;
+}
+
+/* Drops the askpasses that have been answered, and sets the events of the others. */
+static void prepare_events(size_t limit)
+{
+    size_t kept = FIRST_ASKPASS;
+
+    for (size_t i = FIRST_ASKPASS; i < count; i++) {
+        if (askpasses[i].connection < 0)
+            continue;
+        events[kept] = (struct pollfd){event_of(&askpasses[i]), POLLIN};
+        askpasses[kept++] = askpasses[i];
+    }
+    count = kept;
+    events[1] = (struct pollfd){count < FIRST_ASKPASS + limit ? settings.channel.listener : -1, POLLIN};
+}
+
+/* Each round's memory is wiped and freed, so that a long run does not grow and keeps no old token. */
+static void handle_events(void)
+{
+    const struct block *mark = arena_mark();
+
+    for (size_t i = FIRST_ASKPASS; i < count; i++) {
+        if (events[i].revents && askpasses[i].worker.pid)
+            take_token(&askpasses[i]);
+        else if (events[i].revents && askpasses[i].connection >= 0)
+            take_query(&askpasses[i]);
+    }
+    if (events[1].revents)
+        askpasses[count++] = (struct askpass){channel_accept(&settings.channel)};
+    arena_release(mark);
+}
+
+/* Each askpass may need two files. */
+static size_t most_askpasses(void)
+{
+    struct rlimit files = {0};
+
+    getrlimit(RLIMIT_NOFILE, &files);
+    if (files.rlim_cur >= SPARE_FILES + 2 * MAX_ASKPASSES)
+        return MAX_ASKPASSES;
+    return files.rlim_cur > SPARE_FILES + 2 ? (files.rlim_cur - SPARE_FILES) / 2 : 1;
+}
+
+void server_run(const struct server_settings *given)
+{
+    const size_t limit = most_askpasses();
+
+    settings = *given;
+    reusables = xalloc(settings.profiles.count * sizeof(*reusables));
+    for (size_t i = 0; i < settings.profiles.count; i++)
+        reusables[i].source = settings.profiles.at[i];
+    keep_token(settings.profiles.at[0], &settings.initial);
+
+    for (prepare_events(limit); child_wait(events, count); prepare_events(limit))
+        handle_events();
+
+    channel_close(&settings.channel);
+    for (size_t i = FIRST_ASKPASS; i < count; i++)
+        if (askpasses[i].worker.pid)
+            worker_interrupt(&askpasses[i].worker);
+    for (size_t i = FIRST_ASKPASS; i < count; i++)
+        if (askpasses[i].worker.pid)
+            worker_finish(IGNORE_ERROR, &askpasses[i].worker, &(struct obtained){0});
+    kept_forget_logins();
+}

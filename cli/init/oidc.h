@@ -1,0 +1,96 @@
+/* init --from: one of a cluster's JWT authenticators, whichever form described it. */
+#ifndef CLI_INIT_OIDC_H
+#define CLI_INIT_OIDC_H
+
+#include "cli/init/init.h"
+#include "common/util/yaml_schema.h"
+
+/* The meanings are those of AuthenticationConfiguration: all is literal, and nothing has a default. */
+struct oidc {
+    const struct node *node;
+    const char *url, *discovery_url;
+    struct list audiences, algorithms;
+    const char *ca;
+    const struct node *ca_file;
+    const char *username_claim, *username_prefix, *groups_claim, *groups_prefix, *uid_claim;
+    struct list required_claims; /* their names */
+    struct map *required_values; /* for each, a list of the strings that it may be */
+
+    /* Only CEL sets these. */
+    struct list true_claims; /* names of claims that must be true */
+    enum {
+        GROUPS_OPTIONAL,
+        GROUPS_PRESENT,
+        GROUPS_STRING,
+    } groups_form;
+    long max_lifetime; /* seconds, or 0 */
+    bool has_extra;
+};
+
+#define OIDC(member) .offset = offsetof(struct oidc, member)
+
+/* What to do when a claim is required twice with no value in common. */
+enum repeat {
+    REPEAT_FAILS,
+    REPEAT_REPLACES,
+};
+
+/* The claim must be one of these strings. */
+bool oidc_require_any(struct error *error, struct oidc *oidc, const struct node *place, const char *claim,
+                      const struct list *values, enum repeat repeat);
+
+/* The same for one string. */
+bool oidc_require(struct error *error, struct oidc *oidc, const struct node *place, const char *claim,
+                  const char *value, enum repeat repeat);
+
+/* The same for "CLAIM=VALUE". */
+bool oidc_require_pair(struct error *error, struct oidc *oidc, const struct node *pair, enum repeat repeat);
+
+/* All that kube-apiserver can verify. */
+extern const struct list oidc_all_algorithms;
+
+/* Adds to the algorithms from a comma-separated list. */
+bool oidc_allow_algorithms(struct error *error, struct oidc *oidc, const struct node *names);
+
+/* Applies the defaults and the special values of the --oidc-* flags. */
+void oidc_apply_flag_defaults(struct oidc *oidc);
+
+/* Whether two lists of struct oidc have the same settings. */
+bool oidc_same(const struct list *a, const struct list *b);
+
+/* Adds an entry of `issuers`. */
+bool oidc_write(struct config_writer *writer, const struct oidc *oidc, const struct init_request *request);
+
+/* Copies the tree without its null keys, which Kubernetes and OCI read as absent. `rename` may be NULL. */
+const struct node *oidc_normalize(struct error *error, const struct node *node, const char *(*rename)(const char *));
+
+/* The readers of each form add a struct oidc to `out` for each authenticator. */
+bool authentication_read(struct error *error, const struct node *root, struct list *out);
+bool flags_read(struct error *error, const struct node *place, const struct list *words, struct list *out);
+bool oke_read(struct error *error, const struct node *settings, struct list *out);
+
+/* Finds the settings anywhere in a list of YAML documents, and hands them to those readers. */
+bool search_documents(struct error *error, const struct node *documents, struct list *out);
+
+/* Guesses without parsing. So broken YAML gets a YAML error, and is not read as shell text. */
+bool search_is_yaml(const char *text);
+
+#define NO_SETTINGS                                                                                                    \
+    "found no OIDC settings; give an AuthenticationConfiguration, kube-apiserver's --oidc-* flags, a YAML file "       \
+    "that sets them, or OKE's openIdConnectTokenAuthenticationConfig"
+#define ISSUERS_ELSEWHERE "the issuers are in the file that --authentication-config names; give that file as --from"
+
+/* "--oidc-client-id" for oidc-client-id, oidc_client_id or oidcClientID. NULL if there is no such flag. */
+const char *flags_named(const char *name);
+
+/* Whether the name starts with "oidc", in any of those spellings. */
+bool flags_resembles(const char *name);
+
+/* Whether the text sets a flag somewhere, with or without its hyphens. */
+bool flags_within(const char *text);
+
+/* A key of the OCI CLI or of its Python SDK as the API spells it: issuerUrl for issuer-url or issuer_url. */
+const char *oke_key(const char *key);
+bool oke_is_setting(const char *key);
+
+#endif

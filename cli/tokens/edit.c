@@ -1,0 +1,213 @@
+#include "cli/tokens/edit.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/tokens/xdg.h"
+#include "common/util/text.h"
+#include "common/util/yaml_convert.h"
+
+/* Where a line starts, counted from 1; or the end of the text. */
+static const char *line_start(const char *text, unsigned line)
+{
+    for (; line > 1 && *text; text++)
+        line -= *text == '\n';
+    return text;
+}
+
+static unsigned last_line(const struct node *node)
+{
+    unsigned line = node->line;
+
+    while (node->first) {
+        const struct entry *entry = node->first;
+
+        while (entry->next)
+            entry = entry->next;
+        node = entry->value;
+        line = node->line > line ? node->line : line;
+    }
+    return line;
+}
+
+/* Puts one line in place of those from `first` up to, but without, `end`. */
+static const char *splice_line(const char *text, unsigned first, unsigned end, const char *line)
+{
+    return xformat("%s%s%s%s", text_slice(text, (size_t)(line_start(text, first) - text)), line,
+                   strstr(text, "\r\n") ? "\r\n" : "\n", line_start(text, end));
+}
+
+/* The spaces, and perhaps the dash, before the first word on a node's line. */
+static const char *margin(const char *text, const struct node *node)
+{
+    const char *line = line_start(text, node->line);
+
+    return text_slice(line, strspn(line, " -"));
+}
+
+static const char *add_profile(const char *text, const struct node *root, const char *name)
+{
+    const struct node *list = tree_get(root, "profiles"), *key = tree_place(root, "profiles");
+    const char *entry = xformat("name: \"%s\"", name);
+
+    if (list && list->first) {
+        unsigned after = last_line(list) + 1;
+
+        return splice_line(text, after, after, xformat("%s%s", margin(text, list->first->value), entry));
+    }
+
+    unsigned line = list ? key->line : last_line(root) + 1;
+    text = splice_line(text, line, list ? line + 1 : line, "profiles:");
+    return splice_line(text, line + 1, line + 1, xformat("  - %s", entry));
+}
+
+static const char *remove_key(const char *text, const struct node *profile, const char *key)
+{
+    const struct node *old = tree_get(profile, key);
+
+    if (!old)
+        return text;
+
+    const char *start = line_start(text, tree_place(profile, key)->line);
+    return xformat("%s%s", text_slice(text, (size_t)(start - text)), line_start(text, last_line(old) + 1));
+}
+
+/* JSON is YAML too, and its quotes keep any text a value. */
+static const char *set_key(const char *text, const struct node *profile, const char *key, const json_t *value)
+{
+    const struct node *old = tree_get(profile, key), *place = tree_place(profile, key);
+    const char *entry = xformat("%s: %s", key, json_show(value));
+    unsigned after = last_line(old ? old : profile) + 1;
+
+    if (!old)
+        return splice_line(text, after, after, xformat("%*s%s", (int)strlen(margin(text, profile)), "", entry));
+    if (json_equal(tree_to_json(old), value))
+        return text;
+    return splice_line(text, place->line, after, xformat("%s%s", margin(text, place), entry));
+}
+
+static const struct node *parse(const char *text)
+{
+    return tree_parse(IGNORE_ERROR, "", bytes_of(text));
+}
+
+static const struct node *find_profile(const struct node *root, const char *name, size_t *index)
+{
+    const struct node *list = tree_get(root, "profiles");
+
+    *index = 0;
+    for (const struct entry *entry = list ? list->first : NULL; entry; entry = entry->next, ++*index)
+        if (text_is(tree_text(entry->value, "name"), name))
+            return entry->value;
+    return NULL;
+}
+
+/* Works line by line. So it returns NULL unless the new text means the old one with exactly this change. */
+static const char *change_text(const char *text, const char *name, json_t *keys)
+{
+    const struct node *root = parse(text);
+    const char *key;
+    json_t *value;
+    size_t index;
+
+    if (!root)
+        return NULL;
+
+    json_t *wanted = tree_to_json(root);
+    if (!json_is_array(json_object_get(wanted, "profiles")))
+        json_object_set_new(wanted, "profiles", json_array());
+
+    json_t *list = json_object_get(wanted, "profiles");
+    if (!find_profile(root, name, &index)) {
+        json_array_append_new(list, json_pack("{ss}", "name", name));
+        text = add_profile(text, root, name);
+    }
+
+    json_t *wanted_profile = json_array_get(list, index);
+    json_object_foreach(keys, key, value)
+    {
+        const struct node *profile = find_profile(parse(text), name, &index);
+
+        if (!profile)
+            return NULL;
+        if (json_is_null(value)) {
+            json_object_del(wanted_profile, key);
+            text = remove_key(text, profile, key);
+        } else {
+            json_object_set(wanted_profile, key, value);
+            text = set_key(text, profile, key, value);
+        }
+    }
+    root = parse(text);
+    return root && json_equal(tree_to_json(root), wanted) ? text : NULL;
+}
+
+/* Replaces the file that a symbolic link leads to, and not the link. */
+static bool save(struct error *error, const char *path, const char *text)
+{
+    const char *real = realpath(path, xalloc(PATH_MAX));
+    struct stat status = {.st_mode = 0600};
+
+    if (!real && lstat(path, &status) == 0)
+        return FAIL(error, REASON_CONFIG, "%s is a link to a file that does not exist", path);
+    if (real && stat(real, &status) == 0)
+        path = real;
+
+    int directory = places_open(error, file_beside(path, "."));
+    if (directory < 0)
+        return false;
+
+    bool ok = file_replace(directory, strrchr(path, '/') + 1, status.st_mode & 0777, bytes_of(text), true);
+    if (!ok)
+        error_set(error, REASON_CONFIG, "cannot save %s: %s", path, strerror(errno));
+    close(directory);
+    return ok;
+}
+
+/* Before the sign-in, which would be wasted otherwise. save() makes a directory that is missing. */
+static bool check_directory(struct error *error, const char *path)
+{
+    const char *real = realpath(path, xalloc(PATH_MAX));
+
+    if (access(file_beside(real ? real : path, "."), W_OK) == 0 || errno == ENOENT)
+        return true;
+    return FAIL(error, REASON_CONFIG, "cannot save %s: %s", path, strerror(errno));
+}
+
+bool edit_profile(struct error *error, const char *name, json_t *keys, struct profile_edit *out)
+{
+    const char *path = profiles_path(error);
+    struct bytes old;
+
+    if (!path || !profiles_read(error, path, &old))
+        return false;
+
+    const char *text = *text_trim(old.data) ? old.data : "version: 1\n";
+    text = change_text(text_ends(text, "\n") ? text : xformat("%s\n", text), name, keys);
+    if (!text)
+        return FAIL(error, REASON_CONFIG,
+                    "cannot change %s safely; edit the profile by hand, and run login without options", path);
+    *out = (struct profile_edit){.path = path, .old_text = old.data, .text = text_is(text, old.data) ? NULL : text};
+    if (out->text && !check_directory(error, path))
+        return false;
+    if (profiles_parse(error, path, bytes_of(text), &out->profiles))
+        return true;
+    error_prefix(error, "the profile was not written");
+    return false;
+}
+
+bool edit_save(struct error *error, const struct profile_edit *edit)
+{
+    struct bytes now;
+
+    if (!edit->text)
+        return true;
+    if (!profiles_read(error, edit->path, &now))
+        return false;
+    if (!text_is(now.data, edit->old_text))
+        return FAIL(error, REASON_CONFIG, "%s was changed during the sign-in; run login again", edit->path);
+    return save(error, edit->path, edit->text);
+}

@@ -1,0 +1,208 @@
+#include "cli/tokens/grants.h"
+
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "cli/tokens/browser.h"
+#include "cli/tokens/redirect.h"
+#include "common/oidc/device_grant.h"
+#include "common/util/text.h"
+
+enum {
+    STATE_BYTES = 32,
+    DEVICE_LIMIT_MS = 30 * 60 * 1000
+};
+
+/* Without a list in the profile: those of the usual scopes that the provider offers. */
+static struct list first_scopes(const struct grant *grant)
+{
+    static const char *const usual[] = {"email", "profile", "groups", "offline_access"};
+    const struct list *chosen = &grant->profile->scopes;
+    struct list all = text_split(list_join(chosen, " "), " "), offered = {0};
+
+    json_to_list(json_object_get(grant->issuer.discovery, "scopes_supported"), &offered);
+    for (size_t i = 0; i < COUNT(usual) && !chosen->count; i++)
+        if (list_has(&offered, usual[i]))
+            list_add(&all, usual[i]);
+    if (!chosen->count && !offered.count)
+        list_add(&all, "email");
+    if (!list_has(&all, "openid"))
+        list_add(&all, "openid");
+    return all;
+}
+
+/* A provider may list these two, and yet deny them to a client or a person. */
+static struct list fewer_scopes(const struct list *scopes)
+{
+    struct list fewer = {0};
+
+    for (size_t i = 0; i < scopes->count; i++)
+        if (!text_is(scopes->at[i], "groups") && !text_is(scopes->at[i], "offline_access"))
+            list_add(&fewer, scopes->at[i]);
+    return fewer;
+}
+
+static const char *scope_text(const struct grant *grant)
+{
+    return list_join(&grant->scopes, " ");
+}
+
+static bool is_entra(const char *issuer_url)
+{
+    static const void *hosts[] = {"login.microsoftonline.*", "login.partner.microsoftonline.cn", "*.windows.net",
+                                  "*.chinacloudapi.cn", "*.ciamlogin.com"};
+    const char *host = text_after(issuer_url, "https://");
+
+    return hosts_include(&(struct list){.at = hosts, .count = COUNT(hosts)}, text_slice(host, strcspn(host, ":/")));
+}
+
+/* What else a provider needs before it gives a refresh token (OpenID Connect Core, 11). Google has its own word. */
+static const char *offline_fields(const struct grant *grant)
+{
+    if (text_is(grant->profile->issuer_url, "https://accounts.google.com"))
+        return "&access_type=offline&prompt=consent";
+    if (is_entra(grant->profile->issuer_url)) /* it would ask for an administrator's approval */
+        return "";
+    return list_has(&grant->scopes, "offline_access") ? "&prompt=consent" : "";
+}
+
+static bool check_redirect(struct error *error, struct grant *grant, const struct redirect *redirect)
+{
+    if (redirect->issuer && !text_is(redirect->issuer, grant->profile->issuer_url)) /* RFC 9207 */
+        return FAIL(error, REASON_UNAVAILABLE, "the redirect's \"iss\" is not the profile's issuerUrl");
+    grant->refusal = redirect->error;
+    if (redirect->error)
+        return FAIL(error, REASON_NO_ROLE, "the provider refused the sign-in: %.100s: %.500s", redirect->error,
+                    redirect->description ? redirect->description : "no reason given");
+    return true;
+}
+
+static void note_failure(struct error *error, struct grant *grant, const struct reply *reply)
+{
+    grant->refusal = oauth_error(reply);
+    issuer_explain_outage(error, reply);
+}
+
+/* A provider that dislikes the client, the redirect or a scope often shows a page, and never comes back. */
+static void show_link(const struct grant *grant, const char *link, const char *redirect_url)
+{
+    cli_print(stderr, "Sign in with your browser. If it does not open, use this link:");
+    cli_print(stderr, "%s", link);
+    if (isatty(STDIN_FILENO))
+        cli_print(stderr, "A browser on another machine ends at a page that does not load. Paste that page's address "
+                          "here, and nowhere else.");
+    cli_print(stderr, "If the provider shows an error, press Ctrl-C and check that it allows these:");
+    cli_print(stderr, "  client    %s (--client-id)", grant->profile->client_id);
+    cli_print(stderr, "  redirect  %s (--redirect-url)", redirect_url);
+    cli_print(stderr, "  scopes    %s (--scope)", scope_text(grant));
+}
+
+static const json_t *by_browser(struct error *error, struct grant *grant, const char *nonce)
+{
+    const char *endpoint = oauth_endpoint(error, grant->issuer.discovery, "authorization_endpoint");
+    const char *state = base64url_random(STATE_BYTES), *verifier = NULL;
+    struct listener listener;
+    struct redirect redirect;
+    struct reply reply;
+
+    const char *challenge = endpoint ? oauth_pkce(error, &verifier) : NULL;
+    if (!challenge || !redirect_listen(error, grant->profile->redirect_url, &listener))
+        return NULL;
+
+    const char *back = text_form_encode(listener.url);
+    const char *link =
+        xformat("%s%cresponse_type=code&client_id=%s&redirect_uri=%s&scope=%s&state=%s&nonce=%s"
+                "&code_challenge=%s&code_challenge_method=S256%s",
+                endpoint, strchr(endpoint, '?') ? '&' : '?', text_form_encode(grant->profile->client_id), back,
+                text_form_encode(scope_text(grant)), state, nonce, challenge, offline_fields(grant));
+    show_link(grant, link, listener.url);
+    browser_open(link);
+    if (!redirect_wait(error, &listener, state, &redirect) || !check_redirect(error, grant, &redirect))
+        return NULL;
+
+    const char *fields = xformat("grant_type=authorization_code&code=%s&redirect_uri=%s&code_verifier=%s",
+                                 text_form_encode(redirect.code), back, verifier);
+    const json_t *tokens = issuer_ask(error, &grant->issuer, fields, redirect.code, &reply);
+    if (!tokens)
+        note_failure(error, grant, &reply);
+    return tokens;
+}
+
+static const json_t *by_device(struct error *error, struct grant *grant)
+{
+    const char *endpoint = oauth_endpoint(error, grant->issuer.discovery, "device_authorization_endpoint");
+    struct device_grant device = {.client = grant->issuer.client,
+                                  .timeout_ms = ISSUER_TIMEOUT_MS,
+                                  .token_url = grant->issuer.token_url,
+                                  .reply = {.body = bytes_of("")}};
+    const json_t *tokens = NULL;
+
+    if (endpoint && device_ask(error, endpoint, text_form_encode(scope_text(grant)), &device)) {
+        cli_print(stderr, "Open this link on any device: %s", device.link);
+        cli_print(stderr, "The code is: %s", device.user_code);
+        tokens = device_wait_for(error, &device, DEVICE_LIMIT_MS);
+    }
+    if (!tokens)
+        note_failure(error, grant, &device.reply);
+    return tokens;
+}
+
+static const json_t *try_once(struct error *error, struct grant *grant, const char *nonce)
+{
+    grant->refusal = NULL;
+    return nonce ? by_browser(error, grant, nonce) : by_device(error, grant);
+}
+
+/* Keycloak says not_allowed, at the code exchange, to a person who lacks the role offline_access. */
+static bool refused_scopes(const struct grant *grant)
+{
+    return text_is(grant->refusal, "invalid_scope") || text_is(grant->refusal, "not_allowed");
+}
+
+/* To a missing secret, Keycloak says unauthorized_client, and Google says invalid_request. */
+static bool refused_client(const struct error *error, const struct grant *grant)
+{
+    if (text_is(grant->refusal, "invalid_request"))
+        return strstr(error->detail, "client_secret") != NULL;
+    return text_is(grant->refusal, "invalid_client") || text_is(grant->refusal, "unauthorized_client");
+}
+
+static void advise_option(struct error *error, const struct grant *grant)
+{
+    const struct profile *profile = grant->profile;
+
+    if (refused_scopes(grant))
+        error_advise(error, "login asked for the scopes \"%s\", so give others with --scope", scope_text(grant));
+    else if (refused_client(error, grant) && profile->client_secret_file)
+        error_advise(error,
+                     "login sent the client id \"%s\" and the secret in %s, so check --client-id and "
+                     "--client-secret-file",
+                     profile->client_id, profile->client_secret_file);
+    else if (refused_client(error, grant))
+        error_advise(error,
+                     "login sent the client id \"%s\" and no secret, so check --client-id, and add "
+                     "--client-secret-file if the client has a secret",
+                     profile->client_id);
+}
+
+const json_t *grant_tokens(struct error *error, struct grant *grant, const char *nonce)
+{
+    if (!grant->scopes.count)
+        grant->scopes = first_scopes(grant);
+
+    const struct list fewer = fewer_scopes(&grant->scopes);
+    bool has_second_try = !grant->profile->scopes.count && fewer.count < grant->scopes.count;
+    const json_t *tokens = try_once(error, grant, nonce);
+    if (!tokens && has_second_try && refused_scopes(grant)) {
+        cli_fail(error, EXIT_NO);
+        cli_print(stderr,
+                  "Trying once more, without the scopes groups and offline_access. To skip the first try from "
+                  "now on, run login with: --scope %s",
+                  list_join(&fewer, " --scope "));
+        grant->scopes = fewer;
+        tokens = try_once(error, grant, nonce);
+    }
+    if (!tokens)
+        advise_option(error, grant);
+    return tokens;
+}

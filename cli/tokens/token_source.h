@@ -1,0 +1,38 @@
+/* Where tokens come from: the options of `run`, or a profile. */
+#ifndef CLI_TOKENS_TOKEN_SOURCE_H
+#define CLI_TOKENS_TOKEN_SOURCE_H
+
+#include <stdint.h>
+
+#include "cli/tokens/profile.h"
+
+struct obtained {
+    /* A JWS, or a bound one: anything else could be a password, or a credential for another service. */
+    const char *token;
+    const char *key;          /* of a bound profile, whose token goes out only through token_source_answer(); or NULL */
+    const char *sign_in;      /* with a key, if the token has lost the nonce; else NULL */
+    int64_t expires;          /* seconds since 1970; INT64_MAX if that is not known */
+    bool is_reusable;         /* a plugin's, or a pipe's: further logins should not ask the source again */
+    const char *context_name; /* of a kubeconfig */
+};
+
+/*
+ * The options of `run` are a profile too. `host` is the one that asks, or NULL. Without `has_limit`, a plugin may wait
+ * for a person as long as it likes.
+ */
+bool token_source_get(struct error *error, const struct profile *source, const char *host, bool has_limit,
+                      struct obtained *out);
+
+/* Makes the next login get a fresh token, if `source` is a sign-in, and adds that to the error. It may be NULL. */
+void token_source_note_refusal(struct error *error, const struct profile *source);
+
+/* The audience of a host that ssh has named in its prompt. NULL for NULL. */
+const char *token_source_audience(const char *host);
+
+/*
+ * What to send: the token, which is bound to `audience` if it has a key. Fails if it has expired. A few such logins
+ * make a newer sshd shut out the client's whole address.
+ */
+const char *token_source_answer(struct error *error, const struct obtained *obtained, const char *audience);
+
+#endif

@@ -1,0 +1,26 @@
+/* The askpass that the user had before `env` or `run`. Its settings are kept under names of our own. */
+#ifndef CLI_TOKENS_USER_ASKPASS_H
+#define CLI_TOKENS_USER_ASKPASS_H
+
+#include "common/util/list.h"
+
+/* An empty value means that the variable was not set. `env` always sets both. */
+#define EARLIER_ASKPASS "PAM_K8S_OIDC_EARLIER_ASKPASS"
+#define EARLIER_REQUIRE "PAM_K8S_OIDC_EARLIER_ASKPASS_REQUIRE"
+
+#define RUN_ENV "run this, and put it in your shell's profile: eval \"$(pam-k8s-oidc env)\""
+
+struct earlier {
+    const char *askpass, *require; /* each may be empty */
+};
+
+/* SSH_ASKPASS and SSH_ASKPASS_REQUIRE as they were, however often `env` has been run. */
+struct earlier earlier_find(void);
+
+/* Whether an ssh that is started here would ask this program. */
+bool earlier_is_replaced(void);
+
+/* This process's environment with those put back, so that an ssh in a token command does not ask for the same token. */
+struct list earlier_environment(void);
+
+#endif

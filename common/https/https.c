@@ -1,0 +1,157 @@
+#include "common/https/https.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/util/text.h"
+
+/* Redacting anything shorter could hit the reply's own words, and a stranger chooses a token's pieces. */
+enum {
+    MIN_SECRET_BYTES = 8,
+    MIN_PIECE_BYTES = 32,
+};
+
+bool https_is_ca(const char *text)
+{
+    return strstr(text, "CERTIFICATE-----\n") || strstr(text, "CERTIFICATE-----\r");
+}
+
+const char *https_read_ca(struct error *error, file_opener *opener, const char *path)
+{
+    const char *text = file_read_text(error, opener, path);
+
+    if (!text || https_is_ca(text))
+        return text;
+    error_set(error, REASON_CONFIG, "%s holds no PEM certificate", path);
+    return NULL;
+}
+
+/* Servers echo what they were sent: TokenReview always does, and an error page may. */
+static void redact(struct bytes *body, const char *secret)
+{
+    size_t size = strlen(secret);
+    char *at = (char *)body->data; /* our own copy */
+    const char *end = body->data + body->size;
+
+    while (size >= MIN_SECRET_BYTES && (at = memmem(at, (size_t)(end - at), secret, size)))
+        at = (char *)memset(at, '*', size) + size;
+}
+
+/* Each piece of a JWS by itself, so that a server which quotes only one leaks nothing either. */
+static void redact_pieces(struct bytes *body, const char *secret)
+{
+    const struct list pieces = text_split(secret, ".");
+
+    redact(body, secret);
+    if (pieces.count == 3 && text_after(secret, "eyJ"))
+        for (size_t i = 0; i < pieces.count; i++)
+            if (strlen(pieces.at[i]) >= MIN_PIECE_BYTES)
+                redact(body, pieces.at[i]);
+}
+
+static enum fault call(struct error *error, const struct deadline *deadline, const char *mode,
+                       const struct connection *connection, const struct request *request, struct bytes body,
+                       struct frame *reply)
+{
+    const char *credential = connection->authorization ? strchr(connection->authorization, ' ') : NULL;
+    struct frame frame = {{
+        [HELPER_URL] = bytes_of(request->url),
+        [HELPER_CONTENT_TYPE] = bytes_of(request->content_type),
+        [HELPER_BODY] = body,
+        [HELPER_AUTHORIZATION] = bytes_of(connection->authorization),
+        [HELPER_CA] = bytes_of(connection->ca),
+        [HELPER_CERTIFICATE] = bytes_of(connection->certificate),
+        [HELPER_KEY] = bytes_of(connection->key),
+        [HELPER_PROXY] = bytes_of(connection->proxy),
+        [HELPER_SERVER_NAME] = bytes_of(connection->server_name),
+        [HELPER_RETRY] = bytes_of(xformat("%u", deadline->retry)),
+        [HELPER_METHOD] = bytes_of(request->method),
+    }};
+    struct bytes *received = &reply->field[HELPER_BODY];
+
+    enum fault fault = connection->kept ? helper_call_kept(error, deadline, connection->kept, mode, &frame, reply)
+                                        : helper_call(error, deadline, mode, &frame, reply);
+    if (fault != FAULT_NONE) {
+        error_prefix(error, request->url);
+        return fault;
+    }
+    if (!received->data)
+        *received = bytes_of("");
+    if (credential)
+        redact_pieces(received, credential + 1);
+    if (request->secret) {
+        redact_pieces(received, request->secret);
+        redact(received, text_form_encode(request->secret));
+    }
+    return FAULT_NONE;
+}
+
+bool https_send(struct error *error, const struct deadline *deadline, const struct connection *connection,
+                const struct request *request, struct reply *out)
+{
+    struct frame reply;
+
+    *out = (struct reply){.body = bytes_of("")};
+    out->fault = call(error, deadline, MODE_HTTPS, connection, request, bytes_of(request->body), &reply);
+    if (out->fault != FAULT_NONE)
+        return false;
+    out->status = (int)frame_number(&reply, HELPER_STATUS);
+    out->date = frame_number(&reply, HELPER_DATE);
+    out->age = frame_number(&reply, HELPER_AGE);
+    out->was_resent = reply.field[HELPER_RESENT].data != NULL;
+    out->body = reply.field[HELPER_BODY];
+    return true;
+}
+
+const struct reply *https_post_all(struct error *error, const struct deadline *deadline,
+                                   const struct connection *connection, const char *url, const struct list *bodies)
+{
+    struct reply *replies = xalloc(bodies->count * sizeof(*replies));
+
+    struct frame frame;
+
+    if (call(error, deadline, MODE_HTTPS_BATCH, connection, &(struct request){url, CONTENT_JSON}, bytes_pack(bodies),
+             &frame) != FAULT_NONE)
+        return NULL;
+
+    const struct list outcomes = bytes_unpack(frame.field[HELPER_BODY]);
+    if (outcomes.count != 2 * bodies->count) {
+        error_set(error, REASON_UNAVAILABLE, "%s: the helper did not give one reply for each request", url);
+        return NULL;
+    }
+    for (size_t i = 0; i < bodies->count; i++)
+        replies[i] = (struct reply){(int)strtol(outcomes.at[2 * i], NULL, 10), bytes_of(outcomes.at[2 * i + 1])};
+    return replies;
+}
+
+const json_t *https_json(struct error *error, const char *url, const struct reply *reply)
+{
+    if (reply->status == 0) {
+        error_set(error, REASON_UNAVAILABLE, "%s: %s", url, reply->body.data);
+        return NULL;
+    }
+
+    const json_t *body =
+        json_read_object(error, bytes_without_bom(reply->body), REASON_UNAVAILABLE, xformat("%s: the reply", url));
+    if (reply->status == 200 || reply->status == 201)
+        return body;
+
+    /* Kubernetes says `message`; OAuth says `error`. */
+    const char *said = json_text(body, "message") ? json_text(body, "message") : json_text(body, "error");
+    const char *more = json_text(body, "error_description");
+    error_set(error, REASON_UNAVAILABLE, "%s: HTTP %d%s%.300s%s%.300s", url, reply->status, said ? ": " : "",
+              said ? said : "", more ? ": " : "", more ? more : "");
+    if (reply->status / 100 == 3)
+        error_advise(error, "a redirect is never followed, so give the final URL");
+    return NULL;
+}
+
+const json_t *https_get_json(struct error *error, const struct deadline *deadline, const struct connection *connection,
+                             const char *url)
+{
+    struct reply reply;
+
+    return https_send(error, deadline, connection, &(struct request){.url = url}, &reply)
+               ? https_json(error, url, &reply)
+               : NULL;
+}

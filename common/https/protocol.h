@@ -1,0 +1,53 @@
+/* What is said to the fetch helper, and what it answers: one frame each way, and then the end of the stream. */
+#ifndef COMMON_HTTPS_PROTOCOL_H
+#define COMMON_HTTPS_PROTOCOL_H
+
+#include "common/nolibs/bounds.h"
+#include "common/util/fields.h"
+
+/*
+ * The helper's one argument. In a batch, the request's HELPER_BODY is a list of bodies to post. The reply's has
+ * two strings for each: the status and the body, or "" and the error.
+ */
+#define MODE_HTTPS "https"
+#define MODE_HTTPS_BATCH "https-batch"
+#define MODE_PLUGIN "plugin"
+#define MODE_QR "qr"
+
+/* In this mode it answers one request after another until the stream ends, and keeps its connections open. */
+#define MODE_KEPT "https-kept"
+
+/* The numbers never change: see PROTOCOL_VERSION. */
+enum helper_tag {
+    /* Requests */
+    HELPER_DEADLINE = 0, /* on clock_steady_ms() */
+    HELPER_RETRY = 1,    /* an `enum retry` */
+    HELPER_URL = 2,
+    HELPER_CONTENT_TYPE = 3, /* makes it a POST of HELPER_BODY */
+    HELPER_AUTHORIZATION = 4,
+    HELPER_CA = 5,
+    HELPER_CERTIFICATE = 6,
+    HELPER_KEY = 7,
+    HELPER_PROXY = 8,
+    HELPER_SERVER_NAME = 9,
+    HELPER_ARGUMENTS = 10,
+    HELPER_ENVIRONMENT = 11,
+    /* Both */
+    HELPER_BODY = 12,
+    /* Replies */
+    HELPER_STATUS = 13,
+    HELPER_DATE = 14,      /* the server's clock, in seconds since 1970 */
+    HELPER_AGE = 15,       /* how many seconds a cache has kept the reply */
+    HELPER_ERROR = 16,     /* the server or the plugin failed, in words */
+    HELPER_OWN_ERROR = 17, /* the helper itself did */
+    HELPER_RESENT = 18,    /* set if the request went out more than once */
+    /* More for requests */
+    HELPER_METHOD = 19, /* in place of GET */
+    HELPER_MODE = 20,   /* under MODE_KEPT: MODE_HTTPS or MODE_HTTPS_BATCH */
+    HELPER_VERSION = 21,
+};
+
+/* For both sides of MODE_KEPT: sends the bytes, and waits for one frame. Returns NULL, or what the other side did. */
+const char *protocol_take_turn(int fd, struct bytes to_send, int64_t end_ms, struct frame *out);
+
+#endif

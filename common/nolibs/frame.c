@@ -1,0 +1,69 @@
+#include "common/nolibs/frame.h"
+
+#include <arpa/inet.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    HEAD = 1 + sizeof(uint32_t)
+};
+
+size_t frame_encode(const struct frame *frame, char *out)
+{
+    size_t at = 0;
+
+    for (int tag = 0; tag < FRAME_TAGS; tag++) {
+        const struct bytes field = frame->field[tag];
+        uint32_t size = htonl((uint32_t)field.size);
+
+        if (!field.data)
+            continue;
+        if (out) {
+            out[at] = (char)tag;
+            memcpy(out + at + 1, &size, sizeof(size));
+            memcpy(out + at + HEAD, field.data, field.size);
+            out[at + HEAD + field.size] = '\0';
+        }
+        at += HEAD + field.size + 1;
+    }
+    if (out)
+        out[at] = FRAME_END;
+    return at + 1;
+}
+
+bool frame_decode(struct bytes input, struct frame *out)
+{
+    size_t at = 0;
+
+    *out = (struct frame){0};
+    while (input.size - at > HEAD) {
+        unsigned char tag = (unsigned char)input.data[at];
+        uint32_t size;
+
+        memcpy(&size, input.data + at + 1, sizeof(size));
+        size = ntohl(size);
+        at += HEAD;
+        if (tag >= FRAME_TAGS || out->field[tag].data || size >= input.size - at || input.data[at + size] != '\0')
+            return false;
+        out->field[tag] = (struct bytes){input.data + at, size};
+        at += size + 1;
+    }
+    return input.size - at == 1 && input.data[at] == FRAME_END;
+}
+
+int64_t frame_number(const struct frame *frame, unsigned tag)
+{
+    return frame->field[tag].data ? strtoll(frame->field[tag].data, NULL, 10) : 0;
+}
+
+bool protocol_is_ours(const char *version)
+{
+    return text_is(version ? version : "1", PROTOCOL_VERSION);
+}
+
+const char *frame_next_string(struct bytes list, const char *previous)
+{
+    size_t at = previous ? (size_t)(previous - list.data) + strlen(previous) + 1 : 0;
+
+    return at < list.size ? list.data + at : NULL;
+}

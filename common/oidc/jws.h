@@ -1,0 +1,28 @@
+/* A compact JWS (RFC 7515), taken apart strictly. Nothing in it is trusted yet. */
+#ifndef COMMON_OIDC_JWS_H
+#define COMMON_OIDC_JWS_H
+
+#include "common/util/bytes.h"
+#include "common/util/error.h"
+
+struct jws {
+    const char *text;         /* only base64url digits and two dots */
+    struct bytes signed_part; /* "header.payload", within `text` */
+    struct bytes payload, signature;
+    const char *algorithm;
+    const char *key_id; /* or NULL */
+};
+
+/*
+ * All that root does to a token that has not verified. It checks for three pieces of base64url and decodes the
+ * signature, but reads neither the header nor the payload. Fails as `malformed` or `too-large`.
+ */
+bool jws_split(struct error *error, const char *text, struct jws *out);
+
+/* The same, and the rest. Of the header it reads only `alg` and `kid`: keys and URLs there are ignored. */
+bool jws_parse(struct error *error, const char *text, struct jws *out);
+
+/* Whether the signature is as long as its algorithm's usually are. */
+bool jws_looks_whole(const struct jws *jws);
+
+#endif

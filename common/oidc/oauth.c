@@ -1,0 +1,135 @@
+#include "common/oidc/oauth.h"
+
+#include <string.h>
+
+#include "common/util/digest.h"
+#include "common/util/text.h"
+
+enum {
+    SECRET_PART_BYTES = 8, /* a shorter match could be chance */
+    VERIFIER_BYTES = 32,
+};
+
+const char *oauth_endpoint(struct error *error, const json_t *discovery, const char *name)
+{
+    const char *url = json_text(discovery, name);
+
+    if (url && text_is_https(url))
+        return url;
+    error_set(error, REASON_UNAVAILABLE, "the discovery document has no https URL as \"%s\"", name);
+    return NULL;
+}
+
+struct oauth_client oauth_client(struct connection connection, const json_t *discovery, const char *id,
+                                 const char *secret)
+{
+    struct list methods = {0};
+
+    if (!secret || !*secret)
+        return (struct oauth_client){connection, id, NULL, AUTH_POST};
+    json_to_list(json_object_get(discovery, "token_endpoint_auth_methods_supported"), &methods);
+    return (struct oauth_client){connection, id, secret,
+                                 list_has(&methods, "client_secret_post") ? AUTH_POST : AUTH_BASIC};
+}
+
+const char *oauth_pkce(struct error *error, const char **verifier)
+{
+    struct bytes digest;
+
+    *verifier = base64url_random(VERIFIER_BYTES);
+    return sha256(error, bytes_of(*verifier), &digest) ? base64url_encode(digest) : NULL;
+}
+
+static bool post_by(struct error *error, const struct deadline *deadline, const struct oauth_client *client,
+                    enum auth_method method, const struct oauth_request *request, struct reply *out)
+{
+    const char *id = text_form_encode(client->id), *form = request->fields;
+    const char *secret = client->secret ? text_form_encode(client->secret) : NULL;
+    struct connection connection = client->connection;
+
+    if (method != AUTH_BASIC)
+        form = xformat("%s&client_id=%s", form, id);
+    if (secret && method == AUTH_POST)
+        form = xformat("%s&client_secret=%s", form, secret);
+    if (secret && method != AUTH_POST) {
+        const char *pair = xformat("%s:%s", id, secret);
+
+        connection.authorization = xformat("Basic %s", base64_encode(bytes_of(pair)));
+    }
+    return https_send(error, deadline, &connection, &(struct request){request->url, CONTENT_FORM, form, client->secret},
+                      out);
+}
+
+const char *oauth_error(const struct reply *reply)
+{
+    if (reply->status / 100 != 4)
+        return NULL;
+    return json_text(json_read_object(IGNORE_ERROR, reply->body, REASON_UNAVAILABLE, "the reply"), "error");
+}
+
+/* Whether the way in which the client sent its secret could be the cause of this reply. */
+static bool may_refuse_method(const struct reply *reply)
+{
+    const char *code = oauth_error(reply);
+
+    if (reply->status == 401)
+        return !text_is(code, "authorization_pending"); /* Dex sends that as a 401 */
+    if (reply->status != 400 && reply->status != 403)
+        return false;
+    return !code || text_is(code, "invalid_client") || text_is(code, "unauthorized_client") ||
+           text_is(code, "invalid_request");
+}
+
+bool oauth_post(struct error *error, const struct deadline *deadline, struct oauth_client *client,
+                const struct oauth_request *request, struct reply *out)
+{
+    if (!post_by(error, deadline, client, client->method, request, out))
+        return false;
+    if (!client->secret || !may_refuse_method(out))
+        return true;
+    for (unsigned step = 1; step < AUTH_METHODS; step++) {
+        enum auth_method method = (client->method + step) % AUTH_METHODS;
+        struct reply reply;
+
+        if (!post_by(error, deadline, client, method, request, &reply)) {
+            *out = reply;
+            return false;
+        }
+        if (!may_refuse_method(&reply)) {
+            client->method = method;
+            *out = reply;
+            break;
+        }
+    }
+    return true;
+}
+
+/*
+ * Changes the failure and not the reply, because a good reply may hold the same refresh token again. It looks for
+ * parts, because the provider or https_json() may have cut the secret short.
+ */
+static void redact_failure(struct error *error, const char *secret)
+{
+    const char *detail = error->detail, *encoded = text_form_encode(secret);
+    size_t size = strlen(detail);
+    char *redacted = xalloc(size + 1);
+
+    memcpy(redacted, detail, size + 1);
+    for (size_t i = 0; i + SECRET_PART_BYTES <= size; i++)
+        if (memmem(secret, strlen(secret), detail + i, SECRET_PART_BYTES) ||
+            memmem(encoded, strlen(encoded), detail + i, SECRET_PART_BYTES))
+            memset(redacted + i, '*', SECRET_PART_BYTES);
+    error->detail = redacted;
+}
+
+const json_t *oauth_json(struct error *error, const struct oauth_client *client, const struct oauth_request *request,
+                         const struct reply *reply)
+{
+    const json_t *body = https_json(error, request->url, reply);
+
+    if (!body && client->secret)
+        redact_failure(error, client->secret);
+    if (!body && request->secret)
+        redact_failure(error, request->secret);
+    return body;
+}

@@ -1,0 +1,39 @@
+#include "common/util/error.h"
+
+void error_set(struct error *error, enum reason reason, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    *error = (struct error){reason, xvformat(format, args)};
+    va_end(args);
+}
+
+void error_compare(struct error *error, const char *expected, const char *actual)
+{
+    error->expected = expected;
+    error->actual = actual;
+}
+
+void error_advise(struct error *error, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    error->fix = xvformat(format, args);
+    va_end(args);
+}
+
+void error_prefix(struct error *error, const char *context)
+{
+    error->detail = xformat("%s: %s", context, error->detail);
+}
+
+const char *error_message(const struct error *error)
+{
+    const char *text = error->detail;
+
+    if (error->expected)
+        text = xformat("%s (expected %s, got %s)", text, error->expected, error->actual);
+    return error->fix ? xformat("%s; %s", text, error->fix) : text;
+}

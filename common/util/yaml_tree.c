@@ -1,0 +1,383 @@
+#include "common/util/yaml_tree.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <yaml.h>
+
+#include "common/nolibs/bounds.h"
+#include "common/util/file.h"
+#include "common/util/secret.h"
+#include "common/util/text.h"
+
+enum {
+    BYTES_PER_VALUE = 64, /* a long scalar weighs more, so that aliases to it are bounded too */
+    SMALL_MAP = 16,
+};
+
+struct reader {
+    struct error *error;
+    const char *file;
+    struct bytes content;
+    yaml_parser_t parser;
+    yaml_event_t event; /* the current one */
+    struct map *anchors;
+    size_t weight; /* of all that was read */
+};
+
+const char *tree_where(const struct node *node)
+{
+    return xformat("%s:%u", node->file, node->line);
+}
+
+void tree_fail(struct error *error, const struct node *node, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    const char *text = xvformat(format, args);
+    va_end(args);
+    error_set(error, REASON_CONFIG, "%s: %s", tree_where(node), secret_hide(text));
+}
+
+static bool fail_at(struct reader *reader, size_t line, const char *text)
+{
+    return FAIL(reader->error, REASON_CONFIG, "%s:%zu: %s", reader->file, line + 1, text);
+}
+
+static bool fail_here(struct reader *reader, const char *text)
+{
+    return fail_at(reader, reader->event.start_mark.line, text);
+}
+
+static bool syntax_error(struct reader *reader)
+{
+    const yaml_parser_t *parser = &reader->parser;
+    size_t line = parser->problem_mark.line;
+
+    if (!parser->problem)
+        out_of_memory();
+    if (parser->error == YAML_READER_ERROR) { /* which has an offset but no line */
+        for (size_t i = 0; i < parser->problem_offset && i < reader->content.size; i++)
+            line += reader->content.data[i] == '\n';
+        return fail_at(reader, line, xformat("%s; save the file as UTF-8 text", parser->problem));
+    }
+
+    const char *context =
+        parser->context ? xformat(" %s from line %zu", parser->context, parser->context_mark.line + 1) : "";
+    const char *fix =
+        strstr(parser->problem, "Unicode")
+            ? "write the character itself, not a pair of \\u escapes"
+            : "indent with plain spaces, not tabs, and quote values that start with a symbol or hold \": \" or braces";
+    return fail_at(reader, line, xformat("not valid YAML: %s%s; %s", parser->problem, context, fix));
+}
+
+static bool advance(struct reader *reader)
+{
+    yaml_event_delete(&reader->event);
+    if (!yaml_parser_parse(&reader->parser, &reader->event) || reader->event.type == YAML_NO_EVENT)
+        return syntax_error(reader);
+    return true;
+}
+
+static bool add_weight(struct reader *reader, size_t weight)
+{
+    reader->weight += weight;
+    return reader->weight <= MAX_YAML_VALUES ||
+           fail_here(reader, xformat("more than the limit of %d values, with aliases expanded", MAX_YAML_VALUES));
+}
+
+/* `!admin` unquoted is a tag on an empty value. Reading it as that value would be a silent mistake. */
+static bool check_tag(struct reader *reader, const yaml_char_t *tag)
+{
+    static const void *known[] = {YAML_STR_TAG, YAML_INT_TAG, YAML_BOOL_TAG, YAML_SEQ_TAG, YAML_MAP_TAG};
+
+    return !tag || list_has(&(struct list){known, COUNT(known), 0}, (const char *)tag) ||
+           fail_here(reader, "YAML tags are not supported; put quotes around a value that starts with \"!\"");
+}
+
+static bool read_scalar(struct reader *reader, struct node *node)
+{
+    static const void *nulls[] = {"", "~", "null", "Null", "NULL"};
+    const char *text = (const char *)reader->event.data.scalar.value;
+    size_t size = reader->event.data.scalar.length;
+
+    if (strlen(text) != size)
+        return fail_here(reader, "a value holds a NUL character; remove it");
+
+    node->plain = reader->event.data.scalar.plain_implicit;
+
+    bool null = node->plain && list_has(&(struct list){nulls, COUNT(nulls), 0}, text);
+    node->kind = null ? NODE_NULL : NODE_TEXT;
+    node->text = text_slice(text, size);
+    return add_weight(reader, size / BYTES_PER_VALUE);
+}
+
+static void append(struct node *node, struct entry ***end, const struct node *key, const struct node *value)
+{
+    struct entry *entry = xalloc(sizeof(*entry));
+
+    *entry = (struct entry){key, value, NULL};
+    **end = entry;
+    *end = &entry->next;
+    node->count++;
+    if (node->height <= value->height)
+        node->height = value->height + 1;
+}
+
+/* A map that is being read. Its keys are indexed once there are too many to scan. */
+struct open_map {
+    struct node *node;
+    struct entry **end;
+    struct map *index;
+};
+
+static const struct node *find_key(const struct open_map *map, const char *key)
+{
+    const struct node *found = map->index ? map_get(map->index, key) : tree_place(map->node, key);
+
+    return found == map->node ? NULL : found;
+}
+
+static void put(struct open_map *map, const struct node *key, const struct node *value)
+{
+    append(map->node, &map->end, key, value);
+    if (map->index)
+        map_put(map->index, key->text, key);
+    if (map->node->count != SMALL_MAP)
+        return;
+    map->index = map_new();
+    for (const struct entry *entry = map->node->first; entry; entry = entry->next)
+        map_put(map->index, entry->key->text, entry->key);
+}
+
+/* `<<: *a` or `<<: [*a, *b]`. The map's own keys win, then the earlier source's. */
+static bool merge(struct error *error, struct open_map *map, const struct node *from)
+{
+    const struct entry only = {.value = from};
+
+    for (const struct entry *source = from->kind == NODE_LIST ? from->first : &only; source; source = source->next) {
+        if (source->value->kind != NODE_MAP)
+            return TREE_FAIL(error, from, "only a map can be merged with \"<<\"");
+        for (const struct entry *entry = source->value->first; entry; entry = entry->next)
+            if (!find_key(map, entry->key->text))
+                put(map, entry->key, entry->value);
+    }
+    return true;
+}
+
+static const struct node *read_node(struct reader *reader, unsigned depth);
+
+static bool read_map(struct reader *reader, struct node *node, unsigned depth)
+{
+    struct open_map map = {node, &node->first, NULL};
+    struct error *error = reader->error;
+    const struct node *merged = NULL;
+
+    node->kind = NODE_MAP;
+    while (advance(reader)) {
+        if (reader->event.type == YAML_MAPPING_END_EVENT)
+            return !merged || merge(error, &map, merged);
+
+        const struct node *key = read_node(reader, depth);
+        if (!key || !advance(reader))
+            return false;
+
+        const struct node *value = read_node(reader, depth);
+        if (!value)
+            return false;
+        if (!key->text)
+            return TREE_FAIL(error, key, "a key must be text; put quotes around one that starts with \"{\" or \"[\"");
+
+        bool merging = text_is(key->text, "<<");
+        const struct node *earlier = merging ? merged : find_key(&map, key->text);
+        if (earlier)
+            return TREE_FAIL(error, key, "repeated key \"%s\", first on line %u; keep one", key->text, earlier->line);
+        if (merging)
+            merged = value;
+        else
+            put(&map, key, value);
+    }
+    return false;
+}
+
+static bool read_list(struct reader *reader, struct node *node, unsigned depth)
+{
+    struct entry **end = &node->first;
+
+    node->kind = NODE_LIST;
+    while (advance(reader)) {
+        if (reader->event.type == YAML_SEQUENCE_END_EVENT)
+            return true;
+
+        const struct node *value = read_node(reader, depth);
+        if (!value)
+            return false;
+        append(node, &end, NULL, value);
+    }
+    return false;
+}
+
+static bool check_depth(struct reader *reader, unsigned depth)
+{
+    return depth <= MAX_NESTING ||
+           fail_here(reader, xformat("the YAML nests deeper than the limit of %d levels", MAX_NESTING));
+}
+
+static const struct node *read_alias(struct reader *reader, unsigned depth)
+{
+    const struct node *node = map_get(reader->anchors, (const char *)reader->event.data.alias.anchor);
+
+    if (!node) /* its name is not shown, since it may be a password that starts with "*" */
+        fail_here(reader, "an alias has no anchor before it; put quotes around a value that starts with \"*\"");
+    return node && add_weight(reader, node->weight) && check_depth(reader, depth + node->height) ? node : NULL;
+}
+
+static bool read_content(struct reader *reader, struct node *node, unsigned depth)
+{
+    if (reader->event.type == YAML_SCALAR_EVENT)
+        return read_scalar(reader, node);
+    if (reader->event.type == YAML_MAPPING_START_EVENT)
+        return read_map(reader, node, depth);
+    return read_list(reader, node, depth);
+}
+
+/* Reads the node that starts at the current event, and stops at its last event. */
+static const struct node *read_node(struct reader *reader, unsigned depth)
+{
+    const yaml_event_t *event = &reader->event;
+    size_t weight_before = reader->weight;
+
+    if (event->type == YAML_ALIAS_EVENT)
+        return read_alias(reader, depth);
+
+    bool scalar = event->type == YAML_SCALAR_EVENT, map = event->type == YAML_MAPPING_START_EVENT;
+    const yaml_char_t *tag = scalar ? event->data.scalar.tag
+                             : map  ? event->data.mapping_start.tag
+                                    : event->data.sequence_start.tag;
+    const yaml_char_t *anchor = scalar ? event->data.scalar.anchor
+                                : map  ? event->data.mapping_start.anchor
+                                       : event->data.sequence_start.anchor;
+    const char *name = anchor ? xformat("%s", (const char *)anchor) : NULL; /* outlives the event */
+    struct node *node = xalloc(sizeof(*node));
+
+    if (!check_tag(reader, tag) || !add_weight(reader, 1) || !check_depth(reader, depth + !scalar))
+        return NULL;
+    node->file = reader->file;
+    node->height = !scalar;
+    node->line = (unsigned)event->start_mark.line + 1;
+    if (!read_content(reader, node, depth + 1))
+        return NULL;
+    node->weight = (unsigned)(reader->weight - weight_before);
+
+    /* Only a finished node gets its name, so that no alias can make a cycle. */
+    if (name)
+        map_put(reader->anchors, name, node);
+    return node;
+}
+
+/* Empty documents, as a stray `---` makes, do not count. */
+static const struct node *read_stream(struct reader *reader)
+{
+    struct node *documents = XCOPY((struct node){.kind = NODE_LIST, .file = reader->file, .line = 1});
+    struct entry **end = &documents->first;
+
+    while (advance(reader)) {
+        if (reader->event.type == YAML_STREAM_END_EVENT) {
+            documents->weight = (unsigned)reader->weight;
+            return documents;
+        }
+        if (reader->event.type != YAML_DOCUMENT_START_EVENT)
+            continue;
+
+        const struct node *node = advance(reader) ? read_node(reader, 0) : NULL;
+        if (!node)
+            return NULL;
+        if (node->kind != NODE_NULL)
+            append(documents, &end, NULL, node);
+    }
+    return NULL;
+}
+
+static const struct node *parse_stream(struct error *error, const char *file, struct bytes content)
+{
+    struct reader reader = {.error = error, .file = file, .content = content, .anchors = map_new()};
+
+    if (!yaml_parser_initialize(&reader.parser))
+        out_of_memory();
+    yaml_parser_set_input_string(&reader.parser, (const unsigned char *)content.data, content.size);
+
+    const struct node *documents = read_stream(&reader);
+    yaml_event_delete(&reader.event);
+    yaml_parser_delete(&reader.parser);
+    return documents;
+}
+
+const struct node *tree_parse_documents(struct error *error, const char *file, struct bytes content)
+{
+    const struct node *documents = parse_stream(error, file, content);
+
+    if (!documents || documents->first)
+        return documents;
+    tree_fail(error, documents, "the file is empty");
+    return NULL;
+}
+
+static const struct node *only_document(struct error *error, const struct node *documents)
+{
+    if (!documents)
+        return NULL;
+    if (!documents->first)
+        return XCOPY((struct node){NODE_MAP, documents->line, documents->file});
+    if (documents->first->next) {
+        tree_fail(error, documents->first->next->value, "a second YAML document starts here; keep one");
+        return NULL;
+    }
+    return documents->first->value;
+}
+
+const struct node *tree_parse(struct error *error, const char *file, struct bytes content)
+{
+    return only_document(error, tree_parse_documents(error, file, content));
+}
+
+const struct node *tree_parse_or_empty(struct error *error, const char *file, struct bytes content)
+{
+    return only_document(error, parse_stream(error, file, content));
+}
+
+const struct node *tree_read(struct error *error, file_opener *opener, const char *path)
+{
+    struct bytes content;
+
+    return file_read(error, opener, path, MAX_YAML_BYTES, &content) ? tree_parse(error, path, content) : NULL;
+}
+
+static const struct entry *find_entry(const struct node *map, const char *key)
+{
+    if (map && map->kind == NODE_MAP)
+        for (const struct entry *entry = map->first; entry; entry = entry->next)
+            if (strcmp(entry->key->text, key) == 0)
+                return entry;
+    return NULL;
+}
+
+const struct node *tree_get(const struct node *map, const char *key)
+{
+    const struct entry *entry = find_entry(map, key);
+
+    return entry ? entry->value : NULL;
+}
+
+const char *tree_text(const struct node *map, const char *key)
+{
+    const struct node *value = tree_get(map, key);
+
+    return value && value->kind == NODE_TEXT ? value->text : NULL;
+}
+
+const struct node *tree_place(const struct node *map, const char *key)
+{
+    const struct entry *entry = find_entry(map, key);
+
+    return entry ? entry->key : map;
+}

@@ -1,0 +1,132 @@
+/*
+ * pam-k8s-oidc-fetch: makes the HTTPS requests without root, and runs exec plugins. It is not setuid, so it can do
+ * nothing that its caller could not. One request comes on standard input, and one reply goes to standard output.
+ * Under MODE_KEPT, more may follow.
+ */
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/select.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/nolibs/subprocess.h"
+#include "common/util/privileges.h"
+#include "fetch/fetch.h"
+
+enum {
+    REQUEST_SECONDS = 60
+};
+
+static void fetch_kept(struct deadline deadline, const struct frame *request, struct frame *reply)
+{
+    if (text_is(request->field[HELPER_MODE].data, MODE_HTTPS_BATCH))
+        fetch_https_batch(deadline, request, reply);
+    else
+        fetch_https(deadline, request, reply);
+}
+
+static const struct task {
+    const char *mode;
+    bool keeps_user; /* a plugin reads the files of the module's user */
+    void (*run)(struct deadline, const struct frame *, struct frame *);
+} tasks[] = {
+    {MODE_HTTPS, false, fetch_https}, {MODE_HTTPS_BATCH, false, fetch_https_batch},
+    {MODE_KEPT, false, fetch_kept},   {MODE_PLUGIN, true, fetch_plugin},
+    {MODE_QR, false, fetch_qr},
+};
+
+void fetch_report(struct frame *reply, enum helper_tag tag, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    reply->field[tag] = bytes_of(xvformat(format, args));
+    va_end(args);
+}
+
+/* How the start of this process went. */
+struct start {
+    bool roomy; /* its caller's resource limits are lifted */
+    int code;   /* why it could not drop root, or 0 */
+};
+
+static void serve(const struct task *task, struct start start, const struct frame *request, struct frame *reply)
+{
+    if (!protocol_is_ours(request->field[HELPER_VERSION].data)) {
+        fetch_report(reply, HELPER_OWN_ERROR,
+                     "it is from another release than the program that started it; restart that program");
+        return;
+    }
+    if (start.code) {
+        fetch_report(reply, HELPER_OWN_ERROR, "it cannot change its user, which takes CAP_SETUID and CAP_SETGID: %s",
+                     strerror(start.code));
+        return;
+    }
+
+    const struct deadline deadline = deadline_after(frame_number(request, HELPER_DEADLINE) - clock_steady_ms());
+    if (deadline.timeout_ms <= 0) {
+        fetch_report(reply, HELPER_OWN_ERROR, "it timed out before it could start");
+        return;
+    }
+    alarm((unsigned)(deadline.timeout_ms / 1000 + 2)); /* in case its caller is gone, and a library never returns */
+    if (!task->keeps_user)
+        signal(SIGPIPE, SIG_IGN);
+    task->run(deadline, request, reply);
+    /* The caller of su chooses its limits, and must not be able to make a server look dead to other logins. */
+    if (!start.roomy && reply->field[HELPER_ERROR].data)
+        fetch_report(reply, HELPER_OWN_ERROR, "%s (under its caller's resource limits)",
+                     reply->field[HELPER_ERROR].data);
+}
+
+static _Noreturn void serve_until_closed(const struct task *task, struct start start)
+{
+    struct bytes to_send = {0};
+    struct frame request;
+
+    while (!protocol_take_turn(STDIN_FILENO, to_send, deadline_after(MAX_TIMEOUT_SECONDS * 1000L).end_ms, &request)) {
+        struct frame reply = {0};
+
+        serve(task, start, &request, &reply);
+        alarm(0);
+        to_send = frame_bytes(&reply);
+    }
+    _exit(0);
+}
+
+int main(int argc, char **argv)
+{
+    const struct task *task = NULL;
+    struct frame request, reply = {0};
+
+    for (size_t i = 0; argc == 2 && i < COUNT(tasks); i++)
+        if (text_is(argv[1], tasks[i].mode))
+            task = &tasks[i];
+    if (!task) {
+        fputs("pam-k8s-oidc-fetch is started by pam_k8s_oidc.so and by pam-k8s-oidc, not by hand.\n", stderr);
+        return 2;
+    }
+    subprocess_close_inherited();
+    umask(022);
+
+    struct start start = {privileges_lift_limits()};
+    if (!task->keeps_user && !privileges_drop_root())
+        start.code = errno;
+    if (text_is(task->mode, MODE_KEPT))
+        serve_until_closed(task, start);
+    alarm(REQUEST_SECONDS);
+    if (frame_read_request(&request))
+        serve(task, start, &request, &reply);
+    else
+        fetch_report(&reply, HELPER_OWN_ERROR, "its request is not a complete frame");
+    signal(SIGPIPE, SIG_IGN);
+
+    bool sent = bytes_write(STDOUT_FILENO, frame_bytes(&reply));
+    shutdown(STDOUT_FILENO, SHUT_WR);
+    /* Its caller ends this process group too, but may be gone. Whatever a plugin has left running is in it. */
+    if (task->keeps_user && getpgrp() == getpid())
+        kill(0, SIGKILL);
+    _exit(sent ? 0 : 1); /* a name lookup may still be running in libcurl's thread */
+}

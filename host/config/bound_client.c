@@ -1,0 +1,172 @@
+#include "host/config/bound_client.h"
+
+#include <arpa/inet.h>
+
+#include "common/nolibs/bounds.h"
+#include "common/oidc/bound.h"
+#include "common/util/text.h"
+#include "host/config/hostname.h"
+#include "host/config/schema.h"
+
+static bool is_local_ipv4(struct in_addr address)
+{
+    in_addr_t number = ntohl(address.s_addr);
+
+    return number >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET || number == INADDR_ANY;
+}
+
+/* Whether every machine takes this name or address for itself. */
+static bool means_any_host(const char *name)
+{
+    struct in6_addr six;
+    struct in_addr four;
+
+    if (inet_aton(name, &four))
+        return is_local_ipv4(four);
+    if (inet_pton(AF_INET6, name, &six) == 1) {
+        memcpy(&four, &six.s6_addr[sizeof(six) - sizeof(four)], sizeof(four));
+        if (IN6_IS_ADDR_V4MAPPED(&six))
+            return is_local_ipv4(four);
+        return IN6_IS_ADDR_LOOPBACK(&six) || IN6_IS_ADDR_UNSPECIFIED(&six);
+    }
+
+    const struct list labels = text_split(name, ".");
+    const void *local[] = {"localhost", "localhost4", "localhost6", "ip6-localhost", "ip6-loopback"};
+    return list_shared(&labels, &(struct list){.at = local, .count = COUNT(local)}) != NULL;
+}
+
+/* Why boundTo cannot have this audience, and the fix; or NULL. */
+static const char *audience_problem(const char *audience)
+{
+    size_t scheme_size = strspn(audience, LOWER DIGITS "+-");
+    const char *name = text_after(audience + scheme_size, "://");
+
+    if (strpbrk(audience, "*?"))
+        return "is a pattern, and would let other hosts' tokens in; list each name of this host";
+    if (strpbrk(audience, UPPER))
+        return "has upper case, and clients send lower case; write it in lower case";
+    if (scheme_size == 0 || !name)
+        return "is not like ssh://NAME; put the scheme before the name";
+    if (means_any_host(name))
+        return "means every host to itself; give a name of this host alone";
+    if (inet_pton(AF_INET6, name, &(struct in6_addr){0}) == 1)
+        return NULL;
+    if (strpbrk(name, ":[]"))
+        return "has a port or brackets, and clients send neither; give only the name or the address";
+    if (!text_only(name, KUBE_NAME_BYTES "_"))
+        return "has more than a host's name; leave out any user, path or space";
+    if (text_ends(name, "."))
+        return "ends in a dot, and clients send none; remove it";
+    return NULL;
+}
+
+struct list bound_audiences(const struct source *issuer, const struct list *addresses)
+{
+    struct list audiences = {0};
+
+    for (size_t i = 0; i < issuer->bound_to.count; i++)
+        if (!text_is(issuer->bound_to.at[i], ADDRESS_AUDIENCE))
+            list_add(&audiences, issuer->bound_to.at[i]);
+    if (!list_has(&issuer->bound_to, ADDRESS_AUDIENCE))
+        return audiences;
+    for (size_t i = 0; i < addresses->count; i++) {
+        const char *audience = xformat(SSH_SCHEME "%s", (const char *)addresses->at[i]);
+
+        if (!audience_problem(audience))
+            list_add(&audiences, audience);
+    }
+    return audiences;
+}
+
+bool finish_clients(struct error *error, struct source *issuer)
+{
+    static const char *const need_bound_client[] = {"boundTo", "maxSignInAge"};
+    const struct node *node = issuer->node;
+
+    for (size_t i = 0; i < COUNT(need_bound_client); i++)
+        if (!issuer->bound_client_id && tree_get(node, need_bound_client[i]))
+            return TREE_FAIL(error, tree_place(node, need_bound_client[i]),
+                             "%s has no use without boundClientId, and the tokens of clientId are never bound; add "
+                             "boundClientId",
+                             need_bound_client[i]);
+    if (!issuer->bound_client_id && !issuer->audiences.count)
+        return TREE_FAIL(error, node, "an issuer needs clientId, or boundClientId with boundTo; add one");
+    if (!issuer->bound_client_id)
+        return true;
+
+    if (!issuer->bound_to.count)
+        return TREE_FAIL(error, tree_place(node, "boundClientId"),
+                         "boundClientId needs boundTo, the names by which people reach this host; add boundTo: "
+                         "[\"ssh://" HOSTNAME_VARIABLE ".example.com\"]");
+    if (issuer->bound_to.count > MAX_AUDIENCES)
+        return TREE_FAIL(error, tree_place(node, "boundTo"), "boundTo has more than the limit of %d audiences",
+                         MAX_AUDIENCES);
+    if (issuer->device_flow && !issuer->device_flow->client_id && !issuer->audiences.count)
+        return TREE_FAIL(error, tree_place(node, "deviceFlow"),
+                         "browser sign-in cannot use boundClientId; register another client for it, and add its "
+                         "clientId to deviceFlow");
+    if (!tree_get(node, "maxSignInAge"))
+        issuer->max_sign_in_age = DEFAULT_MAX_SIGN_IN_AGE;
+    if (issuer->max_sign_in_age == 0)
+        return TREE_FAIL(error, tree_place(node, "maxSignInAge"), "maxSignInAge is zero; give a longer time");
+    return true;
+}
+
+static bool check_bound_to(struct error *error, const struct source *issuer)
+{
+    for (size_t i = 0; i < issuer->bound_to.count; i++) {
+        const char *audience = issuer->bound_to.at[i];
+
+        if (text_is(audience, ADDRESS_AUDIENCE))
+            continue;
+
+        /* Under --no-host the variable is still there. */
+        const char *problem = audience_problem(hostname_expand(audience, "name"));
+        if (problem)
+            return TREE_FAIL(error, tree_place(issuer->node, "boundTo"), "\"%s\" in boundTo %s", audience, problem);
+    }
+    return true;
+}
+
+/* Every audience for which the source takes a token that is not bound. */
+static struct list bare_audiences(const struct source *source)
+{
+    struct list audiences = {0};
+
+    list_extend(&audiences, &source->audiences);
+    if (source->device_flow && source->device_flow->client_id)
+        list_add(&audiences, source->device_flow->client_id);
+    return audiences;
+}
+
+bool resolve_clients(struct error *error, const struct config *config)
+{
+    struct map *bound_sources = map_new(); /* by boundClientId */
+
+    for (size_t i = 0; i < config->sources.count; i++) {
+        const struct source *source = config->sources.at[i];
+
+        if (!check_bound_to(error, source))
+            return false;
+        if (source->bound_client_id)
+            map_put(bound_sources, source->bound_client_id, source);
+    }
+    for (size_t i = 0; i < config->sources.count; i++) {
+        struct source *source = (struct source *)config->sources.at[i];
+
+        source->all_audiences = bare_audiences(source);
+        for (size_t j = 0; j < source->all_audiences.count; j++) {
+            const struct source *bound = map_get(bound_sources, source->all_audiences.at[j]);
+
+            if (bound)
+                return TREE_FAIL(
+                    error, tree_place(bound->node, "boundClientId"),
+                    "\"%s\" is a boundClientId, but the source \"%s\" at %s also takes its tokens bare, so "
+                    "another host could replay them; register a client only for boundClientId",
+                    bound->bound_client_id, source->name, tree_where(source->node));
+        }
+        if (source->bound_client_id)
+            list_add(&source->all_audiences, source->bound_client_id);
+    }
+    return true;
+}

@@ -1,0 +1,205 @@
+/* The config file, once it has been read and found consistent. doc/config.md says what each key means. */
+#ifndef HOST_CONFIG_CONFIG_H
+#define HOST_CONFIG_CONFIG_H
+
+#include "common/nolibs/verifier_protocol.h"
+#include "common/util/list.h"
+#include "common/util/yaml_tree.h"
+#include "host/config/files.h"
+#include "host/config/own_account.h"
+
+#define IN_CLUSTER_DIRECTORY "/var/run/secrets/kubernetes.io"
+
+#define DEFAULT_TIMEOUT_SECONDS 5
+
+enum {
+    TOKEN_ID_DIGITS = 32
+};
+
+/* What the name of a namespace or of a ServiceAccount is made of. */
+#define KUBE_NAME_BYTES "abcdefghijklmnopqrstuvwxyz0123456789-."
+
+enum verify {
+    VERIFY_TOKEN_REVIEW,
+    VERIFY_JWKS,
+};
+
+enum in_cluster {
+    IN_CLUSTER_AUTO,
+    IN_CLUSTER_TRUE,
+    IN_CLUSTER_FALSE,
+};
+
+struct device_flow {
+    const struct node *node;
+    const char *client_id; /* a client for browser sign-in alone; or NULL for the issuer's first clientId */
+    struct list scopes;
+    const char *client_secret_file;
+    const char *endpoint; /* in place of the discovery document's; or NULL */
+    bool qr_code;
+};
+
+/* One entry of serviceAccountRoles. */
+struct account_roles {
+    const struct node *node;
+    const char *pattern; /* "NS:NAME" or "*:NAME" */
+    struct list roles;
+};
+
+/* Where `singleUse: {cluster, namespace}` keeps its Leases. */
+struct lease_store {
+    const struct node *node;
+    const char *cluster, *namespace;
+};
+
+struct single_use {
+    bool on_host;                     /* `true` */
+    const struct lease_store *leases; /* or NULL */
+};
+
+/* An issuer or a cluster. A key that the file leaves out, and that has no default, is NULL or empty. */
+struct source {
+    const struct node *node;
+    bool is_cluster;
+    const char *name, *issuer_url;
+    struct list issuers;       /* each `iss` that it accepts: issuerAliases, then issuerUrl */
+    struct list audiences;     /* an issuer's clientId */
+    struct list all_audiences; /* those, boundClientId and deviceFlow.clientId: each `aud` that leads to this source */
+    const char *discovery_url, *jwks_url, *jwks_file, *ca_file, *ca_data, *proxy;
+    struct list algorithms;
+    struct list required_claims; /* of struct rule */
+    int64_t max_lifetime;        /* seconds; 0 is no limit */
+    const struct own_account *own_account;
+    struct single_use single_use;
+
+    /* Issuers only. */
+    struct list authorized_parties;
+    const char *username_claim, *username_prefix; /* the prefix is final: "" for none */
+    bool lowercase_username, assume_email_verified;
+    const char *groups_claim, *groups_prefix;
+    const struct device_flow *device_flow;
+    const char *bound_client_id;
+    struct list bound_to;    /* see bound_audiences() */
+    int64_t max_sign_in_age; /* seconds */
+
+    /* Clusters only. */
+    int verify;     /* enum verify */
+    int in_cluster; /* enum in_cluster */
+    const char *server, *kubeconfig, *context;
+    struct list service_account_roles; /* of struct account_roles */
+    struct list default_roles;
+    bool renew_token;
+    bool answers_rbac; /* some binding has an `rbac` that names this cluster */
+    bool keeps_leases; /* some source has a `singleUse` that names this cluster */
+};
+
+struct rbac {
+    const struct node *node;
+    const char *cluster, *namespace;
+};
+
+struct binding {
+    const struct node *node;
+    const char *from;
+    struct list roles;
+    bool names_members; /* has `users` or `groups`, even empty */
+    struct list users, groups;
+    struct list claims; /* of struct rule */
+    bool everyone;
+    const struct rbac *rbac;
+    const char *until;     /* as it is written; or NULL */
+    int64_t until_seconds; /* since 1970 */
+};
+
+struct role {
+    const struct node *node;
+    const char *name;
+    struct list services, accounts, unix_groups;
+    bool own_account;
+    int64_t max_session, use_session; /* seconds; 0 if the key is left out */
+};
+
+struct deny_rule {
+    const struct node *node;
+    const char *from;   /* or NULL */
+    bool names_members; /* has `users` or `groups`, even empty */
+    bool names_tokens;  /* likewise */
+    struct list users, groups, tokens;
+    struct list claims; /* of struct rule */
+    const char *issued_before;
+    int64_t issued_before_seconds;
+};
+
+struct cache_settings {
+    const struct node *node;
+    const char *directory;
+    int64_t ttl, max_stale; /* seconds */
+};
+
+struct config {
+    const struct node *node;
+    int version;
+    int64_t timeout; /* seconds */
+    const struct cache_settings *cache;
+    const char *state_directory;
+    struct list sources;  /* of struct source: issuers, then clusters */
+    struct list bindings; /* of struct binding */
+    struct list roles;    /* of struct role */
+    struct list deny;     /* of struct deny_rule */
+    struct map *sources_by_name, *roles_by_name;
+    struct list paths;    /* of the config and its drop-ins */
+    const char *hostname; /* what ${hostname} stands for; may be NULL if it is not used */
+    bool no_host;         /* it is meant for other hosts, so nothing on this one counts */
+};
+
+/*
+ * Reads the file and its drop-ins, and opens none that they name. Fails as `config`, or as `unavailable` while one is
+ * being written.
+ */
+const struct config *config_load(struct error *error, const char *path, wait_listener *listener);
+
+/* Whether the config at an absolute path would load with one more drop-in, which has `deny` alone. */
+bool config_accepts_drop_in(struct error *error, const char *path, const struct config_file *drop_in);
+
+/*
+ * For a config that does not load: the deny rules, as struct deny_rule, of each of its *.yaml files that is safe,
+ * finished and has no error of its own.
+ */
+struct list config_salvage_deny_rules(const char *path);
+
+/* The same as config_load(), for a tree that is already read. */
+const struct config *config_from_tree(struct error *error, const struct node *root);
+
+/* The same two for --no-host. The first leaves ${hostname} as it is. */
+const struct config *config_load_no_host(struct error *error, const char *path);
+const struct config *config_for_hostname(struct error *error, const struct node *root, const char *hostname);
+
+const struct source *config_source(const struct config *config, const char *name);
+const struct role *config_role(const struct config *config, const char *name);
+
+/* If anyone can get a token from this issuer: an example of a claim rule that names one customer. Else NULL. */
+const char *shared_issuer_example(const char *url);
+
+/* Whether an issuer is known to give its tokens to jobs. Many people's jobs can then have one `sub`. */
+bool source_may_be_ci(const struct source *source);
+
+/* Whether `until` has come. `now` is in seconds since 1970. */
+bool binding_has_expired(const struct binding *binding, int64_t now);
+
+/* Whether any source records its tokens in stateDir. */
+bool config_has_single_use(const struct config *config);
+
+/* Whether the source's tokens go to TokenReview, and if not, whether its keys come from its API server. */
+bool source_uses_review(const struct source *source);
+bool source_keys_from_api(const struct source *source);
+
+/* Whether the source calls an API server, for TokenReview, keys, RBAC or Leases. */
+bool source_uses_api(const struct source *source);
+
+/* Whether that call uses this pod's own credential. Under `inCluster: auto` this looks at the file system. */
+bool source_is_in_cluster(const struct source *source);
+
+/* Whether its usernames are the claim `email`. */
+bool source_uses_email(const struct source *source);
+
+#endif

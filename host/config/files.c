@@ -1,0 +1,200 @@
+#include "host/config/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/nolibs/bounds.h"
+#include "common/nolibs/clock.h"
+#include "common/util/file.h"
+#include "common/util/safe_path.h"
+#include "common/util/yaml_schema.h"
+#include "host/config/config.h"
+#include "host/config/drop_ins.h"
+
+enum {
+    POLL_MS = 50,
+    OPEN_QUIET_MS = 10 * 1000,   /* an open file that has not changed for this long counts as finished */
+    UNKNOWN_QUIET_MS = 2 * 1000, /* the same, where the kernel does not say whether it is open */
+};
+
+/* The kernel refuses a read lease while any process has the file open for writing. Only its owner and root may ask. */
+static bool may_be_half_written(int fd, const struct stat *status)
+{
+    int64_t age_ms = llabs(clock_age_ms(status->st_mtim));
+
+    if (age_ms >= OPEN_QUIET_MS)
+        return false;
+    /* A writer that comes during the lease sends its holder a signal. The default, SIGIO, would end us. */
+    if (fcntl(fd, F_SETSIG, SIGURG) != 0 || fcntl(fd, F_SETLEASE, F_RDLCK) != 0)
+        return errno == EAGAIN || age_ms < UNKNOWN_QUIET_MS;
+    fcntl(fd, F_SETLEASE, F_UNLCK);
+    return false;
+}
+
+/* One reading of all the files. */
+struct reading {
+    bool is_copy;
+    struct list files;
+    size_t size;            /* of all of them */
+    const char *unfinished; /* a file that is being written, or the directory if its entries changed meanwhile */
+};
+
+static bool is_unchanged(const struct stat *before, const struct stat *now)
+{
+    return now->st_ino == before->st_ino && now->st_size == before->st_size &&
+           now->st_mtim.tv_sec == before->st_mtim.tv_sec && now->st_mtim.tv_nsec == before->st_mtim.tv_nsec;
+}
+
+/* This comes after the read. So it notices a write during the read, even if the writer has exited since. */
+static bool is_finished(int fd, const struct config_file *file)
+{
+    struct stat now;
+
+    return !may_be_half_written(fd, &file->status) && fstat(fd, &now) == 0 && is_unchanged(&file->status, &now) &&
+           file->content.size == (size_t)file->status.st_size;
+}
+
+static bool read_file(struct error *error, const char *path, struct reading *reading)
+{
+    int fd = reading->is_copy ? file_open_any(error, path) : file_open_safe(error, path);
+    struct config_file *file = XCOPY((struct config_file){path});
+
+    if (fd < 0)
+        return false;
+    fstat(fd, &file->status);
+
+    bool ok = file_read_open(error, path, fd, MAX_YAML_BYTES, &file->content);
+    if (ok && !reading->is_copy && !is_finished(fd, file))
+        reading->unfinished = path;
+    close(fd);
+    if (!ok)
+        return false;
+    list_add(&reading->files, file);
+    reading->size += file->content.size;
+    return reading->size <= MAX_YAML_BYTES ||
+           FAIL(error, REASON_CONFIG, "with %s, the config is larger than the limit of %d bytes", path, MAX_YAML_BYTES);
+}
+
+static bool read_drop_ins(struct error *error, const char *directory, struct reading *reading)
+{
+    struct list paths = {0};
+
+    if (!reading->is_copy && safe_path_check_listing(error, directory) != PATH_SAFE)
+        return false;
+    if (!drop_ins_list(error, directory, &paths))
+        return false;
+    for (size_t i = 0; i < paths.count; i++)
+        if (!read_file(error, paths.at[i], reading))
+            return false;
+    return true;
+}
+
+static void note_change(const char *path, const struct stat *before, struct reading *reading)
+{
+    struct stat now;
+
+    if (stat(path, &now) != 0 || !is_unchanged(before, &now))
+        reading->unfinished = path;
+}
+
+static bool read_all(struct error *error, const char *path, struct reading *reading)
+{
+    const char *directory = drop_ins_directory(path);
+    struct stat status;
+
+    if (!read_file(error, path, reading))
+        return false;
+
+    bool is_absent = drop_ins_are_absent(directory);
+    bool exists = !is_absent && stat(directory, &status) == 0;
+    bool ok = (is_absent || read_drop_ins(error, directory, reading)) && drop_ins_check_link(error, path);
+    /* A ban that moves from one file to another while they are read could be seen in neither. */
+    if (exists)
+        note_change(directory, &status, reading);
+    for (size_t i = 0; i < reading->files.count; i++) {
+        const struct config_file *file = reading->files.at[i];
+
+        note_change(file->path, &file->status, reading);
+    }
+    return ok;
+}
+
+static int64_t partial_timeout_ms(const struct list *files)
+{
+    static const struct field field = {.key = "timeout", .type = FIELD_DURATION};
+    const struct node *value = NULL;
+    int64_t seconds = 0;
+
+    for (size_t i = 0; i < files->count && !value; i++) {
+        const struct config_file *file = files->at[i];
+
+        value = tree_get(tree_parse(IGNORE_ERROR, file->path, file->content), field.key);
+    }
+    if (value)
+        schema_read_value(IGNORE_ERROR, &field, value, &seconds);
+    return 1000 * (seconds > 0 && seconds <= MAX_TIMEOUT_SECONDS ? seconds : DEFAULT_TIMEOUT_SECONDS);
+}
+
+bool config_files_read(struct error *error, const char *path, wait_listener *listener, struct list *out)
+{
+    const int64_t started_ms = clock_steady_ms();
+    const struct block *mark = arena_mark();
+
+    for (;;) {
+        struct reading reading = {0};
+        struct error failure = {0};
+        bool ok = read_all(&failure, path, &reading);
+
+        if (!reading.unfinished) {
+            *out = reading.files;
+            if (!ok)
+                *error = failure;
+            return ok;
+        }
+
+        int64_t end_ms = started_ms + partial_timeout_ms(&reading.files);
+        if (clock_steady_ms() >= end_ms) {
+            error_set(error, REASON_UNAVAILABLE,
+                      "%s has just changed and may still be open for writing, so it is not used yet",
+                      reading.unfinished);
+            return ADVISE(error, "write the new config to another file, and then rename that into place");
+        }
+        arena_release(mark); /* so that a long wait takes no more memory */
+        if (listener)
+            listener(end_ms);
+        clock_sleep_ms(POLL_MS);
+    }
+}
+
+bool config_files_have_room(struct error *error, const struct list *files, size_t size)
+{
+    for (size_t i = 0; i < files->count; i++)
+        size += ((const struct config_file *)files->at[i])->content.size;
+    if (files->count <= MAX_DROP_INS && size <= MAX_YAML_BYTES)
+        return true;
+    error_set(error, REASON_CONFIG, "the config would be past the limit of %d drop-ins or %d bytes", MAX_DROP_INS,
+              MAX_YAML_BYTES);
+    return ADVISE(error, "join some drop-ins, or remove old ones");
+}
+
+const struct config_file *config_file_read_alone(const char *path)
+{
+    struct reading reading = {0};
+
+    if (!read_file(IGNORE_ERROR, path, &reading) || reading.unfinished)
+        return NULL;
+    return reading.files.at[0];
+}
+
+bool config_files_read_copy(struct error *error, const char *path, struct list *out)
+{
+    struct reading reading = {.is_copy = true};
+    bool ok = read_all(error, path, &reading);
+
+    *out = reading.files;
+    return ok;
+}

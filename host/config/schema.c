@@ -1,0 +1,233 @@
+#include "host/config/schema.h"
+
+#include <string.h>
+
+#include "common/util/text.h"
+#include "host/config/rule.h"
+
+/* Reads a map into a list. `read_entry` makes one item from each entry. */
+static bool read_table(struct error *error, const char *key, const struct node *value, struct list *out,
+                       const void *(*read_entry)(struct error *, const struct entry *))
+{
+    if (!schema_expect(error, key, value, NODE_MAP))
+        return false;
+    for (const struct entry *entry = value->first; entry; entry = entry->next) {
+        const void *item = read_entry(error, entry);
+
+        if (!item)
+            return false;
+        list_add(out, item);
+    }
+    return true;
+}
+
+bool read_rules(struct error *error, const char *key, const struct node *value, void *out)
+{
+    return read_table(error, key, value, out, rule_read);
+}
+
+/* Sources */
+
+static bool is_account_pattern(const char *pattern)
+{
+    const char *colon = strchr(pattern, ':');
+    const char *namespace = colon ? text_slice(pattern, (size_t)(colon - pattern)) : "";
+
+    return colon && (text_is(namespace, "*") || text_only(namespace, KUBE_NAME_BYTES)) &&
+           text_only(colon + 1, KUBE_NAME_BYTES);
+}
+
+static const void *read_account_roles(struct error *error, const struct entry *entry)
+{
+    const struct field roles = {.key = entry->key->text, .type = FIELD_TEXTS};
+    struct account_roles *out = xalloc(sizeof(*out));
+
+    *out = (struct account_roles){.node = entry->value, .pattern = entry->key->text};
+    if (!is_account_pattern(out->pattern)) {
+        tree_fail(error, entry->key,
+                  "\"%s\" in serviceAccountRoles can match no ServiceAccount; write \"NAMESPACE:NAME\" or \"*:NAME\", "
+                  "or bind the group system:serviceaccounts:NAMESPACE",
+                  out->pattern);
+        return NULL;
+    }
+    return schema_read_value(error, &roles, entry->value, &out->roles) ? out : NULL;
+}
+
+static bool read_service_account_roles(struct error *error, const char *key, const struct node *value, void *out)
+{
+    return read_table(error, key, value, out, read_account_roles);
+}
+
+static const struct field device_flow_fields[] = {
+    {"clientId", FIELD_TEXT, .offset = offsetof(struct device_flow, client_id)},
+    {"scopes", FIELD_TEXTS, .offset = offsetof(struct device_flow, scopes)},
+    {"clientSecretFile", FIELD_PATH, .offset = offsetof(struct device_flow, client_secret_file)},
+    {"endpoint", FIELD_URL, .offset = offsetof(struct device_flow, endpoint)},
+    {"qrCode", FIELD_BOOL, .offset = offsetof(struct device_flow, qr_code), .fallback = "true"},
+    {0},
+};
+
+static const struct schema device_flow_schema = {"deviceFlow", sizeof(struct device_flow),
+                                                 .fields = device_flow_fields};
+
+static const struct field lease_store_fields[] = {
+    {"cluster", FIELD_TEXT, offsetof(struct lease_store, cluster), .flags = REQUIRED},
+    {"namespace", FIELD_TEXT, offsetof(struct lease_store, namespace), .flags = REQUIRED},
+    {0},
+};
+
+static bool read_single_use(struct error *error, const char *key, const struct node *value, void *out)
+{
+    static const struct schema schema = {"singleUse", sizeof(struct lease_store), .fields = lease_store_fields};
+    struct single_use *single_use = out;
+
+    if (value->kind == NODE_MAP) {
+        single_use->leases = schema_read(error, &schema, value);
+        return single_use->leases != NULL;
+    }
+    return schema_read_value(IGNORE_ERROR, &(struct field){key, FIELD_BOOL}, value, &single_use->on_host) ||
+           TREE_FAIL(error, value, "%s must be true or false, or {cluster: NAME, namespace: NAME}", key);
+}
+
+#define SOURCE(member) .offset = offsetof(struct source, member)
+
+static const struct field source_fields[] = {
+    {"name", FIELD_NAME, SOURCE(name), .flags = REQUIRED},
+    {"issuerUrl", FIELD_URL, SOURCE(issuer_url), .flags = REQUIRED},
+    {"issuerAliases", FIELD_TEXTS, SOURCE(issuers)},
+    {"discoveryUrl", FIELD_URL, SOURCE(discovery_url)},
+    {"jwksUrl", FIELD_URL, SOURCE(jwks_url)},
+    {"jwksFile", FIELD_PATH, SOURCE(jwks_file)},
+    {"caFile", FIELD_PATH, SOURCE(ca_file)},
+    {"caData", FIELD_ANY_TEXT, SOURCE(ca_data)},
+    {"proxy", FIELD_PROXY, SOURCE(proxy)},
+    {"signingAlgorithms", FIELD_TEXTS, SOURCE(algorithms), .flags = NOT_EMPTY},
+    {"requiredClaims", FIELD_CUSTOM, SOURCE(required_claims), .read = read_rules},
+    {"maxLifetime", FIELD_DURATION, SOURCE(max_lifetime)},
+    {"ownAccount", FIELD_OBJECT, SOURCE(own_account), .schema = &own_account_schema},
+    {"singleUse", FIELD_CUSTOM, SOURCE(single_use), .read = read_single_use},
+    {0},
+};
+
+static const struct field issuer_fields[] = {
+    {"clientId", FIELD_TEXTS, SOURCE(audiences), .flags = NOT_EMPTY | OR_ONE},
+    {"boundClientId", FIELD_TEXT, SOURCE(bound_client_id)},
+    {"boundTo", FIELD_TEXTS, SOURCE(bound_to), .flags = NOT_EMPTY | OR_ONE},
+    {"maxSignInAge", FIELD_DURATION, SOURCE(max_sign_in_age)},
+    {"authorizedParties", FIELD_TEXTS, SOURCE(authorized_parties), .flags = OR_ONE},
+    {"usernameClaim", FIELD_TEXT, SOURCE(username_claim), .fallback = "sub"},
+    {"usernamePrefix", FIELD_ANY_TEXT, SOURCE(username_prefix)},
+    {"lowercaseUsername", FIELD_BOOL, SOURCE(lowercase_username)},
+    {"assumeEmailVerified", FIELD_BOOL, SOURCE(assume_email_verified)},
+    {"groupsClaim", FIELD_TEXT, SOURCE(groups_claim)},
+    {"groupsPrefix", FIELD_ANY_TEXT, SOURCE(groups_prefix), .fallback = ""},
+    {"deviceFlow", FIELD_OBJECT, SOURCE(device_flow), .schema = &device_flow_schema},
+    {0},
+};
+
+static const char *const verify_choices[] = {[VERIFY_TOKEN_REVIEW] = "TokenReview", [VERIFY_JWKS] = "JWKS", NULL};
+static const char *const in_cluster_choices[] = {
+    [IN_CLUSTER_AUTO] = "auto", [IN_CLUSTER_TRUE] = "true", [IN_CLUSTER_FALSE] = "false", NULL};
+
+static const struct field cluster_fields[] = {
+    {"audiences", FIELD_TEXTS, SOURCE(audiences), .flags = REQUIRED | NOT_EMPTY},
+    {"verify", FIELD_CHOICE, SOURCE(verify), .fallback = "TokenReview", .choices = verify_choices},
+    {"inCluster", FIELD_CHOICE, SOURCE(in_cluster), .fallback = "auto", .choices = in_cluster_choices},
+    {"server", FIELD_URL, SOURCE(server)},
+    {"kubeconfig", FIELD_PATH, SOURCE(kubeconfig)},
+    {"context", FIELD_TEXT, SOURCE(context)},
+    {"renewToken", FIELD_BOOL, SOURCE(renew_token)},
+    {"serviceAccountRoles", FIELD_CUSTOM, SOURCE(service_account_roles), .read = read_service_account_roles},
+    {"defaultRoles", FIELD_TEXTS, SOURCE(default_roles)},
+    {0},
+};
+
+static const struct schema issuer_schema = {"an issuer", sizeof(struct source), source_fields, issuer_fields,
+                                            .finish = finish_issuer};
+static const struct schema cluster_schema = {"a cluster", sizeof(struct source), source_fields, cluster_fields,
+                                             .finish = finish_cluster};
+
+/* Bindings and roles */
+
+static const struct field rbac_fields[] = {
+    {"cluster", FIELD_TEXT, offsetof(struct rbac, cluster), .flags = REQUIRED},
+    {"namespace", FIELD_TEXT, .offset = offsetof(struct rbac, namespace)},
+    {0},
+};
+
+static const struct schema rbac_schema = {"rbac", sizeof(struct rbac), .fields = rbac_fields};
+
+#define BINDING(member) .offset = offsetof(struct binding, member)
+
+static const struct field binding_fields[] = {
+    {"from", FIELD_TEXT, BINDING(from), .flags = REQUIRED},
+    {"roles", FIELD_TEXTS, BINDING(roles), .flags = REQUIRED},
+    {"users", FIELD_TEXTS, BINDING(users)},
+    {"groups", FIELD_TEXTS, BINDING(groups)},
+    {"claims", FIELD_CUSTOM, BINDING(claims), .read = read_rules},
+    {"everyone", FIELD_BOOL, BINDING(everyone)},
+    {"until", FIELD_TEXT, BINDING(until)},
+    {"rbac", FIELD_OBJECT, BINDING(rbac), .schema = &rbac_schema},
+    {0},
+};
+
+static const struct schema binding_schema = {"a binding", sizeof(struct binding), binding_fields,
+                                             .finish = finish_binding};
+
+#define ROLE(member) .offset = offsetof(struct role, member)
+
+static const struct field role_fields[] = {
+    {"services", FIELD_TEXTS, ROLE(services), .flags = REQUIRED},
+    {"accounts", FIELD_TEXTS, ROLE(accounts)},
+    {"ownAccount", FIELD_BOOL, ROLE(own_account)},
+    {"unixGroups", FIELD_TEXTS, ROLE(unix_groups)},
+    {"maxSession", FIELD_DURATION, ROLE(max_session)},
+    {"useSession", FIELD_DURATION, ROLE(use_session)},
+    {0},
+};
+
+static const void *read_role(struct error *error, const struct entry *entry)
+{
+    static const struct schema schema = {"a role", sizeof(struct role), role_fields, .finish = finish_role};
+    static const struct field name = {.key = "a role's name", .type = FIELD_NAME};
+    struct role *role = schema_read(error, &schema, entry->value);
+
+    return role && schema_read_value(error, &name, entry->key, &role->name) ? role : NULL;
+}
+
+static bool read_roles(struct error *error, const char *key, const struct node *value, void *out)
+{
+    return read_table(error, key, value, out, read_role);
+}
+
+/* The top level */
+
+#define CACHE(member) .offset = offsetof(struct cache_settings, member)
+
+static const struct field cache_fields[] = {
+    {"dir", FIELD_PATH, CACHE(directory), .fallback = "/var/cache/pam-k8s-oidc"},
+    {"ttl", FIELD_DURATION, CACHE(ttl), .fallback = "15m"},
+    {"maxStale", FIELD_DURATION, CACHE(max_stale), .fallback = "6h"},
+    {0},
+};
+
+static const struct schema cache_schema = {"cache", sizeof(struct cache_settings), .fields = cache_fields};
+
+#define CONFIG(member) .offset = offsetof(struct config, member)
+
+static const char *const versions[] = {"1", NULL};
+
+static const struct field config_fields[] = {
+    {"version", FIELD_CHOICE, CONFIG(version), .flags = REQUIRED, .choices = versions},
+    {"timeout", FIELD_DURATION, CONFIG(timeout)},
+    {"cache", FIELD_OBJECT, CONFIG(cache), .fallback = "{}", .schema = &cache_schema},
+    {"stateDir", FIELD_PATH, CONFIG(state_directory), .fallback = "/var/lib/pam-k8s-oidc"},
+    {"issuers", FIELD_OBJECTS, CONFIG(sources), .schema = &issuer_schema},
+    {"clusters", FIELD_OBJECTS, CONFIG(sources), .schema = &cluster_schema},
+    {"bindings", FIELD_OBJECTS, CONFIG(bindings), .schema = &binding_schema},
+    {"roles", FIELD_CUSTOM, CONFIG(roles), .read = read_roles},
+    {"deny", FIELD_OBJECTS, CONFIG(deny), .schema = &deny_rule_schema},
+    {0},
+};
+
+const struct schema config_schema = {"the config", sizeof(struct config), .fields = config_fields};

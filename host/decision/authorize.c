@@ -1,0 +1,108 @@
+#include "host/decision/authorize.h"
+
+#include "common/util/text.h"
+#include "host/accounts/own_account.h"
+#include "host/policy/deny.h"
+#include "host/policy/refusal.h"
+
+static void trace_service_account(struct trace *trace, const struct identity *identity)
+{
+    const struct source *source = identity->source;
+    const struct account_roles *entry = source->is_cluster && trace->enabled ? roles_entry_for(identity) : NULL;
+
+    if (entry)
+        TRACE(trace, "roles", "\"%s\" in serviceAccountRoles gives %s", entry->pattern, list_show(&entry->roles));
+    else if (source->is_cluster)
+        TRACE(trace, "roles", "nothing in serviceAccountRoles matches, and defaultRoles gives %s",
+              list_show(&source->default_roles));
+}
+
+static bool pass_deny_rules(struct error *error, struct trace *trace, const struct config *config, const char *account,
+                            struct decision *decision)
+{
+    trace->current = "deny";
+    if (!config->no_host && !own_account_find_names(error, config, &decision->identity, account))
+        return false;
+    if (deny_evaluate(error, config, &decision->identity, decision->token_id) != RULE_FAILS)
+        return false;
+    if (config->deny.count)
+        TRACE(trace, "deny", "no deny rule applies");
+    return true;
+}
+
+/* A role that lists the account makes nobody its owner. */
+static void note_owner_change(struct trace *trace, struct decision *decision)
+{
+    struct login *login = &decision->login;
+
+    if (!roles_open_own_account(&decision->roles, login)) {
+        login->no_owner_cause = NULL;
+        if (login->owner_change != OWNER_UPDATE)
+            login->owner_change = OWNER_KEEP;
+    }
+    if (login->owner_change == OWNER_CREATE)
+        TRACE(trace, "login", "the account does not exist yet, and this login would make it");
+    if (login->owner_change == OWNER_CLAIM)
+        TRACE(trace, "login", "the account has no owner yet, and this login would record one");
+}
+
+/*
+ * sshd reads the keys of these groups from root's files alone, and goes by passwd. On any other account, a planted key
+ * would outlive a ban. For other services, a group that a role gives counts too.
+ */
+static bool check_required_groups(struct error *error, const struct login_request *request,
+                                  const struct decision *decision)
+{
+    const struct list groups = text_split(request->required_groups, ",");
+
+    if (!text_is(request->service, "sshd") && list_shared(&groups, &decision->roles.unix_groups))
+        return true;
+    if (decision->login.owner_change == OWNER_CREATE ? list_has(&groups, decision->source->own_account->member_of)
+                                                     : account_is_in_any(request->account, &groups))
+        return true;
+    error_set(error, REASON_CONFIG, "the account \"%s\" is in none of the groups of require_group, %s",
+              request->account, list_show(&groups));
+    return ADVISE(error, "run pam-k8s-oidc enable again");
+}
+
+bool authorize(struct error *error, struct trace *trace, const struct config *config, const struct facts *facts,
+               const struct login_request *request, struct decision *decision)
+{
+    const struct identity *identity = &decision->identity;
+    struct role_set *roles = &decision->roles;
+
+    TRACE(trace, "identity", "\"%s\", in the groups %s", identity->username, list_show(&identity->groups));
+    if (!pass_deny_rules(error, trace, config, request->account, decision))
+        return false;
+
+    struct login login = facts->look_up_account(config, identity, request->account, request->service);
+    login.uses_session = facts->uses_session;
+    login.age_ms = facts->age_ms;
+    trace->current = "roles";
+    trace_service_account(trace, identity);
+    *roles = roles_collect(config, identity, &login, clock_wall_ms() / 1000);
+    decision->login = login;
+
+    bool answered = facts->ask_rbac(error, trace, facts->deadline, config, identity, &login, roles);
+    list_sort(&roles->names);
+    if (!answered && !roles->allows_login)
+        return false;
+    if (roles->names.count)
+        TRACE(trace, "roles", "has the roles %s", list_show(&roles->names));
+
+    trace->current = "login";
+    if (!roles->allows_login) {
+        decision->account_is_missing = refusal_lacks_only_the_account(&login, roles);
+        decision->account_obstacle = refusal_obstacle(&login, roles);
+        decision->own_account = refusal_own_account(&login, roles);
+        refuse_no_role(error, trace, config, identity, &login, roles);
+        return false;
+    }
+    if (request->required_groups && !check_required_groups(error, request, decision))
+        return false;
+    TRACE(trace, "login", "a role allows the account \"%s\" on %s", login.account, login.service);
+    note_owner_change(trace, decision);
+    if (roles->unix_groups.count)
+        TRACE(trace, "login", "the session joins the local groups %s", list_show(&roles->unix_groups));
+    return true;
+}

@@ -1,0 +1,24 @@
+/* The second half of a decision: from an identity to a login. A real login and a simulated one share it. */
+#ifndef HOST_DECISION_AUTHORIZE_H
+#define HOST_DECISION_AUTHORIZE_H
+
+#include "host/decision/decide.h"
+
+/* Where the policy learns what is not in the config or in the identity. */
+struct facts {
+    /* As own_account_look_up() and rbac_resolve(). */
+    struct login (*look_up_account)(const struct config *config, const struct identity *identity, const char *account,
+                                    const char *service);
+    bool (*ask_rbac)(struct error *error, struct trace *trace, const struct deadline *deadline,
+                     const struct config *config, const struct identity *identity, const struct login *login,
+                     struct role_set *roles);
+    const struct deadline *deadline;
+    bool uses_session; /* a session of this age stands in for a token */
+    int64_t age_ms;
+};
+
+/* Applies deny rules and roles to the decision's identity and token_id, and fills in the rest of it. */
+bool authorize(struct error *error, struct trace *trace, const struct config *config, const struct facts *facts,
+               const struct login_request *request, struct decision *decision);
+
+#endif

@@ -1,0 +1,328 @@
+#include "host/decision/decide.h"
+
+#include "common/util/date.h"
+#include "common/util/digest.h"
+#include "host/accounts/own_account.h"
+#include "host/cluster/rbac.h"
+#include "host/cluster/review.h"
+#include "host/decision/authorize.h"
+#include "host/decision/bound_check.h"
+#include "host/decision/reader.h"
+#include "host/issuer/keys.h"
+#include "host/policy/route.h"
+#include "host/replay/lease.h"
+#include "host/replay/replay.h"
+
+/* One token on its way to being verified: TOKEN, or the SIGN_IN of a bound token. */
+struct reading {
+    struct jws jws; /* by jws_split() */
+    const char *id;
+    struct hint hint;
+    struct token token; /* empty until it has verified */
+};
+
+/* What all steps share. */
+struct context {
+    struct error *error;
+    struct trace *trace;
+    struct deadline deadline;
+    const struct config *config;
+    const struct login_request *request;
+    struct decision *decision;
+    struct deadline lease_deadline; /* see plan_for_lease() */
+    struct sent_token sent;
+    struct reading main;
+};
+
+static bool take_hint(struct context *c, struct trace *trace, struct reading *reading)
+{
+    struct subprocess reader;
+
+    if (!reader_start(c->error, c->config, reading->jws.text, trace->enabled, c->deadline, &reader))
+        return false;
+    /* OpenSSL takes longer to start than the reader takes to finish, so it starts meanwhile. */
+    struct error failure;
+    const char *digest = sha256_hex(&failure, reading->jws.signed_part);
+
+    bool routed = reader_finish(c->error, c->config, &reader, trace, &reading->hint);
+    if (!digest) {
+        *c->error = failure;
+        return false;
+    }
+    reading->id = xformat("%.*s", TOKEN_ID_DIGITS, digest);
+    return routed;
+}
+
+/* Only for a token that has verified. A reader that lied must gain nothing, so all that it checked is checked again. */
+static bool parse_verified(struct context *c, struct reading *reading)
+{
+    const struct jws *jws = &reading->token.jws;
+    const struct hint *hint = &reading->hint;
+    const struct source *source;
+
+    if (!route_token(c->error, &(struct trace){0}, c->config, reading->jws.text, &reading->token, &source))
+        return false;
+    if (source != hint->source || !text_is(jws->algorithm, hint->algorithm) ||
+        ((jws->key_id || hint->key_id) && !text_is(jws->key_id, hint->key_id)))
+        return FAIL(c->error, REASON_UNAVAILABLE,
+                    "the token reader named another source, algorithm or key than the token does");
+    return true;
+}
+
+static bool verify_by_keys(struct context *c, struct trace *trace, struct reading *reading)
+{
+    struct jws jws = reading->jws;
+
+    jws.algorithm = reading->hint.algorithm;
+    jws.key_id = reading->hint.key_id;
+    return keys_verify(c->error, trace, &c->deadline, c->config, reading->hint.source, &jws, &c->decision->outage) &&
+           parse_verified(c, reading);
+}
+
+/* From here on the decision has the token's own values, and not the reader's. */
+static void take_claims(struct context *c)
+{
+    c->decision->payload = c->main.token.jws.payload.data;
+    c->decision->summary = token_summarize(&c->main.token, clock_wall_ms() / 1000);
+}
+
+/* SIGN_IN goes the same way as TOKEN: through a token reader of its own, and to the keys of TOKEN's source alone. */
+static bool verify_sign_in(struct context *c, struct reading *sign_in)
+{
+    const struct source *source = c->decision->source;
+    struct trace untraced = {0};
+    bool is_read = jws_split(c->error, c->sent.sign_in, &sign_in->jws) && take_hint(c, &untraced, sign_in);
+
+    if (is_read && sign_in->hint.source != source)
+        return bound_refuse_sign_in(c->error, "a token of another source");
+    if (is_read && verify_by_keys(c, &untraced, sign_in))
+        return bound_check_sign_in(c->error, source, &c->main.token, &sign_in->token);
+    if (c->error->reason == REASON_UNAVAILABLE || c->error->reason == REASON_CONFIG)
+        return false;
+    return bound_refuse_sign_in(c->error, error_message(c->error));
+}
+
+/* For every token, since one that is bare may have to be bound. */
+static bool check_binding(struct context *c, struct sign_in *out)
+{
+    const struct source *source = c->decision->source;
+    const struct token *with_nonce = &c->main.token;
+    struct reading sign_in = {0};
+    struct proof proof = {0};
+
+    c->trace->current = "bound";
+    if (!bound_check_form(c->error, source, &c->sent, &c->main.token))
+        return false;
+    if (!c->sent.is_bound)
+        return true;
+    if (*c->sent.sign_in) {
+        c->trace->current = "sign-in";
+        if (!verify_sign_in(c, &sign_in))
+            return false;
+        TRACE(c->trace, "sign-in", "the sign-in's token %s has verified, and is the same person's", sign_in.id);
+        with_nonce = &sign_in.token;
+    }
+
+    c->trace->current = "bound";
+    bool is_proved = bound_check_proof(c->error, source, &c->sent, with_nonce, &c->request->addresses, &proof);
+    c->decision->audience = proof.audience;
+    if (!is_proved)
+        return false;
+    TRACE(c->trace, "bound", "to %s, by the key of the sign-in at %s", proof.audience, date_format(proof.sign_in_time));
+    *out = (struct sign_in){.time = proof.sign_in_time, .token_id = sign_in.id};
+    return true;
+}
+
+/* Otherwise a host that got such a token by its own sign-in could use it on the others. */
+static bool check_browser_client(struct context *c)
+{
+    if (c->request->from_browser || route_client(c->decision->source, &c->main.token) != CLIENT_BROWSER)
+        return true;
+    error_set(c->error, REASON_AUDIENCE,
+              "the token is for deviceFlow.clientId, which counts only from this host's own browser sign-in");
+    return ADVISE(c->error, "press Enter at the prompt, or use pam-k8s-oidc login");
+}
+
+static bool authenticate_by_keys(struct context *c)
+{
+    struct decision *decision = c->decision;
+    const struct token *token = &c->main.token;
+    struct sign_in sign_in = {0};
+
+    c->trace->current = "signature";
+    if (!verify_by_keys(c, c->trace, &c->main))
+        return false;
+    take_claims(c);
+    decision->verified = true;
+    TRACE(c->trace, "signature", "%s, by a key of the source", token->jws.algorithm);
+
+    if (!identity_check_token(c->error, c->trace, decision->source, token, clock_wall_ms() / 1000) ||
+        !check_browser_client(c) || !check_binding(c, &sign_in))
+        return false;
+
+    c->trace->current = "identity";
+    if (!identity_of_claims(c->error, decision->source, token->claims, &decision->identity))
+        return false;
+    decision->identity.sign_in = sign_in;
+    return true;
+}
+
+static bool authenticate_by_review(struct context *c)
+{
+    struct decision *decision = c->decision;
+    const struct source *source = decision->source;
+    const char *username = c->main.hint.summary.claims[SUMMARY_SUB];
+    struct list groups = {0};
+    struct api api;
+
+    c->trace->current = "review";
+    if (!api_open(c->error, c->config, source, &api))
+        return false;
+
+    const json_t *reply = review_token(c->error, &c->deadline, &api, c->main.jws.text, &source->audiences);
+    if (!reply || !review_vouches(c->error, reply, username ? username : "", &source->audiences, &groups) ||
+        !parse_verified(c, &c->main))
+        return false;
+    take_claims(c);
+    if (!identity_of_token(c->error, &(struct trace){0}, source, &c->main.token, clock_wall_ms() / 1000,
+                           &decision->identity))
+        return false;
+    if (!text_is(decision->identity.username, username))
+        return FAIL(c->error, REASON_UNAVAILABLE, "the token reader named another ServiceAccount than the token does");
+    decision->identity.groups = groups;
+    decision->verified = true;
+    TRACE(c->trace, "review", "%s vouches for the token by TokenReview", api.access.server);
+    return check_binding(c, &decision->identity.sign_in);
+}
+
+/* Stale keys, or another role, can serve a login after a request has timed out. So the Lease has time of its own. */
+static void plan_for_lease(struct context *c)
+{
+    const struct lease_store *store = c->decision->source->single_use.leases;
+
+    if (!store)
+        return;
+    api_hold(config_source(c->config, store->cluster));
+    c->lease_deadline = c->deadline;
+    c->deadline.end_ms -= c->deadline.timeout_ms / 4;
+}
+
+static bool authenticate(struct context *c)
+{
+    struct decision *decision = c->decision;
+
+    c->trace->current = "token";
+    if (!sent_token_split(c->error, c->request->token, &c->sent))
+        return false;
+    c->main.jws = c->sent.jws;
+
+    bool routed = take_hint(c, c->trace, &c->main);
+    decision->source = c->main.hint.source;
+    decision->summary = c->main.hint.summary;
+    decision->token_id = c->main.id;
+    if (!routed)
+        return false;
+    plan_for_lease(c);
+    if (source_uses_review(decision->source))
+        return authenticate_by_review(c);
+    return authenticate_by_keys(c);
+}
+
+static bool authorize_here(struct context *c)
+{
+    const struct facts facts = {own_account_look_up, rbac_resolve, &c->deadline};
+
+    return authorize(c->error, c->trace, c->config, &facts, c->request, c->decision);
+}
+
+static bool record_in_cluster(struct context *c, const struct lease_store *store)
+{
+    struct api api;
+
+    c->trace->current = "singleUse";
+    /* This host may have had `singleUse: true` until a moment ago. If not, it needs no stateDir. */
+    if (!replay_check(c->error, c->config->state_directory, &c->main.token) && c->error->reason == REASON_REPLAYED)
+        return false;
+    if (!api_open(c->error, c->config, config_source(c->config, store->cluster), &api) ||
+        !lease_record(c->error, &c->lease_deadline, &api, store->namespace, &c->main.token, c->request->dry_run))
+        return false;
+    TRACE(c->trace, "singleUse", "the token had no Lease in the namespace \"%s\" of the cluster \"%s\"",
+          store->namespace, store->cluster);
+    return true;
+}
+
+/* This comes last, so that a refused login uses nothing up. */
+static bool prevent_replay(struct context *c)
+{
+    const char *directory = c->config->state_directory;
+
+    if (c->decision->source->single_use.leases)
+        return record_in_cluster(c, c->decision->source->single_use.leases);
+    if (!c->decision->source->single_use.on_host)
+        return true;
+    c->trace->current = "singleUse";
+
+    bool is_new = c->request->dry_run ? replay_check(c->error, directory, &c->main.token)
+                                      : replay_record(c->error, directory, &c->main.token);
+    if (is_new)
+        TRACE(c->trace, "singleUse", "the token has not opened a login on this host before");
+    return is_new;
+}
+
+/* A cut token fails as something else first. A bound token that was cut right after TOKEN looks bare. */
+static bool was_cut(const struct context *c)
+{
+    const struct login_request *request = c->request;
+
+    if (!request->cut_at)
+        return false;
+    if (!c->decision->verified)
+        return !c->main.hint.looks_whole;
+    return c->error->reason == REASON_BINDING && !c->sent.is_bound && strlen(request->token) == request->cut_at;
+}
+
+bool decide(struct error *error, struct trace *trace, const struct deadline *deadline, const struct config *config,
+            const struct login_request *request, struct decision *decision)
+{
+    struct context c = {error, trace, *deadline, config, request, decision};
+
+    *decision = (struct decision){0};
+
+    bool allowed = authenticate(&c) && authorize_here(&c) && prevent_replay(&c);
+    api_release();
+    if (allowed)
+        return true;
+    if (was_cut(&c)) {
+        error_set(error, REASON_TRUNCATED, "the token was cut at %zu bytes, the most that this prompt takes",
+                  request->cut_at);
+        error_advise(error, "send it in parts, with pam-k8s-oidc run or pam-k8s-oidc split");
+    }
+    trace_add(trace, trace->current, *error);
+    return false;
+}
+
+bool decide_may_open(const struct config *config, const char *account, const char *service)
+{
+    const struct login login = {account, service, own_account_has_owner(config, account) ? NULL : "it has no owner"};
+
+    for (size_t i = 0; i < config->roles.count; i++)
+        if (role_allows(config->roles.at[i], &login))
+            return true;
+    return false;
+}
+
+const char *decision_caveat(const struct decision *decision)
+{
+    const struct role_set *roles = &decision->roles;
+    struct list caveats = {0};
+
+    if (roles->unanswered.count)
+        list_add(&caveats, xformat("the login lacks the groups of %s, because RBAC gave no answer: %s",
+                                   list_show(&roles->unanswered), roles->unanswered_cause));
+    if (decision->outage)
+        list_add(&caveats, xformat("stale keys served, because a fetch failed: %s", decision->outage));
+    if (decision->login.no_owner_cause)
+        list_add(&caveats,
+                 xformat("the account has no owner, and none is recorded, because %s", decision->login.no_owner_cause));
+    return caveats.count ? list_join(&caveats, "; ") : NULL;
+}

@@ -1,0 +1,144 @@
+#include "host/decision/reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/util/fields.h"
+#include "common/util/text.h"
+#include "host/decision/sandbox.h"
+#include "host/policy/identity.h"
+#include "host/policy/route.h"
+
+enum {
+    STEP_STRINGS = 6
+};
+
+/* In the reader */
+
+static void pack_step(struct list *strings, const char *name, const struct error *outcome)
+{
+    const char *const texts[STEP_STRINGS] = {
+        name, reason_name(outcome->reason), outcome->detail, outcome->expected, outcome->actual, outcome->fix};
+
+    for (size_t i = 0; i < STEP_STRINGS; i++)
+        list_add(strings, texts[i] ? texts[i] : "");
+}
+
+/* A cluster is shown a token only once it has passed every check that can be made here. */
+static bool read_token(struct error *error, struct trace *trace, const struct config *config, const char *text,
+                       struct frame *hint)
+{
+    const struct source *source = NULL;
+    struct identity identity;
+    struct token token;
+    bool routed = route_token(error, trace, config, text, &token, &source);
+    const struct token_summary summary = token_summarize(&token, clock_wall_ms() / 1000);
+
+    hint->field[HINT_SOURCE] = bytes_of(source ? source->name : NULL);
+    hint->field[HINT_ALGORITHM] = bytes_of(token.jws.algorithm);
+    hint->field[HINT_KEY_ID] = bytes_of(token.jws.key_id);
+    for (unsigned i = 0; i < SUMMARY_CLAIMS; i++)
+        hint->field[HINT_SUMMARY + i] = bytes_of(summary.claims[i]);
+    frame_set_flag(hint, HINT_EXPIRED, summary.expired);
+    frame_set_flag(hint, HINT_LOOKS_WHOLE, jws_looks_whole(&token.jws));
+    if (!routed || !source_uses_review(source))
+        return routed;
+    return identity_of_token(error, trace, source, &token, clock_wall_ms() / 1000, &identity);
+}
+
+static _Noreturn void run_reader(const struct config *config, const char *token, bool traces, int output)
+{
+    struct trace trace = {traces, "token"};
+    struct list steps = {0}, refusal = {0};
+    struct frame hint = {0};
+    struct error error;
+
+    if (!sandbox_enter(output)) {
+        error_set(&error, REASON_UNAVAILABLE, "the token reader can neither give up root nor use seccomp");
+        error_advise(&error, "grant CAP_SETUID and CAP_SETGID");
+        pack_step(&refusal, trace.current, &error);
+    } else if (!read_token(&error, &trace, config, token, &hint)) {
+        pack_step(&refusal, trace.current, &error);
+    }
+    for (size_t i = 0; i < trace.steps.count; i++) {
+        const struct step *step = trace.steps.at[i];
+
+        pack_step(&steps, step->name, &step->outcome);
+    }
+    hint.field[HINT_STEPS] = bytes_pack(&steps);
+    hint.field[HINT_REFUSAL] = bytes_pack(&refusal);
+    _exit(bytes_write(STDOUT_FILENO, frame_bytes(&hint)) ? 0 : 1);
+}
+
+/* In its parent */
+
+bool reader_start(struct error *error, const struct config *config, const char *token, bool traces,
+                  struct deadline deadline, struct subprocess *reader)
+{
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return FAIL(error, REASON_UNAVAILABLE, "cannot make a pipe to the token reader: %s", strerror(errno));
+    *reader = (struct subprocess){deadline.end_ms, MAX_FRAME_BYTES, .pid = fork(), .fd = ends[0]};
+    if (reader->pid == 0) {
+        alarm((unsigned)(deadline.timeout_ms / 1000 + 1)); /* in case its parent is killed */
+        run_reader(config, token, traces, ends[1]);
+    }
+    if (reader->pid < 0) {
+        error_set(error, REASON_UNAVAILABLE, "cannot start the token reader: %s", strerror(errno));
+        close(ends[0]);
+    }
+    close(ends[1]);
+    return reader->pid > 0;
+}
+
+/* `strings` has STEP_STRINGS members from `first` on. A reason that is unknown counts as `unavailable`. */
+static struct step unpack_step(const struct list *strings, size_t first)
+{
+    const char *const *text = (const char *const *)strings->at + first;
+    struct step step = {text[0], {reason_by_name(text[1]), text[2], .fix = *text[5] ? text[5] : NULL}};
+
+    if (*text[3])
+        error_compare(&step.outcome, text[3], text[4]);
+    return step;
+}
+
+static bool take_hint(struct error *error, const struct config *config, const struct frame *frame, struct trace *trace,
+                      struct hint *out)
+{
+    const struct list steps = bytes_unpack(frame->field[HINT_STEPS]),
+                      refusal = bytes_unpack(frame->field[HINT_REFUSAL]);
+    const char *source = frame->field[HINT_SOURCE].data;
+
+    out->source = source ? config_source(config, source) : NULL;
+    out->algorithm = frame->field[HINT_ALGORITHM].data;
+    out->key_id = frame->field[HINT_KEY_ID].data;
+    for (unsigned i = 0; i < SUMMARY_CLAIMS; i++)
+        out->summary.claims[i] = frame->field[HINT_SUMMARY + i].data;
+    out->summary.expired = frame->field[HINT_EXPIRED].data;
+    out->looks_whole = frame->field[HINT_LOOKS_WHOLE].data;
+    for (size_t i = 0; i + STEP_STRINGS <= steps.count; i += STEP_STRINGS) {
+        const struct step step = unpack_step(&steps, i);
+
+        trace_add(trace, step.name, step.outcome);
+    }
+
+    if (refusal.count == 0 && out->source && out->algorithm && list_has(&out->source->algorithms, out->algorithm))
+        return true;
+    if (refusal.count != STEP_STRINGS || unpack_step(&refusal, 0).outcome.reason == REASON_OK)
+        return FAIL(error, REASON_UNAVAILABLE, "the token reader's reply makes no sense");
+    trace->current = refusal.at[0];
+    *error = unpack_step(&refusal, 0).outcome;
+    return false;
+}
+
+bool reader_finish(struct error *error, const struct config *config, struct subprocess *reader, struct trace *trace,
+                   struct hint *out)
+{
+    struct frame frame;
+
+    return frame_collect(error, "the token reader", reader, NULL, &frame) &&
+           take_hint(error, config, &frame, trace, out);
+}

@@ -1,0 +1,44 @@
+/*
+ * The token reader: a sandboxed child that parses a token which has not verified, so that root need not.
+ *
+ * A flaw in a parser could hand the reader to the token's sender. So what it says is only a hint. It can refuse the
+ * login, and choose the key to try and some text for the log, but it cannot let anyone in.
+ */
+#ifndef HOST_DECISION_READER_H
+#define HOST_DECISION_READER_H
+
+#include "common/nolibs/clock.h"
+#include "common/nolibs/subprocess.h"
+#include "common/oidc/summary.h"
+#include "common/util/trace.h"
+#include "host/config/config.h"
+
+/* The fields of the reader's one frame. */
+enum hint_tag {
+    HINT_SOURCE,
+    HINT_ALGORITHM,
+    HINT_KEY_ID,
+    HINT_SUMMARY, /* the strings of struct token_summary, each in a field */
+    HINT_EXPIRED = HINT_SUMMARY + SUMMARY_CLAIMS,
+    HINT_LOOKS_WHOLE,
+    HINT_STEPS,   /* the trace so far */
+    HINT_REFUSAL, /* the step that failed, if one did */
+};
+
+/* Any member may be missing, or false. */
+struct hint {
+    const struct source *source;
+    const char *algorithm, *key_id;
+    struct token_summary summary;
+    bool looks_whole; /* see jws_looks_whole() */
+};
+
+/* Starts the reader. The caller may do other work before reader_finish(). */
+bool reader_start(struct error *error, const struct config *config, const char *token, bool traces,
+                  struct deadline deadline, struct subprocess *reader);
+
+/* Fails if the reader does, or refuses the token. On success the hint has a source and one of its algorithms. */
+bool reader_finish(struct error *error, const struct config *config, struct subprocess *reader, struct trace *trace,
+                   struct hint *out);
+
+#endif

@@ -1,0 +1,241 @@
+#include "host/issuer/keys.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/util/file.h"
+#include "host/cache/entry.h"
+#include "host/issuer/jwks.h"
+#include "host/issuer/origin.h"
+
+/* What a backoff holds after a refetch. Any other backoff follows a failed fetch, and holds its error. */
+#define REFETCHED "refetched"
+
+enum {
+    BACKOFF_MS = 10 * 1000
+};
+
+static const json_t *read_set(struct error *error, const char *path)
+{
+    const char *text = file_read_text(error, file_open_safe, path);
+
+    return text ? json_read_object(error, bytes_of(text), REASON_CONFIG, path) : NULL;
+}
+
+const json_t *keys_read_file(struct error *error, const struct source *source)
+{
+    const json_t *set = read_set(error, source->jwks_file);
+
+    return set ? jwks_usable(error, set, REASON_CONFIG, source->jwks_file) : NULL;
+}
+
+static bool verify_with_file(struct error *error, const char *path, const struct jws *jws)
+{
+    const json_t *set = read_set(error, path);
+
+    if (!set)
+        return false;
+    if (jwks_verify(error, set, jws))
+        return true;
+    jwks_usable(error, set, REASON_CONFIG, path); /* replaces the error if the fault is the file's */
+    return false;
+}
+
+struct cache {
+    const struct cache_settings *settings;
+    bool rbac_may_follow;
+    struct origin origin;
+    struct cache_entry entry;
+};
+
+/* Keys that were fetched under one CA, or from one place, are never trusted for another. */
+static bool cache_open(struct error *error, const struct config *config, const struct source *source,
+                       struct cache *cache)
+{
+    cache->settings = config->cache;
+    if (!origin_open(error, config, source, &cache->origin))
+        return false;
+
+    for (size_t i = 0; i < config->sources.count; i++)
+        cache->rbac_may_follow |= ((const struct source *)config->sources.at[i])->answers_rbac;
+
+    const struct connection *connection = &cache->origin.connection;
+    const void *identity[] = {source->issuer_url, cache->origin.url, connection->ca ? connection->ca : "",
+                              connection->server_name ? connection->server_name : ""};
+    return cache_entry_open(error, config->cache->directory, "keys", &(struct list){identity, COUNT(identity), 0}, 0644,
+                            &cache->entry);
+}
+
+/* What the cache says about one token. */
+struct lookup {
+    bool has_keys; /* that may still serve */
+    bool fresh;
+    bool verified;
+    struct error mismatch; /* if it has keys, and the token is not verified */
+    const char *backoff;   /* or NULL */
+    const char *outage;    /* the error of a fetch that has failed since these keys came, however long ago; or NULL */
+};
+
+/* A caller that cannot write the cache could not have noted a refusal there, or removed withdrawn keys. */
+static bool may_serve_stale(const struct cache *cache, int64_t age_ms)
+{
+    return age_ms < cache->settings->max_stale * 1000 && !cache_entry_may_have(&cache->entry, CACHE_REFUSED) &&
+           faccessat(cache->entry.directory, ".", W_OK, AT_EACCESS) == 0;
+}
+
+static struct lookup look_up(struct trace *trace, const struct cache *cache, const struct jws *jws)
+{
+    struct lookup found = {0};
+    struct bytes content, backoff;
+    int64_t age_ms, backoff_age_ms;
+
+    /* Read the backoff first. Otherwise a new backoff could be paired with old keys. */
+    bool has_backoff = cache_entry_read(&cache->entry, CACHE_BACKOFF, &backoff, &backoff_age_ms);
+
+    if (cache_entry_read(&cache->entry, CACHE_CONTENT, &content, &age_ms)) {
+        const json_t *set = json_read_object(IGNORE_ERROR, content, REASON_UNAVAILABLE, "the cache entry");
+
+        found.fresh = age_ms < cache->settings->ttl * 1000;
+        found.has_keys = jwks_count(set) > 0 && (found.fresh || may_serve_stale(cache, age_ms));
+        found.verified = found.has_keys && jwks_verify(&found.mismatch, set, jws);
+    }
+    if (found.verified)
+        TRACE(trace, "keys", "from the cache, %" PRId64 " s old", age_ms / 1000);
+    if (!has_backoff)
+        return found;
+
+    const char *note = *backoff.data ? backoff.data : "its cause could not be written to the cache";
+    bool failed = !text_is(note, REFETCHED);
+    if (backoff_age_ms < BACKOFF_MS && (failed || found.has_keys))
+        found.backoff = note;
+    if (failed && found.has_keys && backoff_age_ms < age_ms)
+        found.outage = note;
+    return found;
+}
+
+/* Leaves the outcome for the other logins. Returns 0, or the errno value of a failure to store a key set. */
+static int store(const struct cache_entry *entry, struct fetched fetched, const struct error *failure)
+{
+    bool stored = true;
+
+    if (fetched.outcome == FETCHED_KEYS)
+        stored = cache_entry_write(entry, CACHE_CONTENT, bytes_of(json_show(fetched.set)));
+    if (fetched.outcome == FETCHED_REFUSAL)
+        stored = cache_entry_write(entry, CACHE_REFUSED, bytes_of(""));
+
+    int code = fetched.set && !stored ? errno : 0;
+    if (fetched.set && stored)
+        cache_entry_remove(entry, CACHE_REFUSED);
+    /* Keys that could not be replaced may have been withdrawn, so they go too. */
+    if (!stored || fetched.outcome == FETCHED_NO_KEYS)
+        cache_entry_remove(entry, CACHE_CONTENT);
+    if (fetched.set || fetched.outcome == FETCHED_HELPER_FAULT || fetched.outcome == FETCHED_CONFIG_FAULT)
+        return code;
+    if (!cache_entry_write(entry, CACHE_BACKOFF, bytes_of(error_message(failure))))
+        cache_entry_write(entry, CACHE_BACKOFF, bytes_of("")); /* which fits on a full disk */
+    return code;
+}
+
+static bool fetch_and_verify(struct error *error, struct trace *trace, const struct deadline *deadline,
+                             const struct cache *cache, const struct jws *jws, struct lookup found, const char **outage)
+{
+    struct deadline share = *deadline;
+
+    /* A login that stale keys can serve does not spend RBAC's time on 429s. */
+    if (found.verified && cache->rbac_may_follow)
+        share.retry = RETRY_NO_STATUS;
+
+    bool fair = cache_entry_has_fair_time(deadline);
+    struct fetched fetched = origin_fetch_keys(error, &share, &cache->origin);
+    if (!fair && fetched.outcome == FETCHED_OUTAGE)
+        fetched.outcome = FETCHED_HELPER_FAULT;
+
+    int code = store(&cache->entry, fetched, error);
+
+    if (found.verified && (fetched.outcome == FETCHED_OUTAGE || fetched.outcome == FETCHED_HELPER_FAULT)) {
+        *outage = error_message(error);
+        return true;
+    }
+    if (!fetched.set)
+        return false;
+    /* Strangers can send unknown keys without end, so a fetch that one of them caused is not repeated at once. */
+    if (found.has_keys && !found.verified && code == 0)
+        cache_entry_write(&cache->entry, CACHE_BACKOFF, bytes_of(REFETCHED));
+    TRACE(trace, "keys", "fetched %zu, starting at %s", jwks_count(fetched.set), cache->origin.url);
+    return jwks_verify(error, fetched.set, jws);
+}
+
+static bool verify_in_backoff(struct error *error, struct lookup found, const char **outage)
+{
+    if (text_is(found.backoff, REFETCHED)) {
+        *error = found.mismatch;
+        return found.verified;
+    }
+    *outage = found.backoff;
+    return found.verified || FAIL(error, REASON_UNAVAILABLE, "a fetch failed in the last 10 s: %s", found.backoff);
+}
+
+static bool verify_with_cache(struct error *error, struct trace *trace, const struct deadline *deadline,
+                              struct cache *cache, const struct jws *jws, const char **outage)
+{
+    const struct deadline brief = {clock_steady_ms() + deadline->timeout_ms / 4, deadline->timeout_ms};
+
+    /* After getting the lock it looks once more, since another login may just have finished the same fetch. */
+    for (bool my_turn = false;;) {
+        struct lookup found = look_up(trace, cache, jws);
+
+        if (found.verified && found.fresh)
+            return true;
+        if (found.backoff)
+            return verify_in_backoff(error, found, outage);
+        if (my_turn)
+            return fetch_and_verify(error, trace, deadline, cache, jws, found, outage);
+        my_turn = cache_entry_lock(&cache->entry, deadline->timeout_ms);
+        if (my_turn)
+            continue;
+        if (!found.verified && !cache_entry_wait(error, *deadline, &cache->entry))
+            return false;
+        /* An issuer that is up may be about to withdraw this key. In an outage, only the login that fetches waits. */
+        if (found.verified && (found.outage || !cache_entry_wait(IGNORE_ERROR, brief, &cache->entry))) {
+            *outage = found.outage ? found.outage : "another login's fetch is taking too long";
+            return true;
+        }
+    }
+}
+
+bool keys_verify(struct error *error, struct trace *trace, const struct deadline *deadline, const struct config *config,
+                 const struct source *source, const struct jws *jws, const char **outage)
+{
+    struct cache cache;
+
+    if (source->jwks_file)
+        return verify_with_file(error, source->jwks_file, jws);
+    if (!cache_open(error, config, source, &cache))
+        return false;
+
+    bool verified = verify_with_cache(error, trace, deadline, &cache, jws, outage);
+    cache_entry_close(&cache.entry);
+    return verified;
+}
+
+const json_t *keys_refresh(struct error *error, const struct deadline *deadline, const struct config *config,
+                           const struct source *source)
+{
+    struct cache cache;
+
+    if (!cache_open(error, config, source, &cache))
+        return NULL;
+
+    const struct fetched fetched = origin_fetch_keys(error, deadline, &cache.origin);
+    int code = store(&cache.entry, fetched, error);
+    if (fetched.set && code == 0)
+        cache_entry_remove(&cache.entry, CACHE_BACKOFF);
+    cache_entry_close(&cache.entry);
+    if (code == 0)
+        return fetched.set;
+    error_set(error, REASON_UNAVAILABLE, "cannot write the cache in %s: %s", config->cache->directory, strerror(code));
+    return NULL;
+}

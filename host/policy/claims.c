@@ -1,0 +1,142 @@
+#include "host/policy/claims.h"
+
+#include "common/oidc/token.h"
+#include "common/util/near_miss.h"
+#include "common/util/text.h"
+#include "host/policy/email.h"
+
+static enum rule_result result_of(bool holds)
+{
+    return holds ? RULE_HOLDS : RULE_FAILS;
+}
+
+/* A rule that denies ignores ASCII case, and does not take a number or a boolean for a name. */
+enum purpose {
+    TO_DENY,
+    TO_ALLOW,
+};
+
+static const char *folded(const char *text, enum purpose purpose)
+{
+    return purpose == TO_DENY ? text_lowercase(text) : text;
+}
+
+static bool has_type_of(const json_t *value, const char *text)
+{
+    if (json_is_boolean(value))
+        return text_is_any_case(text, "true") || text_is_any_case(text, "false");
+    return text_only(text + (*text == '-'), DIGITS);
+}
+
+/* A real has no one text, and may have been rounded. */
+static enum rule_result equals(const json_t *value, const char *text, enum purpose purpose)
+{
+    const char *actual = json_string_value(value);
+
+    if ((json_is_boolean(value) || json_is_integer(value)) && (purpose == TO_ALLOW || has_type_of(value, text)))
+        actual = json_show(value);
+    if (!actual)
+        return RULE_CANNOT_TELL;
+    return result_of(purpose == TO_DENY ? text_is_any_case(text, actual) : text_is(text, actual));
+}
+
+/* For alternatives: one that holds is enough, and all must fail for the whole to fail. */
+static enum rule_result either(enum rule_result a, enum rule_result b)
+{
+    return a > b ? a : b;
+}
+
+static enum rule_result test_value(const struct rule_test *test, const json_t *value, enum purpose purpose)
+{
+    enum rule_result result = RULE_FAILS;
+
+    if (test->kind == RULE_GLOB && !json_is_string(value))
+        return RULE_CANNOT_TELL;
+    if (test->kind == RULE_GLOB)
+        return result_of(text_glob(folded(test->text, purpose), folded(json_string_value(value), purpose)));
+    if (test->kind == RULE_VALUE || json_is_string(value))
+        return equals(value, test->text, purpose);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        result = either(result, equals(json_array_get(value, i), test->text, purpose));
+    return json_is_array(value) ? result : RULE_CANNOT_TELL;
+}
+
+static enum rule_result test_claim(const struct rule *rule, const json_t *claims, enum purpose purpose)
+{
+    const json_t *value = token_claim(claims, rule->claim);
+    enum rule_result result = value ? RULE_FAILS : RULE_CANNOT_TELL;
+
+    for (size_t i = 0; i < rule->tests.count; i++)
+        result = either(result, test_value(rule->tests.at[i], value, purpose));
+    return result;
+}
+
+enum rule_result rule_evaluate(const struct source *source, const struct rule *rule, const json_t *claims)
+{
+    return email_is_unverified(source, claims, rule->claim) ? RULE_CANNOT_TELL : test_claim(rule, claims, TO_ALLOW);
+}
+
+enum rule_result rule_evaluate_for_deny(const struct rule *rule, const json_t *claims)
+{
+    return test_claim(rule, claims, TO_DENY);
+}
+
+const struct rule *claims_failing_rule(const struct source *source, const struct list *rules, const json_t *claims)
+{
+    for (size_t i = 0; i < rules->count; i++) {
+        const struct rule *rule = rules->at[i];
+
+        if (rule_evaluate(source, rule, claims) != RULE_HOLDS)
+            return rule;
+    }
+    return NULL;
+}
+
+/* For `realm_access.roles`, the pointer `/realm_access/roles` if the token has that; else NULL. */
+static const char *pointer_meant(const char *name, const json_t *claims)
+{
+    const struct list steps = text_split(name, "./");
+
+    const char *pointer = xformat("/%s", list_join(&steps, "/"));
+    return token_claim(claims, pointer) ? pointer : NULL;
+}
+
+void claims_describe(const struct source *source, const struct rule *rule, const json_t *claims, struct error *out)
+{
+    const json_t *value = token_claim(claims, rule->claim);
+    const char *pointer = value ? NULL : pointer_meant(rule->claim, claims);
+    struct list texts = {0};
+
+    if (test_claim(rule, claims, TO_ALLOW) == RULE_HOLDS) {
+        email_describe(source, claims, out);
+        return;
+    }
+    out->expected = rule_show(rule);
+    out->actual = json_show(value);
+    if (pointer)
+        out->fix = xformat("the claim is nested, so name it %s", pointer);
+    for (size_t i = 0; i < rule->tests.count; i++) {
+        const struct rule_test *test = rule->tests.at[i];
+
+        list_add(&texts, test->text);
+        if (test_value(&(struct rule_test){RULE_CONTAINS, test->text}, value, TO_ALLOW) == RULE_HOLDS)
+            out->fix = xformat("the claim is an array, so write {contains: \"%s\"}", test->text);
+        else if (test_value(&(struct rule_test){RULE_GLOB, test->text}, value, TO_ALLOW) == RULE_HOLDS)
+            out->fix = xformat("\"*\" is literal unless you write {glob: \"%s\"}", test->text);
+    }
+    if (!out->fix && json_is_string(value))
+        out->fix = near_miss(&texts, json_string_value(value));
+}
+
+bool claims_require(struct error *error, const struct source *source, const json_t *claims)
+{
+    const struct rule *rule = claims_failing_rule(source, &source->required_claims, claims);
+
+    if (!rule)
+        return true;
+    error_set(error, REASON_CLAIM, "the rule for \"%s\" in requiredClaims does not hold", rule->claim);
+    claims_describe(source, rule, claims, error);
+    if (!error->fix)
+        error_advise(error, "use a token that has this claim, or change the rule");
+    return false;
+}

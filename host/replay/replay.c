@@ -1,0 +1,255 @@
+#include "host/replay/replay.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "common/util/date.h"
+#include "common/util/digest.h"
+#include "common/util/file.h"
+#include "common/util/safe_path.h"
+#include "common/util/text.h"
+#include "host/replay/cleared.h"
+
+#define CLEARED "cleared"
+
+enum {
+    PERIOD_SECONDS = 600, /* a day of tokens is then a short listing */
+    LOGIN_BATCH = 16,     /* more than the one record that a login adds, and cheap beside its fsync */
+    DIRECTORY_FLAGS = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC,
+};
+
+static bool cannot(struct error *error, const char *state_directory)
+{
+    return FAIL(error, REASON_UNAVAILABLE, "cannot keep the record of a single-use token in %s: %s", state_directory,
+                strerror(errno));
+}
+
+static bool replayed(struct error *error)
+{
+    error_set(error, REASON_REPLAYED, "this single-use token has already opened a login on this host");
+    return ADVISE(error, "get a new token");
+}
+
+/* Opens a private directory of ours, or returns -1 and sets errno. */
+static int enter(int parent, const char *name, bool create)
+{
+    bool made = create && mkdirat(parent, name, 0700) == 0;
+    struct stat status;
+
+    if (create && (made ? fchmodat(parent, name, 0700, 0) != 0 || fsync(parent) != 0 : errno != EEXIST))
+        return -1;
+
+    int fd = openat(parent, name, DIRECTORY_FLAGS);
+    if (fd < 0 || (fstat(fd, &status) == 0 && safe_path_status(&status)))
+        return fd;
+    close(fd);
+    errno = EPERM;
+    return -1;
+}
+
+/* Without `create`, a directory that is not there is success with `*fd` of -1. */
+static bool open_records(struct error *error, const char *state_directory, bool create, int *fd)
+{
+    int state;
+    enum safety safety = safe_path_open_directory(error, state_directory, create, &state);
+
+    *fd = -1;
+    if (safety == PATH_UNSAFE)
+        return false;
+    if (safety != PATH_SAFE)
+        return (!create && safety == PATH_MISSING) ||
+               FAIL(error, REASON_UNAVAILABLE, "cannot keep the record of a single-use token: %s", error->detail);
+
+    *fd = enter(state, "used", create);
+
+    bool ok = *fd >= 0 || (!create && errno == ENOENT) || cannot(error, state_directory);
+    close(state);
+    return ok;
+}
+
+static struct dates dates_of(const struct token *token)
+{
+    return (struct dates){token->expires.seconds, token->issued.seconds};
+}
+
+/* Returns NULL and sets errno if the file is there but cannot be read. */
+static struct cleared *read_cleared(int used)
+{
+    struct cleared *cleared = xalloc(sizeof(*cleared));
+    struct bytes text;
+
+    int fd = openat(used, CLEARED, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return errno == ENOENT ? cleared : NULL;
+
+    int code = bytes_read(fd, MAX_CLEARED_BYTES, &text) ? 0 : errno;
+    close(fd);
+    errno = code;
+    if (code && code != EFBIG)
+        return NULL;
+    cleared_parse(code ? bytes_of("") : text, clock_wall_ms() / 1000, cleared);
+    return cleared;
+}
+
+struct sweep {
+    int64_t now;
+    size_t budget;           /* how many more entries to look at */
+    struct cleared *cleared; /* with the dates of `records` added */
+    struct list records, periods;
+};
+
+static void find_expired(int used, const char *period, struct sweep *sweep)
+{
+    DIR *listing = file_list(used, period);
+    const struct dirent *entry;
+
+    if (!listing)
+        return;
+    while (sweep->budget && (entry = readdir(listing))) {
+        const char *dot = strchr(entry->d_name, '.');
+        struct dates dates;
+
+        sweep->budget--;
+        if (!dot || dot == entry->d_name || !dates_parse(dot + 1, &dates) || dates.expires > sweep->now)
+            continue;
+        cleared_add(sweep->cleared, dates, sweep->now);
+        list_add(&sweep->records, xformat("%s/%s", period, entry->d_name));
+    }
+    closedir(listing);
+}
+
+/* Best effort. One process clears at a time and none waits, so a stopped one delays only the clearing. */
+static void clear_expired(int used, size_t budget)
+{
+    struct sweep sweep = {.now = clock_wall_ms() / 1000, .budget = budget};
+    DIR *listing = file_list(used, ".");
+    const struct dirent *entry;
+
+    if (!listing)
+        return;
+    if (flock(dirfd(listing), LOCK_EX | LOCK_NB) == 0)
+        sweep.cleared = read_cleared(used);
+    while (sweep.cleared && sweep.budget && (entry = readdir(listing))) {
+        int64_t period = text_only(entry->d_name, DIGITS) ? strtoll(entry->d_name, NULL, 10) : INT64_MAX;
+
+        if (period <= sweep.now / PERIOD_SECONDS)
+            find_expired(used, entry->d_name, &sweep);
+        if (period < sweep.now / PERIOD_SECONDS)
+            list_add(&sweep.periods, xformat("%s", entry->d_name));
+    }
+
+    /* The dates are on disk before any record goes. */
+    if (!sweep.records.count || file_replace(used, CLEARED, 0600, cleared_format(sweep.cleared), true)) {
+        for (size_t i = 0; i < sweep.records.count; i++)
+            unlinkat(used, sweep.records.at[i], 0);
+        for (size_t i = 0; i < sweep.periods.count; i++)
+            unlinkat(used, sweep.periods.at[i], AT_REMOVEDIR); /* fails unless empty */
+    }
+    closedir(listing);
+}
+
+struct record {
+    const char *period, *name;
+};
+
+/* The name is a hash of the header and payload. Anyone can make a second valid signature, and `jti` is optional. */
+static bool name_record(struct error *error, const struct token *token, struct record *out)
+{
+    const char *hash = sha256_hex(error, token->jws.signed_part);
+
+    if (!hash)
+        return false;
+    out->period = xformat("%" PRId64, token->expires.seconds / PERIOD_SECONDS);
+    out->name = xformat("%s.%s", hash, dates_format(dates_of(token)));
+    return true;
+}
+
+static bool check_cleared(struct error *error, int used, const char *state_directory, const struct token *token)
+{
+    const struct cleared *cleared = read_cleared(used);
+
+    if (!cleared)
+        return cannot(error, state_directory);
+
+    const struct range *range = cleared_find(cleared, dates_of(token));
+    if (!range)
+        return true;
+    error_set(error, REASON_REPLAYED,
+              "this single-use token may have been used: the records of tokens that expire from %s to %s were "
+              "removed, and this host's clock has since been set back",
+              date_format(range->first.expires), date_format(range->last.expires));
+    if (range->first.expires)
+        return ADVISE(error, "check this host's clock, then get a new token");
+    return ADVISE(error, "check this host's clock. If it is right, follow \"A range that starts in 1970\" in "
+                         "doc/single-use.md. Do not delete the records: used tokens would work again");
+}
+
+static bool create_record(struct error *error, int used, int period, const char *name, const char *state_directory,
+                          const struct token *token)
+{
+    int fd = openat(period, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+    if (fd < 0)
+        return errno == EEXIST ? replayed(error) : cannot(error, state_directory);
+
+    /* The ranges are read last, in case another process cleared this very record a moment ago. */
+    bool ok = ((fsync(fd) == 0 && fsync(period) == 0) || cannot(error, state_directory)) &&
+              check_cleared(error, used, state_directory, token);
+    close(fd);
+    if (!ok)
+        unlinkat(period, name, 0); /* a refused login uses nothing up */
+    return ok;
+}
+
+bool replay_record(struct error *error, const char *state_directory, const struct token *token)
+{
+    struct record record;
+    int used;
+
+    if (!name_record(error, token, &record) || !open_records(error, state_directory, true, &used))
+        return false;
+    clear_expired(used, LOGIN_BATCH);
+
+    int period = enter(used, record.period, true);
+    bool ok = period < 0 ? cannot(error, state_directory)
+                         : create_record(error, used, period, record.name, state_directory, token);
+    if (period >= 0)
+        close(period);
+    close(used);
+    return ok;
+}
+
+bool replay_check(struct error *error, const char *state_directory, const struct token *token)
+{
+    struct record record;
+    struct stat status;
+    int used;
+
+    if (!name_record(error, token, &record) || !open_records(error, state_directory, false, &used))
+        return false;
+    if (used < 0)
+        return true;
+
+    bool exists = fstatat(used, xformat("%s/%s", record.period, record.name), &status, AT_SYMLINK_NOFOLLOW) == 0;
+    bool ok = exists ? replayed(error) : check_cleared(error, used, state_directory, token);
+    close(used);
+    return ok;
+}
+
+bool replay_clear(struct error *error, const char *state_directory)
+{
+    int used;
+
+    if (!open_records(error, state_directory, false, &used))
+        return false;
+    if (used >= 0) {
+        clear_expired(used, SIZE_MAX);
+        close(used);
+    }
+    return true;
+}

@@ -1,0 +1,256 @@
+#include "host/sessions/end.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "common/util/date.h"
+#include "common/util/text.h"
+#include "host/sessions/members.h"
+#include "host/sessions/store.h"
+
+enum {
+    DELIVERY_MS = 300, /* for sshd to pass the message on */
+    GRACE_MS = 1500,   /* after each signal: for an editor to save, and for the application to close its PAM session */
+    KILL_MS = 2000,
+    POLL_MS = 20,
+    MAX_MESSAGE_BYTES = 400,
+};
+
+bool ending_is_warning(const struct ending *ending)
+{
+    return ending->in_seconds > 0;
+}
+
+const char *ending_event(enum ending_kind kind)
+{
+    static const char *const events[] = {
+        [END_SESSION] = "ended", [END_CONNECTION] = "hung-up", [END_SUDO] = "sudo-ended"};
+
+    return events[kind];
+}
+
+/* Telling */
+
+static const char *notice_of(const struct ending *ending)
+{
+    static const char *const subjects[] = {
+        [END_SESSION] = "this session ends", [END_CONNECTION] = "this connection ends", [END_SUDO] = "sudo and su end"};
+    const char *subject = subjects[ending->kind], *when = "now";
+
+    if (session_is_sudo_or_su(ending->session))
+        subject = xformat("your %s session ends", ending->session->service);
+    if (ending_is_warning(ending))
+        when = xformat("in %" PRId64 " minutes, at %s", ending->in_seconds / 60,
+                       date_format(clock_wall_ms() / 1000 + ending->in_seconds));
+    return xformat("%s %s, because %s", subject, when, text_escape(ending->message, "", MAX_MESSAGE_BYTES));
+}
+
+struct telling {
+    struct map *told_terminals;
+    bool has_told;
+};
+
+/* It never waits, because the user may have stopped the terminal's output. */
+static void tell_terminal(const struct member *member, void *context)
+{
+    struct telling *telling = context;
+    const char *number = xformat("%" PRId64, (int64_t)member->process.terminal);
+
+    if (process_leads_sudo_terminal(&member->process)) /* sudo would show the notice a second time */
+        map_put(telling->told_terminals, number, number);
+    if (map_get(telling->told_terminals, number))
+        return;
+
+    const char *path = process_terminal_path(&member->process);
+    if (!path)
+        return;
+    map_put(telling->told_terminals, number, path);
+
+    int fd = open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    telling->has_told |= bytes_write(fd, bytes_of(xformat("\r\npam_k8s_oidc: %s\r\n", notice_of(member->ending))));
+    close(fd);
+}
+
+/* Writes to the log and to the terminals. Returns the members. */
+static struct members announce(const struct list *endings)
+{
+    struct members members = members_of(endings);
+    struct telling telling = {.told_terminals = map_new()};
+
+    for (size_t i = 0; i < endings->count; i++) {
+        const struct ending *ending = endings->at[i];
+        struct log_line line =
+            session_log_line(ending->session, ending_is_warning(ending) ? "will-end" : ending_event(ending->kind));
+
+        log_line_add(&line, "reason", ending->reason, LOG_SHORT);
+        log_line_add_detail(&line, ending_is_warning(ending) ? notice_of(ending) : ending->detail);
+        session_log(line);
+    }
+    members_search_all(&members, tell_terminal, &telling);
+    if (telling.has_told)
+        clock_sleep_ms(DELIVERY_MS);
+    return members;
+}
+
+void session_warn_all(const struct list *endings)
+{
+    if (endings->count)
+        announce(endings);
+}
+
+/* Ending */
+
+static void wait_for(const struct list *members)
+{
+    const int64_t end_ms = clock_steady_ms() + GRACE_MS;
+
+    for (size_t i = 0; i < members->count; i++)
+        while (clock_steady_ms() < end_ms && process_is_running(((const struct member *)members->at[i])->process.id))
+            clock_sleep_ms(POLL_MS);
+}
+
+/* It gets no time to end, because it could leave an orphan behind. Inside its own login, that would still have its id.
+ */
+static bool is_known_by_parent_only(const struct member *member)
+{
+    const struct ending *ending = member->ending;
+
+    if (member_is_application(member) || ending->session->owns_audit_session)
+        return false;
+    return !ending->session->inside_is_owner && !ending->is_in_own_login;
+}
+
+static void stop_if_known_by_parent_only(const struct member *member, void *context)
+{
+    (void)context;
+    if (is_known_by_parent_only(member))
+        process_signal(member->process.id, SIGSTOP);
+}
+
+static void send_signal(const struct member *member, void *number)
+{
+    process_signal(member->process.id, *(const int *)number);
+}
+
+/*
+ * Children come first: when a parent ends, the kernel wakes its stopped children. The application is spared. It ends
+ * once its child has, and closes its PAM session.
+ */
+static void ask_to_end(const struct list *members, int number)
+{
+    for (size_t i = members->count; i-- > 0;) {
+        const struct member *member = members->at[i];
+
+        if (is_known_by_parent_only(member))
+            process_signal(member->process.id, SIGKILL);
+        else if (!member_is_application(member))
+            process_signal(member->process.id, number);
+        process_signal(member->process.id, SIGCONT);
+    }
+    wait_for(members);
+}
+
+static bool fail_for(struct error *error, const struct member *member)
+{
+    error_set(error, REASON_UNAVAILABLE, "the process %" PRId64 " of the session %s has not ended",
+              member->process.id.pid, member->ending->session->id);
+    return ADVISE(error, "it may be waiting for a disk, or this command may lack CAP_KILL");
+}
+
+static bool end_members(struct error *error, struct members *members)
+{
+    /* Once a parent is killed, nothing shows whose its children were. So all are stopped and found first. */
+    members_search_all(members, stop_if_known_by_parent_only, NULL);
+    /* An editor saves its text on SIGHUP. A second signal during that makes it drop the text. */
+    ask_to_end(&members->all, SIGHUP);
+    ask_to_end(&members->all, SIGTERM);
+    members_search_all(members, send_signal, &(int){SIGSTOP});
+    for (const int64_t end_ms = clock_steady_ms() + KILL_MS; clock_steady_ms() < end_ms; clock_sleep_ms(POLL_MS))
+        if (!members_search(members, send_signal, &(int){SIGKILL}))
+            return true;
+    if (!members->latest.ending)
+        return FAIL(error, REASON_UNAVAILABLE, "cannot tell whether all processes have ended; try again");
+    return fail_for(error, &members->latest);
+}
+
+/* Hanging up */
+
+/* sshd's child holds the socket. At a console, the child of login is the shell. */
+static bool is_connection(const struct member *member, const struct members *members)
+{
+    const struct member *parent = map_get(members->by_pid, xformat("%" PRId64, member->process.parent));
+
+    if (process_is_mosh_server(&member->process))
+        return true;
+    return parent && parent->ending == member->ending && member_is_application(parent);
+}
+
+static void signal_each(const struct list *members, int number)
+{
+    for (size_t i = 0; i < members->count; i++)
+        send_signal(members->at[i], &number);
+}
+
+/* The kernel then hangs up the terminal, and the shell decides which of its jobs go on. */
+static bool hang_up(struct error *error, const struct members *members)
+{
+    struct list connections = {0}, applications = {0}, all = {0};
+
+    for (size_t i = 0; i < members->all.count; i++) {
+        const struct member *member = members->all.at[i];
+
+        if (member_is_application(member)) {
+            list_add(&applications, member);
+        } else if (is_connection(member, members)) {
+            list_add(&connections, member);
+            process_signal(member->process.id, process_is_mosh_server(&member->process) ? SIGTERM : SIGHUP);
+        }
+    }
+    signal_each(&connections, SIGCONT);
+    wait_for(&connections);
+    signal_each(&connections, SIGKILL);
+    wait_for(&applications);
+    signal_each(&applications, SIGKILL);
+
+    list_extend(&all, &connections);
+    list_extend(&all, &applications);
+    wait_for(&all);
+    for (size_t i = 0; i < all.count; i++)
+        if (process_is_running(((const struct member *)all.at[i])->process.id))
+            return fail_for(error, all.at[i]);
+    return true;
+}
+
+bool session_end_all(struct error *error, const struct list *endings)
+{
+    struct list to_end = {0}, to_hang_up = {0};
+    sigset_t all, before;
+    bool is_done = true;
+
+    if (endings->count == 0)
+        return true;
+    for (size_t i = 0; i < endings->count; i++)
+        list_add(((const struct ending *)endings->at[i])->kind == END_CONNECTION ? &to_hang_up : &to_end,
+                 endings->at[i]);
+
+    /* This process may be in one of the sessions. It must finish, or it would leave processes stopped. */
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    if (to_end.count) {
+        struct members members = announce(&to_end);
+
+        is_done = end_members(error, &members);
+    }
+    if (to_hang_up.count) {
+        const struct members members = announce(&to_hang_up);
+
+        is_done &= hang_up(error, &members);
+    }
+    session_read_live(IGNORE_ERROR, &(struct census){0}, &(struct list){0}); /* removes their records */
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return is_done;
+}

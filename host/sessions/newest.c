@@ -1,0 +1,157 @@
+#include "host/sessions/newest.h"
+
+#include <errno.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "common/nolibs/clock.h"
+#include "common/nolibs/frame.h"
+#include "common/util/digest.h"
+#include "common/util/file.h"
+#include "host/sessions/store.h"
+
+#define LOGIN_DIRECTORY RUN_DIRECTORY "/logins"
+
+enum {
+    LOCK_MS = 1000
+};
+
+/*
+ * The names of the files that count for a session; none if its claims have no `sub`. Another source of the same issuer
+ * gives other claims and roles. So a login through that counts only if it could reach this session's windows.
+ */
+static struct list keys_of(const struct session *session)
+{
+    const json_t *claims = session_claims(IGNORE_ERROR, session);
+    const char *issuer = json_text(claims, "iss"), *sub = json_filled_text(claims, "sub");
+    const void *by_source[] = {issuer, sub, session->config, session->source};
+    const void *by_account[] = {issuer, sub, session->config, session->account, session->service};
+    const struct list names[] = {{.at = by_source, .count = COUNT(by_source)},
+                                 {.at = by_account, .count = COUNT(by_account)}};
+    struct list keys = {0};
+
+    for (size_t i = 0; issuer && sub && i < COUNT(names); i++) {
+        const char *key = sha256_hex(IGNORE_ERROR, bytes_pack(&names[i]));
+
+        if (key)
+            list_add(&keys, key);
+    }
+    return keys;
+}
+
+/* `*out` stays NULL if there is none from this boot. Fails if there is one that cannot be read. */
+static bool read_login(struct error *error, const char *key, struct session **out)
+{
+    const char *path = xformat(LOGIN_DIRECTORY "/%s", key);
+    struct bytes text;
+
+    *out = NULL;
+    if (!file_read(error, file_open_safe, path, MAX_FRAME_BYTES, &text))
+        return file_is_absent(path);
+
+    struct session *login = session_decode(error, text, path);
+    const char *boot_id = process_boot_id();
+    if (login && !boot_id)
+        return FAIL(error, REASON_UNAVAILABLE, "cannot read this boot's id in /proc");
+    if (login && text_is(login->boot_id, boot_id))
+        *out = login;
+    return login != NULL;
+}
+
+/* 0 if the token lacks the claim. */
+static double date_of(const struct session *session, const char *claim)
+{
+    return json_number_value(json_object_get(session_claims(IGNORE_ERROR, session), claim));
+}
+
+/* One token may open several logins. Then the last of them counts. */
+static bool is_newer(const struct session *session, const struct session *other)
+{
+    double issued = date_of(session, "iat"), other_issued = date_of(other, "iat");
+
+    if (issued > other_issued || issued < other_issued)
+        return issued > other_issued;
+    return session->started_ms >= other->started_ms;
+}
+
+bool newest_login_save(struct error *error, const struct session *session)
+{
+    const struct list keys = keys_of(session);
+    bool is_saved = true;
+
+    if (keys.count == 0 || session->inside)
+        return true;
+
+    int directory = run_directory_open(error, LOGIN_DIRECTORY);
+    if (directory < 0)
+        return false;
+
+    run_directory_lock(directory, LOCK_MS);
+    for (size_t i = 0; is_saved && i < keys.count; i++) {
+        struct session *before;
+
+        read_login(IGNORE_ERROR, keys.at[i], &before);
+        if (!before || is_newer(session, before))
+            is_saved = file_replace(directory, keys.at[i], 0600, session_encode(session), false);
+    }
+    if (!is_saved)
+        error_set(error, REASON_UNAVAILABLE, "cannot write in " LOGIN_DIRECTORY ": %s", strerror(errno));
+    close(directory);
+    return is_saved;
+}
+
+const struct session *newest_login(struct error *error, const struct session *session)
+{
+    const struct list keys = keys_of(session);
+    struct session *saved = NULL;
+
+    for (size_t i = 0; i < keys.count; i++) {
+        struct session *login;
+
+        if (!read_login(error, keys.at[i], &login))
+            return NULL;
+        if (login && (!saved || is_newer(login, saved)))
+            saved = login;
+    }
+    if (saved && session->inside) /* It is no login, so its own time never counts. */
+        return saved;
+    if (!saved || !is_newer(saved, session))
+        return session;
+    if (saved->started_ms < session->started_ms) /* as with an older token, from a second laptop */
+        saved->started_ms = session->started_ms;
+    return saved;
+}
+
+static bool has_expired(const char *key)
+{
+    const struct block *mark = arena_mark();
+    struct session *login;
+    bool is_over =
+        !read_login(IGNORE_ERROR, key, &login) || !login || date_of(login, "exp") * 1000 < (double)clock_wall_ms();
+
+    arena_release(mark);
+    return is_over;
+}
+
+void newest_login_tidy(const struct list *live_sessions)
+{
+    DIR *listing = opendir(LOGIN_DIRECTORY);
+    struct map *wanted = map_new();
+
+    if (!listing)
+        return;
+    for (size_t i = 0; i < live_sessions->count; i++) {
+        const struct list keys = keys_of(live_sessions->at[i]);
+
+        for (size_t j = 0; j < keys.count; j++)
+            map_put(wanted, keys.at[j], wanted);
+    }
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        if (*entry->d_name == '.' || map_get(wanted, entry->d_name) || flock(dirfd(listing), LOCK_EX | LOCK_NB) != 0)
+            continue;
+        if (has_expired(entry->d_name))
+            unlinkat(dirfd(listing), entry->d_name, 0);
+        flock(dirfd(listing), LOCK_UN);
+    }
+    closedir(listing);
+}

@@ -1,0 +1,22 @@
+/*
+ * A person's newest login: the one whose token has the latest `iat`, for one issuer, `sub` and config. It is a copy of
+ * that session's record, and outlasts the logout. So old windows can be judged by what the provider says now.
+ */
+#ifndef HOST_SESSIONS_NEWEST_H
+#define HOST_SESSIONS_NEWEST_H
+
+#include "host/sessions/record.h"
+
+/* Keeps a session that is opening, if it is now its person's newest login. */
+bool newest_login_save(struct error *error, const struct session *session);
+
+/*
+ * The newest login of the session's person, which may be the session itself. Its age is at most the session's. NULL if
+ * one is kept that cannot be read.
+ */
+const struct session *newest_login(struct error *error, const struct session *session);
+
+/* Removes those whose token has expired, and whose person has none of these sessions. */
+void newest_login_tidy(const struct list *live_sessions);
+
+#endif
