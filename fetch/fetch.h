@@ -2,14 +2,17 @@
 #ifndef FETCH_FETCH_H
 #define FETCH_FETCH_H
 
+#include <curl/curl.h>
+
 #include "common/https/protocol.h"
 #include "common/nolibs/clock.h"
 
 void fetch_https(struct deadline deadline, const struct frame *request, struct frame *reply);
 void fetch_https_batch(struct deadline deadline, const struct frame *request, struct frame *reply);
-void fetch_plugin(struct deadline deadline, const struct frame *request, struct frame *reply);
-void fetch_qr(struct deadline deadline, const struct frame *request, struct frame *reply);
 
 void fetch_report(struct frame *reply, enum helper_tag tag, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* A handle with the request's URL, headers and TLS settings, or NULL. The process ends soon, so it is never freed. */
+CURL *handle_new(const struct frame *request);
 
 #endif

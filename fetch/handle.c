@@ -1,11 +1,10 @@
 /* Sets up libcurl for a request. Nothing here reads the environment, and the only files are the system's CA store. */
-#include "fetch/handle.h"
-
 #include <openssl/ssl.h>
 #include <string.h>
 #include <strings.h>
 
 #include "common/util/text.h"
+#include "fetch/fetch.h"
 
 static bool add_header(struct curl_slist **headers, const char *name, const char *value)
 {

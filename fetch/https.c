@@ -8,7 +8,6 @@
 #include "common/nolibs/clock.h"
 #include "common/util/text.h"
 #include "fetch/fetch.h"
-#include "fetch/handle.h"
 
 enum {
     FIRST_RETRY_MS = 100,

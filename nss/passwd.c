@@ -15,7 +15,6 @@
 #include <unistd.h>
 
 #include "common/nolibs/frame.h"
-#include "common/nolibs/nss_interface.h"
 #include "common/nolibs/nsswitch_line.h"
 #include "common/nolibs/provisional.h"
 

@@ -1,9 +1,9 @@
-#include "pam/audit.h"
-
+/* The audit line: `key=value` pairs to syslog's authpriv. */
 #include <security/pam_ext.h>
 #include <syslog.h>
 
 #include "common/nolibs/log_line.h"
+#include "pam/internal.h"
 
 static const struct {
     const char *key;

@@ -1,15 +1,153 @@
-#include "pam/grant.h"
-
+/* A grant is what authenticate leaves for the other hooks: who logged in, as which account, with which groups. */
+#include <errno.h>
+#include <grp.h>
+#include <security/pam_ext.h>
+#include <security/pam_modules.h>
+#include <security/pam_modutil.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <syslog.h>
+#include <unistd.h>
 
-#include "pam/groups.h"
-#include "pam/handover.h"
-#include "pam/new_account.h"
-#include "pam/stack_result.h"
+#include "common/nolibs/clock.h"
+#include "common/nolibs/frame.h"
+#include "common/nolibs/portable.h"
+#include "pam/internal.h"
 
-#define DATA_NAME "pam_k8s_oidc.grant"
+static bool has(const gid_t *groups, size_t count, gid_t group)
+{
+    for (size_t i = 0; i < count; i++)
+        if (groups[i] == group)
+            return true;
+    return false;
+}
+
+/* `groups` holds the `count` that the process has, and has room for all the names. */
+static bool join(pam_handle_t *pamh, gid_t *groups, size_t count, struct bytes names)
+{
+    const size_t before = count;
+
+    for (const char *name = NULL; (name = frame_next_string(names, name));) {
+        errno = 0;
+
+        const struct group *group = pam_modutil_getgrnam(pamh, name);
+        if (!group && errno == ENOMEM)
+            return false;
+        if (!group)
+            pam_syslog(pamh, LOG_WARNING, "the group \"%s\" in unixGroups does not exist on this host", name);
+        else if (!has(groups, count, group->gr_gid))
+            groups[count++] = group->gr_gid;
+    }
+    if (count == before || setgroups(count, groups) == 0)
+        return true;
+    pam_syslog(pamh, LOG_ERR, "cannot join unixGroups: %s", strerror(errno));
+    return false;
+}
+
+/* Adds the local groups in a frame's list to this process. One that does not exist is logged and skipped. */
+static bool groups_join(pam_handle_t *pamh, struct bytes names)
+{
+    if (names.size == 0)
+        return true;
+
+    int count = getgroups(0, NULL);
+    /* NOLINTNEXTLINE(clang-analyzer-optin.taint.TaintedAlloc): the kernel limits the count */
+    gid_t *groups = count < 0 ? NULL : calloc((size_t)count + names.size, sizeof(*groups));
+    bool joined = groups && getgroups(count, groups) == count && join(pamh, groups, (size_t)count, names);
+    free(groups);
+    return joined;
+}
+
+/*
+ * How the whole stack ended. A grant must not outlive a stack that failed: sshd reuses the handle, and a
+ * public key may succeed next.
+ *
+ * A module is not told the result, with one exception: the PAM_FAIL_DELAY function is called with it at the
+ * end of every pam_authenticate(). So the module borrows that item for the rest of the call.
+ */
+
+/* libpam treats this call as the application's, so pam_get_data() fails in it. */
+typedef void stack_result_function(pam_handle_t *pamh, bool succeeded, void *context);
+
+#define WAITER_DATA "pam_k8s_oidc.stack_result"
+
+/* libpam passes this function as an object pointer. */
+union delay_function {
+    void (*call)(int status, unsigned microseconds, void *data);
+    const void *item;
+};
+
+struct waiter {
+    pam_handle_t *pamh;
+    stack_result_function *function;
+    void *context;
+    union delay_function previous;
+    struct waiter *outer; /* of a stack that is running this one from within a module */
+};
+
+/* The function is not given the handle, but it runs on this thread. */
+static _Thread_local struct waiter *waiting STATIC_TLS;
+
+static void stop_waiting(const struct waiter *waiter)
+{
+    if (waiting != waiter)
+        return;
+    waiting = waiter->outer;
+    pam_set_item(waiter->pamh, PAM_FAIL_DELAY, waiter->previous.item);
+}
+
+static void stack_ended(int status, unsigned microseconds, void *data)
+{
+    const struct waiter *waiter = waiting;
+
+    if (waiter) {
+        stop_waiting(waiter);
+        waiter->function(waiter->pamh, status == PAM_SUCCESS, waiter->context);
+    }
+
+    /* What libpam would have done without us. */
+    if (waiter && waiter->previous.call)
+        waiter->previous.call(status, microseconds, data);
+    else if (status != PAM_SUCCESS)
+        clock_sleep_ms(microseconds / 1000);
+}
+
+static void release_waiter(pam_handle_t *pamh, void *waiter, int status)
+{
+    (void)pamh;
+    (void)status;
+    stop_waiting(waiter);
+    free(waiter);
+}
+
+/* Has `function` called when this pam_authenticate() ends. False for lack of memory. */
+static bool stack_result_await(pam_handle_t *pamh, stack_result_function *function, void *context)
+{
+    struct waiter *waiter = malloc(sizeof(*waiter));
+
+    if (!waiter || pam_set_data(pamh, WAITER_DATA, waiter, release_waiter) != PAM_SUCCESS) {
+        free(waiter);
+        return false;
+    }
+    *waiter = (struct waiter){pamh, function, context, .outer = waiting};
+    pam_get_item(pamh, PAM_FAIL_DELAY, &waiter->previous.item);
+    pam_set_item(pamh, PAM_FAIL_DELAY, (union delay_function){stack_ended}.item);
+    waiting = waiter;
+    return true;
+}
+
+/* Undoes that, if the call is still to come. */
+static void stack_result_cancel(pam_handle_t *pamh)
+{
+    const void *waiter = NULL;
+
+    if (pam_get_data(pamh, WAITER_DATA, &waiter) == PAM_SUCCESS && waiter)
+        stop_waiting(waiter);
+}
+
+#define GRANT_DATA "pam_k8s_oidc.grant"
 
 static const struct {
     const char *name;
@@ -26,7 +164,7 @@ struct grant {
     char encoded[]; /* which the frame points into */
 };
 
-static void release(pam_handle_t *pamh, void *grant, int status)
+static void release_grant(pam_handle_t *pamh, void *grant, int status)
 {
     (void)pamh;
     (void)status;
@@ -39,7 +177,7 @@ static struct grant *keep(pam_handle_t *pamh, const struct frame *frame, bool co
     size_t size = frame_encode(frame, NULL);
     struct grant *grant = malloc(sizeof(*grant) + size);
 
-    if (!grant || pam_set_data(pamh, DATA_NAME, grant, release) != PAM_SUCCESS) {
+    if (!grant || pam_set_data(pamh, GRANT_DATA, grant, release_grant) != PAM_SUCCESS) {
         free(grant);
         return NULL;
     }
@@ -54,7 +192,7 @@ static struct grant *confirmed_grant(const pam_handle_t *pamh)
 {
     struct grant *grant = NULL;
 
-    pam_get_data(pamh, DATA_NAME, (const void **)&grant);
+    pam_get_data(pamh, GRANT_DATA, (const void **)&grant);
     return grant && grant->confirmed ? grant : NULL;
 }
 

@@ -1,11 +1,24 @@
-#include "pam/handover.h"
-
+/* Under keyboard-interactive, sshd authenticates in a forked child, and only PAM's environment comes back to the
+ * parent. */
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include "common/nolibs/frame.h"
-#include "pam/nonce.h"
+#include "pam/internal.h"
+
+bool nonce_make(char *out)
+{
+    uint64_t random[2];
+
+    if (getrandom(random, sizeof(random), 0) != sizeof(random))
+        return false;
+    snprintf(out, NONCE_SIZE, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
+    return true;
+}
 
 static struct mailbox {
     char nonce[NONCE_SIZE]; /* empty if there is no grant */

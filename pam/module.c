@@ -1,10 +1,7 @@
 /* The entry points: all that the module exports. */
 #include <security/pam_modules.h>
 
-#include "pam/attempt.h"
-#include "pam/grant.h"
-#include "pam/new_account.h"
-#include "pam/session.h"
+#include "pam/internal.h"
 
 #define EXPORT __attribute__((visibility("default")))
 

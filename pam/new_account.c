@@ -1,5 +1,4 @@
-#include "pam/new_account.h"
-
+/* An account is made after the stack has succeeded, when its result can no longer be changed. */
 #include <dlfcn.h>
 #include <security/pam_ext.h>
 #include <security/pam_modutil.h>
@@ -7,7 +6,7 @@
 #include <unistd.h>
 
 #include "common/nolibs/provisional.h"
-#include "pam/audit.h"
+#include "pam/internal.h"
 
 #define NO_ACCOUNT ":account-not-made" /* passwd cannot hold a name with ":" */
 

@@ -1,11 +1,9 @@
-#include "pam/session.h"
-
+/* The session hooks. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "pam/audit.h"
-#include "pam/grant.h"
+#include "pam/internal.h"
 
 #define DATA_NAME "pam_k8s_oidc.session" /* the record, while the session is open */
 

@@ -3,7 +3,7 @@
 
 #include "common/nolibs/log_line.h"
 #include "common/util/json.h"
-#include "host/accounts/useradd.h"
+#include "host/accounts/account_status.h"
 #include "verifier/verifier.h"
 
 enum {

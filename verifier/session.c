@@ -1,6 +1,5 @@
 /* The tasks that record a session. */
 #include "host/sessions/store.h"
-#include "host/sessions/tmux.h"
 #include "verifier/verifier.h"
 
 static struct session *read_request(struct error *error, const struct task *task)

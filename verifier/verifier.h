@@ -4,8 +4,8 @@
 
 #include "common/nolibs/clock.h"
 #include "common/nolibs/verifier_protocol.h"
-#include "common/util/fields.h"
-#include "common/util/trace.h"
+#include "common/util/bytes.h"
+#include "common/util/error.h"
 #include "host/config/config.h"
 #include "host/decision/decide.h"
 

@@ -1,3 +1,4 @@
+/* What the subcommands for a host share: accounts, ban, check, explain, refresh and sessions. */
 #include "cli/admin/admin.h"
 
 #include <pwd.h>

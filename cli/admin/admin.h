@@ -3,7 +3,12 @@
 #define CLI_ADMIN_ADMIN_H
 
 #include "cli/cli.h"
+#include "host/accounts/owner.h"
+#include "host/cluster/cluster.h"
 #include "host/config/config.h"
+#include "host/policy/policy.h"
+#include "host/sessions/record.h"
+#include "host/sessions/rejudge.h"
 
 /* Loads the file that --config names. */
 const struct config *cli_config(struct error *error);
@@ -30,7 +35,7 @@ enum bounded_result {
     BOUNDED_TRUE,
 };
 
-/* Runs `task` for each item, side by side and for ten seconds at most in all. Returns a result for each: bounded.c. */
+/* Runs `task` for each item, side by side and for ten seconds at most in all. Returns a result for each: workers.c. */
 typedef bool bounded_task(const void *item);
 const enum bounded_result *cli_run_bounded(const struct list *items, bounded_task *task);
 
@@ -52,10 +57,94 @@ enum accounts_caller {
 };
 int cli_refresh_accounts(enum accounts_caller caller);
 
-/* Writes or removes the NSS module's file: new_accounts.c. */
+/* Writes or removes the NSS module's file: refresh_accounts.c. */
 bool cli_refresh_new_accounts(struct error *error, const struct config *config);
 
 /* For a config with `create`: whether that file is up to date. */
 bool cli_new_accounts_are_announced(const struct config *config);
+
+/* The recorded sessions at one moment, for `sessions` and `refresh`. */
+
+/* The live sessions: all, or with --config those that it admitted. If this fails, `out` may still have some. */
+bool survey_sessions(struct error *error, struct list *out);
+
+struct survey {
+    int64_t taken_ms;          /* on clock_steady_ms(), after the configs were read */
+    struct list all_sessions;  /* also those that --config leaves out */
+    struct list judgements;    /* of struct judgement, prepared */
+    struct list config_errors; /* of struct error */
+};
+
+/* The same sessions, each with its kind and its config. It asks neither passwd nor a cluster. */
+bool survey_take(struct error *error, struct survey *out);
+
+/* Ends these sessions, unless another run just has, and says so. The caller holds the notes' lock. */
+bool survey_end(const struct list *endings);
+
+/* Whom this host knows, from its sessions and its owners' records, and what a ban hits among them. */
+
+struct sightings {
+    struct roster roster;
+    struct list sessions;   /* of every config */
+    struct list identities; /* of those sessions, in the same order */
+    struct list usernames;  /* all of them */
+    struct map *has_username;
+};
+
+/* Only root sees sessions. `config` may be NULL. If this fails, `out` has what could be read. */
+bool sightings_take(struct error *error, const struct config *config, struct sightings *out);
+
+/* These compare names as deny rules do. The lists are of struct session, of struct roster_entry, and of deny rules. */
+bool sightings_have(const struct sightings *seen, const char *username);
+struct list sightings_sessions_of(const struct sightings *seen, const char *username);
+struct list sightings_accounts_of(const struct sightings *seen, const char *username);
+struct list sightings_rules_against(const struct sightings *seen, const struct config *config, const char *username);
+
+struct hits {
+    size_t sessions, accounts;
+};
+
+/* One for each of the config's deny rules. */
+const struct hits *hits_count(const struct sightings *seen, const struct config *config);
+
+/* As in "1 session and 0 accounts". */
+const char *hits_in_words(size_t sessions, size_t accounts);
+
+/* The host's own credential for a cluster: how long it lasts, and renewing it. No message holds a token. */
+
+struct credential_life {
+    const char *what; /* for messages */
+    struct date start, end;
+    bool kubelet_renews;
+};
+
+/* Of the token or the client certificate, whichever ends first. A plugin's credential has no dates: credential.c. */
+struct credential_life credential_life(const struct access *access);
+
+/* A token that `renewToken` can renew. */
+struct renewable {
+    const char *text;
+    const char *path; /* without symbolic links */
+    struct token token;
+    struct identity identity;
+    int64_t lifetime; /* seconds */
+};
+
+/* Whether the cluster would renew the token. It asks for a short one, and drops it. */
+bool renewal_probe(struct error *error, const struct deadline *deadline, const struct source *cluster, struct api *api);
+
+/* Replaces the token if half of its life is gone. Returns a sentence about what it did, or NULL. */
+const char *renewal_run(struct error *error, const struct config *config, const struct source *cluster);
+
+/* What `refresh --metrics` writes, in Prometheus's text format. doc/monitoring.md lists the metrics. */
+
+/* All zeroes is failure, so a process that was killed counts as one. */
+struct source_outcome {
+    bool up, renewal_ok;
+};
+
+/* `config` is NULL if it could not be loaded. Otherwise `outcomes` has one entry for each of its sources. */
+bool metrics_write(struct error *error, const char *path, const struct config *config,
+                   const struct source_outcome *outcomes, bool success);
 
 #endif

@@ -5,17 +5,15 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "cli/admin/admin.h"
 #include "cli/admin/check.h"
-#include "cli/admin/hits.h"
 #include "common/nolibs/provisional.h"
-#include "common/util/date.h"
 #include "common/util/digest.h"
 #include "common/util/near_miss.h"
 #include "common/util/safe_path.h"
 #include "common/util/text.h"
-#include "host/config/drop_ins.h"
-#include "host/policy/match.h"
-#include "host/policy/roles.h"
+#include "host/config/config.h"
+#include "host/policy/policy.h"
 #include "host/sessions/account_lock.h"
 
 #define AT_THE_PROVIDER                                                                                                \

@@ -1,17 +1,16 @@
+/* The parts of `check`. */
 #include "cli/admin/check.h"
 
 #include <unistd.h>
 
-#include "cli/admin/access_report.h"
 #include "common/nolibs/verifier_protocol.h"
 #include "common/util/file.h"
 #include "common/util/safe_path.h"
 #include "common/util/secret.h"
 #include "common/util/text.h"
 #include "common/util/yaml_schema.h"
-#include "host/decision/sandbox.h"
-#include "host/issuer/keys.h"
-#include "host/issuer/origin.h"
+#include "host/decision/reader.h"
+#include "host/issuer/issuer.h"
 #include "host/sessions/account_lock.h"
 
 static bool online, no_host, as_json;

@@ -3,8 +3,8 @@
 #define CLI_ADMIN_CHECK_H
 
 #include "cli/admin/admin.h"
-#include "cli/admin/hits.h"
-#include "host/cluster/access.h"
+#include "common/util/json.h"
+#include "host/cluster/cluster.h"
 
 #define BAN_FILE_ENDING ".local.yaml" /* of the drop-ins that `ban` writes */
 
@@ -39,11 +39,7 @@ void check_deny(const struct config *config, const struct sightings *seen, struc
 /* Why a deny rule with this `from`, which may be NULL, can never match the username; or NULL. */
 const char *deny_user_mistake(const struct config *config, const char *from, const char *user);
 
-/* What all usernames of a source start with, and whether an e-mail address follows. */
-const char *check_username_prefix(const struct source *source);
-bool check_has_addresses(const struct source *source);
-
-/* Whether another host could replay each issuer's tokens: check_replay.c. */
+/* Whether another host could replay each issuer's tokens: check_risks.c. */
 void check_shared_names(const struct config *config, struct list *warnings);
 void check_print_replay(const struct config *config);
 json_t *check_replay_as_json(const struct config *config);
@@ -63,5 +59,40 @@ bool check_online(const struct config *config, const struct source *source);
 
 /* Only whether it answers each kind of review that logins send to it, if any. Prints nothing. */
 bool check_reviews(struct error *error, const struct config *config, const struct source *source);
+
+/* Who can reach which account, and who is denied. */
+
+enum party_kind {
+    PARTY_USER,
+    PARTY_GROUP,
+    PARTY_SERVICE_ACCOUNT,
+    PARTY_OTHER_SERVICE_ACCOUNTS, /* defaultRoles */
+    PARTY_EVERYONE,
+    PARTY_NO_ONE,
+};
+
+/* One row of the table: some identities, as one line of the config names them. */
+struct party {
+    const struct node *node;
+    const char *source; /* NULL for any */
+    enum party_kind kind;
+    const char *name;  /* for the first three kinds */
+    struct list rules; /* of struct rule, all of which must hold */
+    const struct rbac *rbac;
+    const char *until;
+    const struct deny_rule *deny;
+};
+
+struct reach {
+    const struct config *config;
+    struct list *holders; /* for each of the config's roles, a list of struct party */
+    struct list denied;   /* of struct party */
+};
+
+struct reach reach_find(const struct config *config);
+
+/* access_report.c */
+void reach_print(const struct reach *reach);
+void reach_add_json(const struct reach *reach, json_t *report);
 
 #endif

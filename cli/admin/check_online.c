@@ -1,18 +1,14 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "cli/admin/admin.h"
 #include "cli/admin/check.h"
-#include "cli/admin/credential.h"
 #include "common/nolibs/clock.h"
 #include "common/oidc/token.h"
 #include "common/util/text.h"
-#include "host/cluster/review.h"
-#include "host/issuer/device.h"
-#include "host/issuer/jwk.h"
-#include "host/issuer/jwks.h"
-#include "host/issuer/keys.h"
-#include "host/issuer/origin.h"
-#include "host/replay/lease.h"
+#include "host/cluster/cluster.h"
+#include "host/issuer/issuer.h"
+#include "host/replay/replay.h"
 
 #define FIX_CONNECTION "check the URL, DNS, the firewall and proxy; for a private CA, set caFile"
 #define PROBE "pam-k8s-oidc-check"

@@ -1,15 +1,17 @@
 /* The life of the host's own credential, and what `check` says about it. */
-#include "cli/admin/credential.h"
-
+#include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <openssl/pem.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include "cli/admin/admin.h"
 #include "cli/admin/check.h"
-#include "common/util/date.h"
 #include "common/util/text.h"
-#include "host/policy/deny.h"
-#include "host/policy/roles.h"
+#include "host/policy/policy.h"
 
 enum {
     SHORT_LIFE_SECONDS = 3600
@@ -128,6 +130,204 @@ static void warn_if_it_can_log_in(const struct config *config, const struct rene
                    "\"%s\"; add to deny: {from: %s, %s}",
                    own->identity.username, source->name, source->name, members);
     }
+}
+
+/*
+ * `renewToken`: replaces the host's own token by TokenRequest. There is no lock, so nobody can block a renewal by
+ * holding one. If two runs renew at once, each has a token that works, and either may end up in the file.
+ */
+
+#define FIX_TOKEN "make one with: kubectl create token NAME --duration 720h"
+
+enum {
+    MIN_LIFETIME = 600 /* seconds; the API server refuses to make a shorter token */
+};
+
+/* The names go into a URL. identity_of_claims() allows only KUBE_NAME_BYTES, which still leaves "." and "..". */
+static bool parse(const struct source *cluster, const char *text, struct renewable *out)
+{
+    out->text = text;
+    if (!token_parse(IGNORE_ERROR, text, &out->token) ||
+        !identity_of_claims(IGNORE_ERROR, cluster, out->token.claims, &out->identity))
+        return false;
+    out->lifetime = out->token.expires.seconds - out->token.issued.seconds;
+    return out->token.issued.present && out->lifetime > 0 && *out->identity.namespace != '.' &&
+           *out->identity.name != '.';
+}
+
+static const char *directory_of(const char *path)
+{
+    return file_beside(path, "");
+}
+
+static bool is_read_only(const char *path)
+{
+    return eaccess(path, W_OK) != 0 && errno == EROFS;
+}
+
+/* Makes no request. Fails as `config`, and says what keeps the token from being renewed. */
+static bool renewable_read(struct error *error, const struct source *cluster, const struct access *access,
+                           struct renewable *out)
+{
+    if (!access->token_file) {
+        error_set(error, REASON_CONFIG, "renewToken needs a tokenFile, and %s has none", access->origin);
+        return ADVISE(error, "put the token in a file of its own and name that as tokenFile, or remove renewToken");
+    }
+    /* The API server would go by the certificate, so a bad new token would seem to work. */
+    if (access->connection.certificate) {
+        error_set(error, REASON_CONFIG, "renewToken needs a token alone, and %s also has a client certificate",
+                  access->origin);
+        return ADVISE(error, "remove the certificate, or remove renewToken");
+    }
+    if (!parse(cluster, access->token, out)) {
+        error_set(error, REASON_CONFIG, "renewToken needs a ServiceAccount's token that expires, and %s holds none",
+                  access->token_file);
+        return ADVISE(error, FIX_TOKEN);
+    }
+    out->path = realpath(access->token_file, xalloc(PATH_MAX));
+    if (!out->path)
+        return FAIL(error, REASON_CONFIG, "cannot find %s: %s", access->token_file, strerror(errno));
+    if (is_read_only(out->path) || is_read_only(directory_of(out->path))) {
+        error_set(error, REASON_CONFIG, "renewToken cannot replace %s, which is on a read-only file system", out->path);
+        return ADVISE(error, "move it, or remove renewToken if something else renews it");
+    }
+    return true;
+}
+
+/* Deleting the object that the old token is bound to must revoke the new one too. A pod's token also names its node. */
+static json_t *bound_object(const struct token *token)
+{
+    static const struct {
+        const char *claim, *kind;
+    } kinds[] = {{"/kubernetes.io/pod", "Pod"}, {"/kubernetes.io/secret", "Secret"}, {"/kubernetes.io/node", "Node"}};
+
+    for (size_t i = 0; i < COUNT(kinds); i++) {
+        const json_t *object = token_claim(token->claims, kinds[i].claim);
+
+        if (object)
+            return json_pack("{s:s, s:s, s:s*, s:s*}", "apiVersion", "v1", "kind", kinds[i].kind, "name",
+                             json_text(object, "name"), "uid", json_text(object, "uid"));
+    }
+    return NULL;
+}
+
+/* Each piece of our credential is blotted out of a reply, and tokens from one key have the same first piece. */
+static const char *restore_header(const char *text, const char *old)
+{
+    size_t size = strcspn(old, ".");
+
+    return strspn(text, "*") == size ? xformat("%.*s%s", (int)size, old, text + size) : text;
+}
+
+/* Asks for another token like `own`, with `own` as the credential. */
+static const char *request_token(struct error *error, const struct deadline *deadline, struct api *api,
+                                 const struct renewable *own, int64_t seconds)
+{
+    const char *path =
+        xformat("/api/v1/namespaces/%s/serviceaccounts/%s/token", own->identity.namespace, own->identity.name);
+    const json_t *body = json_pack("{s:s, s:s, s:{s:o, s:I, s:o*}}", "apiVersion", "authentication.k8s.io/v1", "kind",
+                                   "TokenRequest", "spec", "audiences", json_from_list(&own->token.audiences),
+                                   "expirationSeconds", (json_int_t)(seconds < MIN_LIFETIME ? MIN_LIFETIME : seconds),
+                                   "boundObjectRef", bound_object(&own->token));
+
+    api->access.connection.authorization = xformat("Bearer %s", own->text);
+
+    const json_t *reply = api_post(error, deadline, api, path, json_show(body), NULL);
+    const char *text = json_text(json_object_get(reply, "status"), "token");
+    if (text)
+        return restore_header(text, own->text);
+    if (reply)
+        error_set(error, REASON_UNAVAILABLE, "the cluster's reply to a TokenRequest holds no token");
+    if (api->reply.status == 401)
+        error_advise(error, "the cluster refuses the token, so it cannot renew itself; " FIX_TOKEN);
+    if (api->reply.status == 403)
+        error_advise(error, "let %s create its own tokens, as examples/kubernetes/reviewer-host.yaml does",
+                     own->identity.username);
+    return NULL;
+}
+
+bool renewal_probe(struct error *error, const struct deadline *deadline, const struct source *cluster, struct api *api)
+{
+    struct renewable own;
+
+    return renewable_read(error, cluster, &api->access, &own) &&
+           request_token(error, deadline, api, &own, MIN_LIFETIME);
+}
+
+/* A new token has worked once the cluster lets it do what only this ServiceAccount's tokens may: renew itself. */
+static bool get_working_token(struct error *error, const struct config *config, struct api *api,
+                              const struct renewable *old, struct renewable *fresh)
+{
+    struct deadline deadline = deadline_after(config->timeout * 1000);
+    const char *text = request_token(error, &deadline, api, old, old->lifetime);
+
+    if (!text)
+        return false;
+    if (!parse(old->identity.source, text, fresh) || !text_is(fresh->identity.username, old->identity.username))
+        return FAIL(error, REASON_UNAVAILABLE, "the cluster sent something else than a token of %s",
+                    old->identity.username);
+
+    deadline = deadline_after(config->timeout * 1000);
+    if (request_token(error, &deadline, api, fresh, MIN_LIFETIME))
+        return true;
+    error_prefix(error, "the new token does not work");
+    error->fix = NULL;
+    return false;
+}
+
+/* The file has its owner and mode before it has its name, so no login finds it unreadable. Sets errno on failure. */
+static bool replace_in(int directory, const char *name, const char *text)
+{
+    const char *staged = xformat(".pam-k8s-oidc-new-%s", base64url_random(12)); /* file_replace() clears leftovers */
+    struct stat old;
+
+    if (fstatat(directory, name, &old, 0) == 0 && file_replace(directory, staged, 0600, bytes_of(text), true) &&
+        fchownat(directory, staged, old.st_uid, old.st_gid, 0) == 0 &&
+        fchmodat(directory, staged, old.st_mode & 0777, 0) == 0 && renameat(directory, staged, directory, name) == 0)
+        return fsync(directory) == 0;
+
+    int code = errno;
+    unlinkat(directory, staged, 0);
+    errno = code;
+    return false;
+}
+
+static bool save(struct error *error, const char *path, const char *token)
+{
+    int directory = open(directory_of(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool saved = directory >= 0 && replace_in(directory, strrchr(path, '/') + 1, xformat("%s\n", token));
+
+    if (!saved)
+        error_set(error, REASON_CONFIG, "cannot replace %s: %s", path, strerror(errno));
+    if (directory >= 0)
+        close(directory);
+    return saved;
+}
+
+const char *renewal_run(struct error *error, const struct config *config, const struct source *cluster)
+{
+    struct renewable old, fresh;
+    struct api api;
+
+    if (!api_open(error, config, cluster, &api) || !renewable_read(error, cluster, &api.access, &old))
+        return NULL;
+
+    int64_t due = old.token.issued.seconds + old.lifetime / 2;
+    if (clock_wall_ms() / 1000 < due)
+        return xformat("the token is due for renewal at %s", date_format(due));
+    if (!get_working_token(error, config, &api, &old, &fresh))
+        return NULL;
+
+    /* An administrator may just have put another ServiceAccount's token there. */
+    const char *current = file_read_text(error, file_open_safe, old.path);
+    if (!current)
+        return NULL;
+    if (!text_is(current, old.text))
+        return "another process has just replaced the token";
+    if (!save(error, old.path, fresh.text))
+        return NULL;
+    return xformat("the token is renewed until %s%s", date_format(fresh.token.expires.seconds),
+                   fresh.lifetime < old.lifetime ? "; the cluster has shortened its life" : "");
 }
 
 bool check_renewal(struct error *error, const struct config *config, const struct source *source,

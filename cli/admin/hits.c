@@ -1,10 +1,10 @@
-#include "cli/admin/hits.h"
-
+/* Whom this host knows, from its sessions and its owners' records, and what a ban hits among them. */
 #include <unistd.h>
 
+#include "cli/admin/admin.h"
 #include "common/util/text.h"
-#include "host/policy/deny_index.h"
-#include "host/sessions/recorded.h"
+#include "host/policy/policy.h"
+#include "host/sessions/rejudge.h"
 #include "host/sessions/store.h"
 
 static struct list names_of(const struct identity *identity)

@@ -1,5 +1,4 @@
-#include "cli/admin/metrics.h"
-
+/* What `refresh --metrics` writes, in Prometheus's text format. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -7,10 +6,8 @@
 #include <unistd.h>
 
 #include "cli/admin/admin.h"
-#include "cli/admin/credential.h"
-#include "cli/admin/survey.h"
 #include "host/cache/entry.h"
-#include "host/issuer/origin.h"
+#include "host/issuer/issuer.h"
 
 enum metric {
     CONFIG_VALID,

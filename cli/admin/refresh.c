@@ -1,12 +1,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "cli/admin/admin.h"
 #include "cli/admin/check.h"
-#include "cli/admin/credential.h"
-#include "cli/admin/metrics.h"
-#include "host/issuer/jwks.h"
-#include "host/issuer/keys.h"
-#include "host/replay/lease.h"
+#include "host/issuer/issuer.h"
 #include "host/replay/replay.h"
 
 static bool sessions_only, skips_notice;

@@ -3,7 +3,6 @@
  * answered, and after RBAC has. So what may have to wait delays nothing before it.
  */
 #include "cli/admin/admin.h"
-#include "cli/admin/survey.h"
 #include "common/nolibs/clock.h"
 #include "host/sessions/store.h"
 

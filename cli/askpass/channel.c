@@ -1,5 +1,4 @@
-#include "cli/askpass/channel.h"
-
+/* How an askpass process reaches the `run` above it: a Unix socket. */
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/crypto.h>
@@ -10,6 +9,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "cli/askpass/askpass.h"
 #include "common/nolibs/bounds.h"
 #include "common/nolibs/frame.h"
 #include "common/util/text.h"

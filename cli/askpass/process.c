@@ -1,5 +1,4 @@
-#include "cli/askpass/process.h"
-
+/* What is known about the process that shows a prompt. */
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
@@ -8,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/askpass/askpass.h"
 #include "common/util/file.h"
 #include "common/util/text.h"
 

@@ -1,16 +1,120 @@
-#include "cli/askpass/server.h"
-
+/* The process of `run`: it answers each askpass, and keeps the logins and the tokens in memory. */
+#include <openssl/crypto.h>
+#include <search.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/askpass/login_table.h"
+#include "cli/askpass/askpass.h"
 #include "cli/cli.h"
 #include "cli/tokens/child.h"
-#include "cli/tokens/worker.h"
+#include "cli/tokens/token_source.h"
 #include "common/nolibs/clock.h"
 #include "common/oidc/token.h"
+
+/* What `run` keeps from one prompt to the next. It is not in the arena, which is wiped after each. */
+
+struct kept_login {
+    struct bytes key, login;
+    struct kept_login *next;
+};
+
+static void *tree;
+static struct kept_login *entries;
+static size_t count, count_after_sweep;
+
+static struct bytes kept_copy(struct bytes bytes)
+{
+    char *copy = calloc(1, bytes.size + 1);
+
+    if (!copy)
+        out_of_memory();
+    return (struct bytes){memcpy(copy, bytes.data, bytes.size), bytes.size};
+}
+
+/* A copy with a NUL after it, and the way to wipe and free one. NULL data is fine for the second. */
+static void kept_free(struct bytes bytes)
+{
+    if (bytes.data)
+        OPENSSL_cleanse((void *)bytes.data, bytes.size);
+    free((void *)bytes.data);
+}
+
+static int compare(const void *a, const void *b)
+{
+    return strcmp(((const struct kept_login *)a)->key.data, ((const struct kept_login *)b)->key.data);
+}
+
+static struct kept_login *find(const char *key)
+{
+    struct kept_login **found = tfind(&(struct kept_login){bytes_of(key)}, &tree, compare);
+
+    return found ? *found : NULL;
+}
+
+static void sweep(bool all)
+{
+    for (struct kept_login **link = &entries, *entry; (entry = *link);) {
+        if (!all && !login_is_over(entry->key.data)) {
+            link = &entry->next;
+            continue;
+        }
+        *link = entry->next;
+        tdelete(entry, &tree, compare);
+        kept_free(entry->key);
+        kept_free(entry->login);
+        free(entry);
+        count--;
+    }
+    count_after_sweep = count;
+}
+
+static bool kept_find_login(const char *key, struct login *out)
+{
+    const struct kept_login *entry = find(key);
+
+    if (!entry)
+        return false;
+
+    const char *copy = memcpy(xalloc(entry->login.size + 1), entry->login.data, entry->login.size);
+    return login_decode((struct bytes){copy, entry->login.size}, out);
+}
+
+static struct kept_login *add(const char *key)
+{
+    /* A sweep looks at every process. Doing it only when their number has doubled keeps the cost linear. */
+    if (count > 2 * count_after_sweep)
+        sweep(false);
+
+    struct kept_login *entry = malloc(sizeof(*entry));
+    if (!entry)
+        out_of_memory();
+    *entry = (struct kept_login){kept_copy(bytes_of(key)), .next = entries};
+    entries = entry;
+    count++;
+    if (!tsearch(entry, &tree, compare))
+        out_of_memory();
+    return entry;
+}
+
+static void kept_save_login(const char *key, const struct login *login)
+{
+    struct kept_login *entry = find(key);
+
+    if (!entry)
+        entry = add(key);
+    kept_free(entry->login);
+    entry->login = kept_copy(login_encode(login));
+}
+
+/* The logins, by login_key(). `out` is in the arena. */
+static void kept_forget_logins(void)
+{
+    sweep(true);
+}
+
+/* How `run` answers the prompts of its command. */
 
 enum {
     MAX_ASKPASSES = 4096, /* at once; further ones wait their turn */

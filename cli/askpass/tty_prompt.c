@@ -1,5 +1,4 @@
-#include "cli/askpass/tty_prompt.h"
-
+/* Prompts that get no token go to the person: on the terminal, or under `env` wherever they went before it. */
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -7,7 +6,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "cli/askpass/prompt.h"
+#include "cli/askpass/askpass.h"
 #include "cli/cli.h"
 #include "cli/tokens/user_askpass.h"
 #include "common/util/json.h"

@@ -1,11 +1,11 @@
-#include "cli/init/config_writer.h"
-
+/* The config that `init` writes. */
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
 #include <yaml.h>
 
+#include "cli/init/init.h"
 #include "common/nolibs/bounds.h"
 #include "common/util/text.h"
 #include "host/config/config.h"

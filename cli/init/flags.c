@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "cli/init/oidc.h"
-#include "cli/init/shell_words.h"
 #include "common/util/text.h"
 
 #define FLAG_PREFIX "--oidc"

@@ -3,8 +3,8 @@
 
 #include "cli/init/init.h"
 #include "common/util/text.h"
-#include "host/config/hostname.h"
-#include "host/issuer/origin.h"
+#include "host/config/config.h"
+#include "host/issuer/issuer.h"
 
 #define GOOGLE_HOST "accounts.google.com"
 #define NEXT_LINE "\n    # "

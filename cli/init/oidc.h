@@ -3,7 +3,9 @@
 #define CLI_INIT_OIDC_H
 
 #include "cli/init/init.h"
+#include "common/util/list.h"
 #include "common/util/yaml_schema.h"
+#include "common/util/yaml_tree.h"
 
 /* The meanings are those of AuthenticationConfiguration: all is literal, and nothing has a default. */
 struct oidc {
@@ -35,13 +37,13 @@ enum repeat {
     REPEAT_REPLACES,
 };
 
-/* The claim must be one of these strings. */
-bool oidc_require_any(struct error *error, struct oidc *oidc, const struct node *place, const char *claim,
-                      const struct list *values, enum repeat repeat);
-
 /* The same for one string. */
 bool oidc_require(struct error *error, struct oidc *oidc, const struct node *place, const char *claim,
                   const char *value, enum repeat repeat);
+
+/* The claim must be one of these strings. */
+bool oidc_require_any(struct error *error, struct oidc *oidc, const struct node *place, const char *claim,
+                      const struct list *values, enum repeat repeat);
 
 /* The same for "CLAIM=VALUE". */
 bool oidc_require_pair(struct error *error, struct oidc *oidc, const struct node *pair, enum repeat repeat);
@@ -69,12 +71,6 @@ bool authentication_read(struct error *error, const struct node *root, struct li
 bool flags_read(struct error *error, const struct node *place, const struct list *words, struct list *out);
 bool oke_read(struct error *error, const struct node *settings, struct list *out);
 
-/* Finds the settings anywhere in a list of YAML documents, and hands them to those readers. */
-bool search_documents(struct error *error, const struct node *documents, struct list *out);
-
-/* Guesses without parsing. So broken YAML gets a YAML error, and is not read as shell text. */
-bool search_is_yaml(const char *text);
-
 #define NO_SETTINGS                                                                                                    \
     "found no OIDC settings; give an AuthenticationConfiguration, kube-apiserver's --oidc-* flags, a YAML file "       \
     "that sets them, or OKE's openIdConnectTokenAuthenticationConfig"
@@ -92,5 +88,22 @@ bool flags_within(const char *text);
 /* A key of the OCI CLI or of its Python SDK as the API spells it: issuerUrl for issuer-url or issuer_url. */
 const char *oke_key(const char *key);
 bool oke_is_setting(const char *key);
+
+/* A command line as words, from shell text or from a YAML list. Nothing is expanded or run. */
+
+struct word {
+    struct node node;
+    char shell_symbol; /* a symbol in it, such as "$", that a shell might act on; or 0 */
+    bool ends_line;    /* and no backslash continues it */
+};
+
+/* Splits the text of `source` as sh would, and adds each struct word to `out`. */
+bool shell_words_split(struct error *error, const struct node *source, struct list *out);
+
+/* Adds the members of a container's `command` or `args`, which may be NULL. */
+bool shell_words_of_list(struct error *error, const struct node *list, struct list *out);
+
+/* Fails on a variable in place of kube-apiserver's flags, since it could hold a restriction. */
+bool shell_words_check_variables(struct error *error, const struct list *words);
 
 #endif

@@ -33,7 +33,7 @@ static bool read_algorithms(struct error *error, const char *key, const struct n
 {
     if (!schema_expect(error, key, value, NODE_LIST))
         return false;
-    for (const struct entry *entry = value->first; entry; entry = entry->next)
+    for (const struct node_entry *entry = value->first; entry; entry = entry->next)
         if (!schema_expect(error, "an algorithm", entry->value, NODE_TEXT) ||
             !oidc_allow_algorithms(error, oidc, entry->value))
             return false;
@@ -66,7 +66,7 @@ static bool read_claims(struct error *error, const char *key, const struct node 
 {
     if (!schema_expect(error, key, value, NODE_LIST))
         return false;
-    for (const struct entry *entry = value->first; entry; entry = entry->next)
+    for (const struct node_entry *entry = value->first; entry; entry = entry->next)
         if (!read_claim(error, entry->value, oidc))
             return false;
     return true;
@@ -105,7 +105,7 @@ static bool check_keys(struct error *error, const struct node *settings, bool ha
 
     for (const struct field *field = fields; field->key; field++)
         list_add(&known, field->key);
-    for (const struct entry *entry = settings->first; entry; entry = entry->next) {
+    for (const struct node_entry *entry = settings->first; entry; entry = entry->next) {
         const char *key = entry->key->text;
 
         if (text_is(key, "isOpenIdConnectAuthEnabled") || text_is(key, "configurationFile"))
@@ -140,7 +140,7 @@ bool oke_read(struct error *error, const struct node *settings, struct list *out
     if (!schema_expect(error, schema.what, settings, NODE_MAP))
         return false;
     /* Before the nulls are dropped, since a null switch is off. */
-    for (const struct entry *entry = settings->first; entry; entry = entry->next)
+    for (const struct node_entry *entry = settings->first; entry; entry = entry->next)
         if (text_is(oke_key(entry->key->text), switch_field.key))
             flag = entry->value;
     settings = oidc_normalize(error, settings, oke_key);

@@ -6,10 +6,92 @@
 #include <string.h>
 
 #include "cli/init/oidc.h"
-#include "cli/init/shell_words.h"
-#include "cli/init/spelling.h"
 #include "common/nolibs/bounds.h"
+#include "common/util/file.h"
+#include "common/util/list.h"
 #include "common/util/text.h"
+#include "common/util/yaml_tree.h"
+
+/* The ways in which YAML spells an --oidc-* flag. Each spelling_add function adds it to `words` as FLAG=VALUE. */
+
+#define NOT_UNDERSTOOD                                                                                                 \
+    "this looks like an OIDC setting, but init cannot read it; correct it, or take it out of a copy of the file if "   \
+    "it is not for kube-apiserver"
+
+static bool add_word(struct error *error, const char *flag, const struct node *value, struct list *words)
+{
+    struct word *word = xalloc(sizeof(*word));
+
+    if (!schema_expect(error, flag, value, NODE_TEXT))
+        return false;
+    /* The kubelet expands $(NAME), and a template has ${NAME}. */
+    *word = (struct word){*value, strstr(value->text, "$(") || strstr(value->text, "${") ? '$' : '\0'};
+    word->node.text = xformat("%s=%s", flag, value->text);
+    list_add(words, word);
+    return true;
+}
+
+/* NAME: VALUE. A list repeats the flag, and null leaves it out. */
+static bool spelling_add(struct error *error, const struct node *place, const char *name, const struct node *value,
+                         struct list *words)
+{
+    const char *flag = flags_named(name);
+
+    if (!flag && strchr(name, '='))
+        return TREE_FAIL(error, place, "an argument must be text; put quotes around one that ends in \":\"");
+    if (!flag || !value)
+        return TREE_FAIL(error, place, NOT_UNDERSTOOD);
+    if (value->kind != NODE_LIST)
+        return value->kind == NODE_NULL || add_word(error, flag, value, words);
+    for (const struct node_entry *entry = value->first; entry; entry = entry->next)
+        if (!add_word(error, flag, entry->value, words))
+            return false;
+    return true;
+}
+
+static const char *spelling_pair_name(const struct node *node)
+{
+    const char *name = tree_text(node, "name"), *path = tree_text(node, "path");
+
+    if (tree_get(node, "op") && path && strchr(path, '/'))
+        name = strrchr(path, '/') + 1;
+    if (!name || !flags_resembles(name))
+        return NULL;
+    if (tree_get(node, "value"))
+        return name;
+
+    /* A volume or a file is often named after the CA's flag. */
+    const char *flag = flags_named(name);
+    return flag && !text_is(flag, "--oidc-ca-file") ? name : NULL;
+}
+
+/* {name: NAME, value: VALUE}, or a JSON patch. Returns NAME if it looks like a flag's name, else NULL. */
+static bool spelling_add_pair(struct error *error, const struct node *pair, struct list *words)
+{
+    const char *op = tree_text(pair, "op");
+
+    if (op && !text_is(op, "add") && !text_is(op, "replace"))
+        return TREE_FAIL(error, pair, NOT_UNDERSTOOD);
+    return spelling_add(error, pair, spelling_pair_name(pair), tree_get(pair, "value"), words);
+}
+
+static bool spelling_add_bare(struct error *error, const struct node *node, struct list *words)
+{
+    const char *equals = strchr(node->text, '=');
+    struct node value = *node;
+
+    if (!equals)
+        return TREE_FAIL(error, node, NOT_UNDERSTOOD);
+    value.kind = NODE_TEXT;
+    value.text = equals + 1;
+    return spelling_add(error, node, text_slice(node->text, (size_t)(equals - node->text)), &value, words);
+}
+
+/* NAME=VALUE, without hyphens before it. `text` may be NULL. */
+static bool spelling_is_bare(const char *text)
+{
+    return text && !strchr(text, '\n') && flags_resembles(text) && (strpbrk(text, "= ") || flags_named(text));
+}
 
 enum {
     MAX_DEPTH = 3 /* of YAML within strings */
@@ -37,7 +119,8 @@ static bool starts_with_key(const char *line)
     return *rest == ':' && strchr(SPACES "{\"", rest[1]);
 }
 
-bool search_is_yaml(const char *text)
+/* Guesses without parsing. So broken YAML gets a YAML error, and is not read as shell text. */
+static bool search_is_yaml(const char *text)
 {
     for (text += strspn(text, SPACES); *text == '#' || text_after(text, "---"); text += strspn(text, SPACES))
         text += *text == '#' ? strcspn(text, "\r\n") : strlen("---");
@@ -107,7 +190,8 @@ static bool add_oke(struct search *search, const struct node *node)
 
 static bool is_command(const struct node *list)
 {
-    for (const struct entry *entry = list && list->kind == NODE_LIST ? list->first : NULL; entry; entry = entry->next)
+    for (const struct node_entry *entry = list && list->kind == NODE_LIST ? list->first : NULL; entry;
+         entry = entry->next)
         if (entry->value->text && strstr(entry->value->text, "--oidc") && !holds_yaml(entry->value->text))
             return true;
     return false;
@@ -120,7 +204,7 @@ static bool walk_list(struct search *search, const struct node *list)
 
     if (is_command(list))
         return shell_words_of_list(error, list, &words) && add_flags(search, list, &words);
-    for (const struct entry *entry = list->first; entry; entry = entry->next) {
+    for (const struct node_entry *entry = list->first; entry; entry = entry->next) {
         const struct node *member = entry->value;
         bool ok;
 
@@ -150,7 +234,7 @@ static bool walk_entries(struct search *search, const struct node *map)
     struct error *error = search->error;
     struct list words = {0};
 
-    for (const struct entry *entry = map->first; entry; entry = entry->next) {
+    for (const struct node_entry *entry = map->first; entry; entry = entry->next) {
         const char *name = entry->key->text, *key = oke_key(name);
         bool ok = true;
 
@@ -182,7 +266,7 @@ static bool is_authentication(const struct node *map, bool is_root)
 
 static bool is_oke(const struct node *map, bool is_root)
 {
-    for (const struct entry *entry = map->first; entry; entry = entry->next) {
+    for (const struct node_entry *entry = map->first; entry; entry = entry->next) {
         const char *key = oke_key(entry->key->text);
 
         if (text_is(key, "isOpenIdConnectAuthEnabled") || (is_root && text_is(key, "issuerUrl")))
@@ -215,7 +299,7 @@ static bool walk_map(struct search *search, const struct node *map, bool is_root
 
 static bool walk_documents(struct search *search, const struct node *documents)
 {
-    for (const struct entry *entry = documents->first; entry; entry = entry->next)
+    for (const struct node_entry *entry = documents->first; entry; entry = entry->next)
         if (!walk(search, entry->value, search->depth == 0))
             return false;
     return true;
@@ -273,7 +357,8 @@ static bool walk_containers(struct search *search)
     return true;
 }
 
-bool search_documents(struct error *error, const struct node *documents, struct list *out)
+/* Finds the settings anywhere in a list of YAML documents, and hands them to those readers. */
+static bool search_documents(struct error *error, const struct node *documents, struct list *out)
 {
     struct search search = {.error = error};
 
@@ -287,5 +372,50 @@ bool search_documents(struct error *error, const struct node *documents, struct 
     if (!search.first)
         return TREE_FAIL(error, documents->first->value, NO_SETTINGS);
     list_extend(out, &search.found);
+    return true;
+}
+
+/* init --from: reads a file as YAML or as shell text. */
+
+static bool read_file(struct error *error, const char *path, struct list *out)
+{
+    struct list words = {0};
+    struct bytes content;
+
+    if (!file_read(error, file_open_any, path, MAX_YAML_BYTES, &content))
+        return false;
+
+    const char *after_mark = text_after(content.data, "\xef\xbb\xbf");
+    const struct node text = {
+        .kind = NODE_TEXT, .file = path, .line = 1, .text = after_mark ? after_mark : content.data};
+    bool has_nul = strlen(content.data) != content.size; /* libyaml reads UTF-16, or says what is wrong */
+
+    if (!has_nul && !search_is_yaml(text.text)) {
+        if (!strstr(text.text, "--"))
+            return TREE_FAIL(error, &text, NO_SETTINGS);
+        return shell_words_split(error, &text, &words) && flags_read(error, &text, &words, out);
+    }
+
+    const struct node *documents = tree_parse_documents(error, path, content);
+    if (!documents)
+        return false;
+    if (documents->first->value->text && has_nul)
+        return TREE_FAIL(error, documents, "the file is in UTF-16; save it as UTF-8 text");
+    return search_documents(error, documents, out);
+}
+
+bool init_from(struct config_writer *writer, const struct init_request *request)
+{
+    struct list found = {0};
+
+    if (!read_file(writer->error, text_is(request->from, "-") ? "/dev/stdin" : request->from, &found))
+        return false;
+    if (request->ca && found.count > 1)
+        return FAIL(writer->error, REASON_CONFIG, "%s has %zu issuers, and --ca-file cannot say which it is for",
+                    request->from, found.count);
+    writer_line(writer, "issuers:");
+    for (size_t i = 0; i < found.count; i++)
+        if (!oidc_write(writer, found.at[i], request))
+            return false;
     return true;
 }

@@ -1,7 +1,7 @@
-#include "cli/init/shell_words.h"
-
+/* A command line as words, from shell text or from a YAML list. */
 #include <string.h>
 
+#include "cli/init/oidc.h"
 #include "common/util/text.h"
 #include "common/util/yaml_schema.h"
 
@@ -118,7 +118,7 @@ bool shell_words_of_list(struct error *error, const struct node *list, struct li
 {
     if (list && !schema_expect(error, "a command", list, NODE_LIST))
         return false;
-    for (const struct entry *entry = list ? list->first : NULL; entry; entry = entry->next) {
+    for (const struct node_entry *entry = list ? list->first : NULL; entry; entry = entry->next) {
         struct word *word = xalloc(sizeof(*word));
 
         if (!entry->value->text)

@@ -1,3 +1,4 @@
+/* The processes that `run` starts: the command, and the tools that print tokens. */
 #include "cli/tokens/child.h"
 
 #include <errno.h>

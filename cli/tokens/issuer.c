@@ -1,5 +1,5 @@
-#include "cli/tokens/issuer.h"
-
+/* Talking to the provider of a profile with an issuerUrl. */
+#include "cli/tokens/sign_in.h"
 #include "common/util/text.h"
 #include "common/util/yaml_schema.h"
 

@@ -1,10 +1,10 @@
-#include "cli/tokens/key.h"
-
+/* The P-256 key of a bound sign-in. */
 #include <openssl/core_names.h>
 #include <openssl/ec.h>
 #include <openssl/evp.h>
 #include <openssl/param_build.h>
 
+#include "cli/tokens/sign_in.h"
 #include "common/oidc/bound.h"
 #include "common/util/digest.h"
 

@@ -1,12 +1,10 @@
-#include "cli/tokens/kubeconfig_renew.h"
-
+/* kubectl's `oidc` auth-provider: an id-token in the kubeconfig, renewed with the refresh-token beside it. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
-#include "cli/tokens/kubeconfig_lock.h"
-#include "cli/tokens/kubeconfig_rewrite.h"
+#include "cli/tokens/kubeconfig.h"
 #include "common/nolibs/clock.h"
 #include "common/oidc/oauth.h"
 #include "common/oidc/token.h"

@@ -3,13 +3,9 @@
 #include <stdlib.h>
 
 #include "cli/cli.h"
-#include "cli/tokens/grants.h"
-#include "cli/tokens/key.h"
-#include "cli/tokens/login_options.h"
-#include "cli/tokens/signed_in.h"
+#include "cli/tokens/sign_in.h"
 #include "cli/tokens/user_askpass.h"
 #include "common/oidc/bound.h"
-#include "common/util/date.h"
 #include "common/util/digest.h"
 #include "common/util/text.h"
 

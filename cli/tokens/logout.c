@@ -1,7 +1,6 @@
 /* `logout`: revokes the refresh token (RFC 7009), and deletes the tokens even if that fails. */
 #include "cli/cli.h"
-#include "cli/tokens/issuer.h"
-#include "cli/tokens/store.h"
+#include "cli/tokens/sign_in.h"
 #include "common/util/text.h"
 
 enum revocation {

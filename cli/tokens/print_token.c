@@ -1,5 +1,5 @@
 #include "cli/cli.h"
-#include "cli/tokens/worker.h"
+#include "cli/tokens/token_source.h"
 #include "common/oidc/bound.h"
 #include "common/util/text.h"
 

@@ -1,10 +1,8 @@
-#include "cli/tokens/signed_in.h"
-
+/* The tokens that `login` has kept for a profile with an issuerUrl. */
 #include <signal.h>
 
-#include "cli/tokens/issuer.h"
+#include "cli/tokens/sign_in.h"
 #include "common/oidc/bound.h"
-#include "common/util/date.h"
 #include "common/util/text.h"
 
 enum {

@@ -4,11 +4,9 @@
 
 #include "cli/cli.h"
 #include "cli/tokens/child.h"
-#include "cli/tokens/issuer.h"
-#include "cli/tokens/signed_in.h"
+#include "cli/tokens/sign_in.h"
 #include "cli/tokens/token_source.h"
 #include "cli/tokens/user_askpass.h"
-#include "common/util/date.h"
 #include "common/util/text.h"
 
 enum {

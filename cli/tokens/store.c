@@ -1,12 +1,12 @@
-#include "cli/tokens/store.h"
-
+/* The file that keeps a profile's tokens. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/tokens/xdg.h"
+#include "cli/tokens/profile.h"
+#include "cli/tokens/sign_in.h"
 #include "common/nolibs/bounds.h"
 #include "common/util/json.h"
 #include "common/util/safe_path.h"

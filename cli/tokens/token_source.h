@@ -3,6 +3,7 @@
 #define CLI_TOKENS_TOKEN_SOURCE_H
 
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "cli/tokens/profile.h"
 
@@ -34,5 +35,22 @@ const char *token_source_audience(const char *host);
  * make a newer sshd shut out the client's whole address.
  */
 const char *token_source_answer(struct error *error, const struct obtained *obtained, const char *audience);
+
+/* A fork that gets one token, so that a source that is slow holds up only the logins that need it. */
+
+struct worker {
+    pid_t pid;
+    int fd; /* becomes readable when it has finished */
+};
+
+/* `host` is as for token_source_get(). `prepare` runs first in the fork, and may be NULL. */
+bool worker_start(struct error *error, const struct profile *source, const char *host, void (*prepare)(void),
+                  struct worker *out);
+
+/* Waits for its result. */
+bool worker_finish(struct error *error, const struct worker *worker, struct obtained *out);
+
+/* Ends its tool, if it has not finished. A renewal is finished first, because it spends a refresh token. */
+void worker_interrupt(const struct worker *worker);
 
 #endif

@@ -1,3 +1,4 @@
+/* The askpass that the user had before `env` or `run`. */
 #include "cli/tokens/user_askpass.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* HTTPS through the helper. */
 #include "common/https/https.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #define COMMON_HTTPS_PROTOCOL_H
 
 #include "common/nolibs/bounds.h"
-#include "common/util/fields.h"
+#include "common/util/bytes.h"
 
 /*
  * The helper's one argument. In a batch, the request's HELPER_BODY is a list of bodies to post. The reply's has

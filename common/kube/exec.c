@@ -1,18 +1,18 @@
+/* client-go's ExecCredential protocol, v1 and v1beta1: what a plugin is told, and what it answers. */
 #include "common/kube/exec.h"
 
 #include <string.h>
 
-#include "common/util/date.h"
 #include "common/util/json.h"
 #include "common/util/text.h"
-#include "common/util/yaml_convert.h"
+#include "common/util/yaml_tree.h"
 
 /* The cluster's extension that is meant for the plugin, or NULL. */
 static json_t *plugin_settings(const struct kube_cluster *cluster)
 {
     const struct node *extensions = tree_get(cluster->node, "extensions");
 
-    for (const struct entry *entry = extensions ? extensions->first : NULL; entry; entry = entry->next) {
+    for (const struct node_entry *entry = extensions ? extensions->first : NULL; entry; entry = entry->next) {
         const struct node *extension = tree_get(entry->value, "extension");
 
         if (extension && text_is(tree_text(entry->value, "name"), "client.authentication.k8s.io/exec"))

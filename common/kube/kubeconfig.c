@@ -1,3 +1,4 @@
+/* One context of a kubeconfig, as the file writes it. */
 #include "common/kube/kubeconfig.h"
 
 #include <errno.h>
@@ -96,7 +97,7 @@ static bool find_in(struct error *error, const struct node *root, const char *ki
 
     if (list && !schema_expect(error, key, list, NODE_LIST))
         return false;
-    for (const struct entry *entry = list ? list->first : NULL; entry; entry = entry->next) {
+    for (const struct node_entry *entry = list ? list->first : NULL; entry; entry = entry->next) {
         const char *entry_name = tree_text(entry->value, "name");
 
         if (!text_is(entry_name, name)) {

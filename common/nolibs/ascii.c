@@ -1,3 +1,4 @@
+/* Looking at text without copying it. */
 #include "common/nolibs/ascii.h"
 
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* What was typed at the password prompt: a password, a whole token, or a token in parts. */
 #include "common/nolibs/authtok.h"
 
 #include <stdarg.h>

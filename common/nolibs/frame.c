@@ -1,3 +1,4 @@
+/* A frame is a flat message between two of our processes. */
 #include "common/nolibs/frame.h"
 
 #include <arpa/inet.h>

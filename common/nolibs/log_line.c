@@ -1,3 +1,4 @@
+/* A line of `key=value` pairs for syslog. */
 #include "common/nolibs/log_line.h"
 
 #include <stdio.h>

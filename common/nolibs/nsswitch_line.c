@@ -1,3 +1,4 @@
+/* One line of /etc/nsswitch.conf. */
 #include "common/nolibs/nsswitch_line.h"
 
 #include <string.h>

@@ -1,8 +1,30 @@
-/* One line of /etc/nsswitch.conf. The NSS module reads it too, so nothing here allocates. */
+/* What the NSS module and the host both need of NSS. Nothing here allocates. */
 #ifndef COMMON_NOLIBS_NSSWITCH_LINE_H
 #define COMMON_NOLIBS_NSSWITCH_LINE_H
 
+#include <grp.h>
+#include <pwd.h>
+
 #include "common/nolibs/ascii.h"
+
+/* The interface of NSS modules. musl loads none, and has no header for it. */
+
+#ifdef __GLIBC__
+#include <nss.h>
+#else
+enum nss_status {
+    NSS_STATUS_TRYAGAIN = -2,
+    NSS_STATUS_UNAVAIL,
+    NSS_STATUS_NOTFOUND,
+    NSS_STATUS_SUCCESS,
+};
+
+typedef enum nss_status nss_getpwnam_r(const char *, struct passwd *, char *, size_t, int *);
+typedef enum nss_status nss_getpwuid_r(uid_t, struct passwd *, char *, size_t, int *);
+typedef enum nss_status nss_getgrnam_r(const char *, struct group *, char *, size_t, int *);
+#endif
+
+/* One line of /etc/nsswitch.conf. The NSS module reads it too, so nothing here allocates. */
 
 #define NSSWITCH_PATH "/etc/nsswitch.conf"
 #define NSSWITCH_LINE_ENDS "#\n"

@@ -1,3 +1,4 @@
+/* What an account will look like before it is made. */
 #include "common/nolibs/provisional.h"
 
 #include <string.h>

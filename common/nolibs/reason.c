@@ -1,3 +1,4 @@
+/* Why a login ended as it did. */
 #include "common/nolibs/reason.h"
 
 #include "common/nolibs/ascii.h"

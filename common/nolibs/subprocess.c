@@ -1,3 +1,4 @@
+/* Starts a process, gives it input, and collects its output by a deadline. */
 #include "common/nolibs/subprocess.h"
 
 #include <errno.h>

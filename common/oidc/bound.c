@@ -1,3 +1,4 @@
+/* The format of a bound token, TOKEN~SIGN_IN~AUDIENCE~SIGNATURE, and of the nonce that names its key. */
 #include "common/oidc/bound.h"
 
 #include <inttypes.h>

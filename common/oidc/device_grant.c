@@ -1,3 +1,4 @@
+/* The OAuth device grant (RFC 8628) with PKCE, for a host and for a client. */
 #include "common/oidc/device_grant.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Posting forms to an OAuth provider as a public or a confidential client (RFC 6749). */
 #include "common/oidc/oauth.h"
 
 #include <string.h>

@@ -40,4 +40,23 @@ bool token_check_dates(struct error *error, const struct token *token, int64_t n
 /* The claim with this literal name or, if it starts with "/", at this JSON Pointer. NULL if missing or null. */
 const json_t *token_claim(const json_t *claims, const char *name);
 
+/* What the audit line and the client are told about a token. */
+
+enum {
+    SUMMARY_ISS,
+    SUMMARY_SUB,
+    SUMMARY_JTI,
+    SUMMARY_POD,
+    SUMMARY_RUN,
+    SUMMARY_CLAIMS,
+};
+
+struct token_summary {
+    const char *claims[SUMMARY_CLAIMS]; /* each may be NULL */
+    bool expired;
+};
+
+/* Also works on a token that token_parse() has refused. */
+struct token_summary token_summarize(const struct token *token, int64_t now);
+
 #endif

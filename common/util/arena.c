@@ -1,3 +1,4 @@
+/* The memory of our programs. */
 #include "common/util/arena.h"
 
 #include <stdint.h>

@@ -1,3 +1,4 @@
+/* Why something failed. */
 #include "common/util/error.h"
 
 void error_set(struct error *error, enum reason reason, const char *format, ...)
@@ -36,4 +37,12 @@ const char *error_message(const struct error *error)
     if (error->expected)
         text = xformat("%s (expected %s, got %s)", text, error->expected, error->actual);
     return error->fix ? xformat("%s; %s", text, error->fix) : text;
+}
+
+/* The steps of a decision, for `explain` and for the module's `debug`. */
+
+void trace_add(struct trace *trace, const char *name, struct error outcome)
+{
+    if (trace->enabled)
+        list_add(&trace->steps, XCOPY((struct step){name, outcome}));
 }

@@ -7,6 +7,7 @@
 
 #include "common/nolibs/reason.h"
 #include "common/util/arena.h"
+#include "common/util/list.h"
 
 /* The texts may hold anything that a token or a server sent, so escape them on output. */
 struct error {
@@ -31,5 +32,24 @@ void error_prefix(struct error *error, const char *context); /* "CONTEXT: " befo
 
 /* On one line: the detail, the expected and actual values, and the fix. */
 const char *error_message(const struct error *error);
+
+/* The steps of a decision, for `explain` and for the module's `debug`. */
+
+struct step {
+    const char *name;
+    struct error outcome; /* its reason is REASON_OK if the step passed */
+};
+
+struct trace {
+    bool enabled;        /* else no step is kept */
+    const char *current; /* the name of the step under way, for when it fails */
+    struct list steps;   /* of struct step */
+};
+
+void trace_add(struct trace *trace, const char *name, struct error outcome);
+
+/* Adds a step that passed. The arguments are evaluated only if the trace is enabled. */
+#define TRACE(trace, name, ...)                                                                                        \
+    ((trace)->enabled ? trace_add(trace, name, (struct error){REASON_OK, xformat(__VA_ARGS__)}) : (void)0)
 
 #endif

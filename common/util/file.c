@@ -1,3 +1,4 @@
+/* Reading and replacing whole files. */
 #include "common/util/file.h"
 
 #include <errno.h>

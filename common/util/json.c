@@ -1,3 +1,4 @@
+/* JSON from strangers, on top of jansson. */
 #include "common/util/json.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* The two containers that the project needs. */
 #include "common/util/list.h"
 
 #include <search.h>

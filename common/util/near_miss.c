@@ -1,3 +1,4 @@
+/* Advice for a name that is nearly right: it differs by a trailing slash, by case, by white space or by a prefix. */
 #include "common/util/near_miss.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+/* How our programs shed what they inherit from the application. */
 #include "common/util/privileges.h"
 
 #include <grp.h>

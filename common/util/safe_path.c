@@ -1,3 +1,4 @@
+/* The ownership rule: a path is safe if nobody but root and the effective user can write or replace what it names. */
 #include "common/util/safe_path.h"
 
 #include <errno.h>

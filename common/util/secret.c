@@ -1,3 +1,4 @@
+/* People paste a token or a key where its path belongs, or in the wrong line. */
 #include "common/util/secret.h"
 
 #include <string.h>

@@ -2,6 +2,10 @@
 #ifndef COMMON_UTIL_TEXT_H
 #define COMMON_UTIL_TEXT_H
 
+#include <stdint.h>
+
+#include "common/nolibs/clock.h"
+#include "common/util/arena.h"
 #include "common/util/list.h"
 
 /* Whether it is not empty and has only printable ASCII, without spaces: fit for a header or a terminal. */
@@ -36,5 +40,10 @@ const char *text_url_join(const char *url, const char *path);
 
 /* Percent-encodes a value for a form. */
 const char *text_form_encode(const char *text);
+
+/* Seconds since 1970 as an RFC 3339 date in UTC, and back. */
+
+const char *date_format(int64_t seconds);
+bool date_parse(const char *text, int64_t *seconds);
 
 #endif

@@ -1,3 +1,4 @@
+/* Turns a tree into C structures. */
 #include "common/util/yaml_schema.h"
 
 #include <errno.h>
@@ -187,7 +188,7 @@ static bool read_list(struct error *error, const struct field *field, const stru
         return false;
     if ((field->flags & NOT_EMPTY) && !value->first)
         return TREE_FAIL(error, value, "%s is empty; list at least one", field->key);
-    for (const struct entry *entry = value->first; entry; entry = entry->next)
+    for (const struct node_entry *entry = value->first; entry; entry = entry->next)
         if (!read_member(error, field, entry->value, out))
             return false;
     return true;
@@ -269,7 +270,7 @@ bool schema_check_keys(struct error *error, const struct schema *schema, const s
 {
     if (node->kind != NODE_MAP)
         return TREE_FAIL(error, node, "%s must be a map; write it as {key: value}, or {} for none", schema->what);
-    for (const struct entry *entry = node->first; entry && !schema->foreign; entry = entry->next)
+    for (const struct node_entry *entry = node->first; entry && !schema->foreign; entry = entry->next)
         if (!check_key(error, schema, entry->key))
             return false;
     return true;

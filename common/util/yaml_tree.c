@@ -1,3 +1,4 @@
+/* A YAML or JSON file as a tree that remembers its lines. */
 #include "common/util/yaml_tree.h"
 
 #include <stdlib.h>
@@ -112,11 +113,11 @@ static bool read_scalar(struct reader *reader, struct node *node)
     return add_weight(reader, size / BYTES_PER_VALUE);
 }
 
-static void append(struct node *node, struct entry ***end, const struct node *key, const struct node *value)
+static void append(struct node *node, struct node_entry ***end, const struct node *key, const struct node *value)
 {
-    struct entry *entry = xalloc(sizeof(*entry));
+    struct node_entry *entry = xalloc(sizeof(*entry));
 
-    *entry = (struct entry){key, value, NULL};
+    *entry = (struct node_entry){key, value, NULL};
     **end = entry;
     *end = &entry->next;
     node->count++;
@@ -127,7 +128,7 @@ static void append(struct node *node, struct entry ***end, const struct node *ke
 /* A map that is being read. Its keys are indexed once there are too many to scan. */
 struct open_map {
     struct node *node;
-    struct entry **end;
+    struct node_entry **end;
     struct map *index;
 };
 
@@ -146,19 +147,20 @@ static void put(struct open_map *map, const struct node *key, const struct node 
     if (map->node->count != SMALL_MAP)
         return;
     map->index = map_new();
-    for (const struct entry *entry = map->node->first; entry; entry = entry->next)
+    for (const struct node_entry *entry = map->node->first; entry; entry = entry->next)
         map_put(map->index, entry->key->text, entry->key);
 }
 
 /* `<<: *a` or `<<: [*a, *b]`. The map's own keys win, then the earlier source's. */
 static bool merge(struct error *error, struct open_map *map, const struct node *from)
 {
-    const struct entry only = {.value = from};
+    const struct node_entry only = {.value = from};
 
-    for (const struct entry *source = from->kind == NODE_LIST ? from->first : &only; source; source = source->next) {
+    for (const struct node_entry *source = from->kind == NODE_LIST ? from->first : &only; source;
+         source = source->next) {
         if (source->value->kind != NODE_MAP)
             return TREE_FAIL(error, from, "only a map can be merged with \"<<\"");
-        for (const struct entry *entry = source->value->first; entry; entry = entry->next)
+        for (const struct node_entry *entry = source->value->first; entry; entry = entry->next)
             if (!find_key(map, entry->key->text))
                 put(map, entry->key, entry->value);
     }
@@ -202,7 +204,7 @@ static bool read_map(struct reader *reader, struct node *node, unsigned depth)
 
 static bool read_list(struct reader *reader, struct node *node, unsigned depth)
 {
-    struct entry **end = &node->first;
+    struct node_entry **end = &node->first;
 
     node->kind = NODE_LIST;
     while (advance(reader)) {
@@ -279,7 +281,7 @@ static const struct node *read_node(struct reader *reader, unsigned depth)
 static const struct node *read_stream(struct reader *reader)
 {
     struct node *documents = XCOPY((struct node){.kind = NODE_LIST, .file = reader->file, .line = 1});
-    struct entry **end = &documents->first;
+    struct node_entry **end = &documents->first;
 
     while (advance(reader)) {
         if (reader->event.type == YAML_STREAM_END_EVENT) {
@@ -352,10 +354,10 @@ const struct node *tree_read(struct error *error, file_opener *opener, const cha
     return file_read(error, opener, path, MAX_YAML_BYTES, &content) ? tree_parse(error, path, content) : NULL;
 }
 
-static const struct entry *find_entry(const struct node *map, const char *key)
+static const struct node_entry *find_entry(const struct node *map, const char *key)
 {
     if (map && map->kind == NODE_MAP)
-        for (const struct entry *entry = map->first; entry; entry = entry->next)
+        for (const struct node_entry *entry = map->first; entry; entry = entry->next)
             if (strcmp(entry->key->text, key) == 0)
                 return entry;
     return NULL;
@@ -363,7 +365,7 @@ static const struct entry *find_entry(const struct node *map, const char *key)
 
 const struct node *tree_get(const struct node *map, const char *key)
 {
-    const struct entry *entry = find_entry(map, key);
+    const struct node_entry *entry = find_entry(map, key);
 
     return entry ? entry->value : NULL;
 }
@@ -377,7 +379,33 @@ const char *tree_text(const struct node *map, const char *key)
 
 const struct node *tree_place(const struct node *map, const char *key)
 {
-    const struct entry *entry = find_entry(map, key);
+    const struct node_entry *entry = find_entry(map, key);
 
     return entry ? entry->key : map;
+}
+
+/* A scalar without quotes becomes a number or a boolean if JSON would read it as one. */
+static json_t *convert_scalar(const struct node *node)
+{
+    bool may_be_literal = node->plain && text_only(node->text, LOWER DIGITS "+-.");
+    json_t *literal = may_be_literal ? json_loads(node->text, JSON_DECODE_ANY, NULL) : NULL;
+
+    if (node->kind == NODE_NULL)
+        return json_null();
+    return literal ? literal : json_string(node->text);
+}
+
+json_t *tree_to_json(const struct node *node)
+{
+    if (node->text)
+        return convert_scalar(node);
+
+    json_t *out = node->kind == NODE_MAP ? json_object() : json_array();
+    for (const struct node_entry *entry = node->first; entry; entry = entry->next) {
+        if (entry->key)
+            json_object_set_new(out, entry->key->text, tree_to_json(entry->value));
+        else
+            json_array_append_new(out, tree_to_json(entry->value));
+    }
+    return out;
 }

@@ -3,6 +3,7 @@
 #define COMMON_UTIL_YAML_TREE_H
 
 #include "common/util/file.h"
+#include "common/util/json.h"
 
 enum node_kind {
     NODE_NULL,
@@ -15,18 +16,18 @@ struct node {
     enum node_kind kind;
     unsigned line;
     const char *file;
-    const char *text;    /* of a scalar; else NULL */
-    struct entry *first; /* of a list or a map, in the file's order */
-    unsigned count;      /* of entries */
-    unsigned weight;     /* of this node with its aliases expanded: see MAX_YAML_VALUES */
-    unsigned height;     /* of its deepest branch, also with aliases expanded */
-    bool plain;          /* a scalar without quotes */
+    const char *text;         /* of a scalar; else NULL */
+    struct node_entry *first; /* of a list or a map, in the file's order */
+    unsigned count;           /* of entries */
+    unsigned weight;          /* of this node with its aliases expanded: see MAX_YAML_VALUES */
+    unsigned height;          /* of its deepest branch, also with aliases expanded */
+    bool plain;               /* a scalar without quotes */
 };
 
-struct entry {
+struct node_entry {
     const struct node *key; /* a scalar; NULL in a list */
     const struct node *value;
-    struct entry *next;
+    struct node_entry *next;
 };
 
 /* One document. Errors, repeated keys among them, are `config` failures that start with "FILE:LINE: ". */
@@ -56,5 +57,8 @@ const char *tree_where(const struct node *node);
 /* A `config` failure at a node. Whatever looks like a secret in the message is hidden. */
 void tree_fail(struct error *error, const struct node *node, const char *format, ...) PRINTF_LIKE(3, 4);
 #define TREE_FAIL(...) (tree_fail(__VA_ARGS__), false)
+
+/* The node as JSON, for passing on to another program. */
+json_t *tree_to_json(const struct node *node);
 
 #endif

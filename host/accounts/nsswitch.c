@@ -1,3 +1,4 @@
+/* Asking the sources in /etc/nsswitch.conf one by one. */
 #include "host/accounts/nsswitch.h"
 
 #include <dlfcn.h>
@@ -6,7 +7,7 @@
 #include <grp.h>
 #include <pwd.h>
 
-#include "common/nolibs/nss_interface.h"
+#include "common/nolibs/nsswitch_line.h"
 #include "common/nolibs/provisional.h"
 #include "common/util/file.h"
 #include "common/util/text.h"

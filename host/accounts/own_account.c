@@ -1,5 +1,4 @@
-#include "host/accounts/own_account.h"
-
+/* A source's ownAccount: what passwd and the owners' records say about whose own account a local account is. */
 #include <grp.h>
 #include <pwd.h>
 #include <string.h>
@@ -8,8 +7,7 @@
 #include "host/accounts/account_status.h"
 #include "host/accounts/nsswitch.h"
 #include "host/accounts/template.h"
-#include "host/policy/deny.h"
-#include "host/policy/match.h"
+#include "host/policy/policy.h"
 
 static const char *name_error(const struct identity *identity, const char *account)
 {

@@ -1,5 +1,4 @@
-#include "host/accounts/roster.h"
-
+/* All own accounts of this host, for `accounts`, `ban`, `check` and `refresh`. */
 #include <errno.h>
 #include <pwd.h>
 #include <shadow.h>
@@ -8,6 +7,7 @@
 
 #include "common/util/file.h"
 #include "common/util/json.h"
+#include "host/accounts/owner.h"
 
 static FILE *open_table(struct error *error, const char *path)
 {

@@ -1,3 +1,4 @@
+/* Whom the rules of sudoers name. */
 #include "host/accounts/sudoers.h"
 
 #include <limits.h>

@@ -1,10 +1,11 @@
+/* The template of new accounts: from the config, and in the NSS module's file. */
 #include "host/accounts/template.h"
 
 #include <grp.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "common/util/fields.h"
+#include "common/util/bytes.h"
 #include "common/util/text.h"
 
 #define USERADD_DEFAULTS "/etc/default/useradd"
@@ -24,7 +25,8 @@ const struct source *template_source(const struct config *config)
     return NULL;
 }
 
-struct bytes template_listed(const struct config *config)
+/* See `listed` in struct account_template. */
+static struct bytes template_listed(const struct config *config)
 {
     struct list names = {0};
 

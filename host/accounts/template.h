@@ -8,9 +8,6 @@
 /* The source that has `create`, or NULL. */
 const struct source *template_source(const struct config *config);
 
-/* See `listed` in struct account_template. */
-struct bytes template_listed(const struct config *config);
-
 /* A value of /etc/default/useradd. `key` ends in "=". */
 const char *template_useradd_default(const char *key, const char *fallback);
 

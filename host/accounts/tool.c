@@ -1,3 +1,4 @@
+/* Running one of the system's tools, such as useradd. */
 #include "host/accounts/tool.h"
 
 #include <errno.h>

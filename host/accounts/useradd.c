@@ -1,5 +1,4 @@
-#include "host/accounts/useradd.h"
-
+/* Making an account with the system's useradd, whole or not at all. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -13,6 +12,7 @@
 
 #include "common/nolibs/bounds.h"
 #include "common/util/text.h"
+#include "host/accounts/account_status.h"
 #include "host/accounts/template.h"
 #include "host/accounts/tool.h"
 

@@ -1,3 +1,7 @@
+/* One entry of the cache directory, with the files by which logins share a fetch:  NAME          the content; its age
+ * is the file's NAME.pause    the backoff: how the latest fetch went, while that keeps others from trying NAME.refused
+ * exists if the server has refused a fetch since the content was written NAME.lock     exists while some process
+ * fetches. */
 #include "host/cache/entry.h"
 
 #include <errno.h>

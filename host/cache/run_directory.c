@@ -1,3 +1,4 @@
+/* Root's directory for what lasts until the next boot, and its locks. */
 #include "host/cache/run_directory.h"
 
 #include <errno.h>

@@ -2,11 +2,86 @@
 #ifndef HOST_CONFIG_CONFIG_H
 #define HOST_CONFIG_CONFIG_H
 
+#include <stdint.h>
+#include <sys/stat.h>
+
 #include "common/nolibs/verifier_protocol.h"
+#include "common/util/bytes.h"
+#include "common/util/error.h"
 #include "common/util/list.h"
 #include "common/util/yaml_tree.h"
-#include "host/config/files.h"
-#include "host/config/own_account.h"
+
+/* Claim rules as the config writes them. policy/claims.c applies them. */
+
+struct rule_test {
+    enum {
+        RULE_VALUE,
+        RULE_GLOB,
+        RULE_CONTAINS,
+    } kind;
+    const char *text;
+};
+
+/* Holds when one of its tests does. */
+struct rule {
+    const char *claim;
+    struct list tests; /* of struct rule_test */
+};
+
+/* Reads `claim: rule` into a struct rule, or returns NULL. */
+const void *rule_read(struct error *error, const struct node_entry *entry);
+
+/* Whether a claim name, which may be NULL, reads `email` or a part of it. */
+bool rule_names_email(const char *name);
+
+/* The rule's tests in words, for a message. */
+const char *rule_show(const struct rule *rule);
+
+/* A source's `ownAccount`. */
+
+struct uid_range {
+    uid_t first, last;
+};
+
+struct own_account {
+    const struct node *node;
+    struct list match; /* of patterns, each with one "*" */
+    const char *member_of;
+    const char *earlier_issuer; /* the name of one that has the same memberOf, or NULL */
+    bool create;
+    struct uid_range uid_range;
+    const char *shell; /* NULL for useradd's default */
+};
+
+/*
+ * Reading a config and its drop-ins, but only when their writers have finished. The first half of a config can allow
+ * more than the whole: a binding may still lack its last condition.
+ */
+
+struct config_file {
+    const char *path;
+    struct bytes content;
+    struct stat status; /* before it was read */
+};
+
+/* Called before each wait, with the time on clock_steady_ms() at which config_files_read() will give up. */
+typedef void wait_listener(int64_t end_ms);
+
+/*
+ * Fills `out` with a struct config_file for the config, and then for each drop-in. All must be safe. It waits while
+ * one has just changed and is still open for writing, and fails as `unavailable` after the `timeout` that the files
+ * have so far. `listener` may be NULL.
+ */
+bool config_files_read(struct error *error, const char *path, wait_listener *listener, struct list *out);
+
+/* Fails if one more drop-in of this size would take these files past a limit. */
+bool config_files_have_room(struct error *error, const struct list *files, size_t size);
+
+/* One file, or NULL if it is not safe or is being written. It does not wait. */
+const struct config_file *config_file_read_alone(const char *path);
+
+/* config_files_read() for a copy that is only being tested: without the ownership rule, and without waiting. */
+bool config_files_read_copy(struct error *error, const char *path, struct list *out);
 
 #define IN_CLUSTER_DIRECTORY "/var/run/secrets/kubernetes.io"
 
@@ -201,5 +276,31 @@ bool source_is_in_cluster(const struct source *source);
 
 /* Whether its usernames are the claim `email`. */
 bool source_uses_email(const struct source *source);
+
+/* Which files are the drop-ins of a config. */
+
+/* NAME.d for NAME.yaml, NAME.yml, NAME.json or NAME. */
+const char *drop_ins_directory(const char *config_path);
+
+/* `${hostname}`, with which one file gives each host its own audience. */
+
+#define HOSTNAME_VARIABLE "${hostname}"
+
+/* Replaces it in audiences, clientId, boundTo and rbac.namespace, and fails for any other template there. */
+bool hostname_resolve(struct error *error, struct config *config);
+
+/* The text with `hostname` for each `${hostname}`. */
+const char *hostname_expand(const char *text, const char *hostname);
+
+/* The name of the host for which `pattern` expands to `text`, or NULL. */
+const char *hostname_infer(const char *pattern, const char *text);
+
+/* An issuer's boundClientId and boundTo. */
+
+/* In boundTo: the address at which the connection arrived. */
+#define ADDRESS_AUDIENCE "ssh://${address}"
+
+/* The audiences that mean this host: boundTo, with each of `addresses` that is not loopback for ADDRESS_AUDIENCE. */
+struct list bound_audiences(const struct source *issuer, const struct list *addresses);
 
 #endif

@@ -1,11 +1,148 @@
-/* Checks within one source, binding or role. A key that could have no effect is an error. */
+/* Checks within one source, binding, role, claim rule or deny rule. A key that could have no effect is an error. */
+#include <string.h>
+
 #include "common/https/https.h"
 #include "common/nolibs/bounds.h"
-#include "common/oidc/algorithm.h"
-#include "common/util/date.h"
+#include "common/oidc/jws.h"
 #include "common/util/text.h"
-#include "host/config/rule.h"
+#include "host/config/config.h"
 #include "host/config/schema.h"
+
+/* Claim rules as the config writes them. */
+
+/* Fails if a claim name is empty, or is a JSON Pointer with a bad escape. */
+static bool rule_check_name(struct error *error, const struct node *place, const char *name)
+{
+    if (!*name)
+        return TREE_FAIL(error, place, "a claim's name is empty; give one");
+    if (*name != '/')
+        return true;
+    for (const char *tilde = strchr(name, '~'); tilde; tilde = strchr(tilde + 1, '~'))
+        if (tilde[1] != '0' && tilde[1] != '1')
+            return TREE_FAIL(error, place, "\"%s\" is not a JSON Pointer; write \"~\" as ~0 and \"/\" as ~1", name);
+    return true;
+}
+
+bool rule_names_email(const char *name)
+{
+    return name && (text_is(name, "email") || text_is(name, "/email") || text_after(name, "/email/"));
+}
+
+static bool read_test(struct error *error, struct rule *rule, const struct node *node)
+{
+    struct rule_test *test = xalloc(sizeof(*test));
+
+    if (node->kind == NODE_TEXT)
+        *test = (struct rule_test){RULE_VALUE, node->text};
+    else if (node->count == 1 && tree_text(node, "glob"))
+        *test = (struct rule_test){RULE_GLOB, tree_text(node, "glob")};
+    else if (node->count == 1 && tree_text(node, "contains"))
+        *test = (struct rule_test){RULE_CONTAINS, tree_text(node, "contains")};
+    else
+        return TREE_FAIL(error, node,
+                         "the rule for the claim \"%s\" has %s; write a value, [a, b], {glob: \"a*\"} or {contains: "
+                         "a}, and name a nested claim as /outer/inner",
+                         rule->claim,
+                         node->kind == NODE_MAP && node->count == 1
+                             ? xformat("an unknown or empty key \"%s\"", node->first->key->text)
+                             : "the wrong form");
+    list_add(&rule->tests, test);
+    return true;
+}
+
+const void *rule_read(struct error *error, const struct node_entry *entry)
+{
+    const struct node_entry only = {.value = entry->value};
+    struct rule *rule = xalloc(sizeof(*rule));
+
+    if (!rule_check_name(error, entry->key, entry->key->text))
+        return NULL;
+    rule->claim = entry->key->text;
+    for (const struct node_entry *test = entry->value->kind == NODE_LIST ? entry->value->first : &only; test;
+         test = test->next)
+        if (!read_test(error, rule, test->value))
+            return NULL;
+    return rule;
+}
+
+const char *rule_show(const struct rule *rule)
+{
+    static const char *const prefixes[] = {
+        [RULE_VALUE] = "", [RULE_GLOB] = "a match of ", [RULE_CONTAINS] = "a list with "};
+    struct list texts = {0};
+
+    for (size_t i = 0; i < rule->tests.count; i++) {
+        const struct rule_test *test = rule->tests.at[i];
+
+        list_add(&texts, xformat("%s\"%s\"", prefixes[test->kind], test->text));
+    }
+    return texts.count ? list_join(&texts, " or ") : "a member of an empty list";
+}
+
+/* One entry of `deny`. policy/deny.c applies it. */
+
+static bool check_tokens(struct error *error, const struct deny_rule *rule)
+{
+    const struct node_entry *entry = rule->names_tokens ? tree_get(rule->node, "tokens")->first : NULL;
+
+    for (; entry; entry = entry->next)
+        if (strlen(entry->value->text) != TOKEN_ID_DIGITS || !text_only(entry->value->text, DIGITS "abcdefABCDEF"))
+            return TREE_FAIL(error, entry->value,
+                             "tokens takes ids of %d hex digits; copy \"token\" from the audit line, or from explain "
+                             "--json",
+                             TOKEN_ID_DIGITS);
+    return true;
+}
+
+static bool finish_date(struct error *error, struct deny_rule *rule)
+{
+    const char *fraction = strchr(rule->issued_before, '.');
+
+    if (!date_parse(rule->issued_before, &rule->issued_before_seconds))
+        return TREE_FAIL(error, tree_place(rule->node, "issuedBefore"),
+                         "issuedBefore is not a date with a time and a zone; write it as 2030-01-31T14:00:00Z");
+    /* A token from the start of that second is older. */
+    if (fraction && strspn(fraction + 1, "0") < strspn(fraction + 1, DIGITS))
+        rule->issued_before_seconds++;
+    return true;
+}
+
+static bool finish_deny_rule(struct error *error, void *object)
+{
+    struct deny_rule *rule = object;
+    const struct node *node = rule->node;
+    const char *needs_from = tree_get(node, "claims") ? "claims" : tree_get(node, "groups") ? "groups" : NULL;
+
+    rule->names_members = tree_get(node, "users") || tree_get(node, "groups");
+    rule->names_tokens = tree_get(node, "tokens");
+    if (tree_get(node, "claims") && rule->claims.count == 0)
+        return TREE_FAIL(error, tree_place(node, "claims"), "claims is empty; add a rule, or remove the key");
+    if (!rule->names_members && !rule->names_tokens && !rule->claims.count && !rule->issued_before)
+        return TREE_FAIL(error, node,
+                         "a deny rule needs a condition; add users, groups, claims, tokens or issuedBefore");
+    if (needs_from && !rule->from)
+        return TREE_FAIL(error, tree_place(node, needs_from),
+                         "a deny rule with %s needs from, or it would deny every other source's tokens for lack of "
+                         "the claim; add from: SOURCE",
+                         needs_from);
+    return check_tokens(error, rule) && (!rule->issued_before || finish_date(error, rule));
+}
+
+#define DENY(member) .offset = offsetof(struct deny_rule, member)
+
+static const struct field fields[] = {
+    {"from", FIELD_TEXT, DENY(from)},
+    {"users", FIELD_TEXTS, DENY(users)},
+    {"groups", FIELD_TEXTS, DENY(groups)},
+    {"claims", FIELD_CUSTOM, DENY(claims), .read = read_rules},
+    {"tokens", FIELD_TEXTS, DENY(tokens)},
+    {"issuedBefore", FIELD_TEXT, DENY(issued_before)},
+    {0},
+};
+
+const struct schema deny_rule_schema = {"a deny rule", sizeof(struct deny_rule), fields, .finish = finish_deny_rule};
+
+/* Checks within one source, binding or role. A key that could have no effect is an error. */
 
 enum {
     DEFAULT_MAX_LIFETIME = 24 * 60 * 60

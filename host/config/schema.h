@@ -3,6 +3,7 @@
 #define HOST_CONFIG_SCHEMA_H
 
 #include "common/util/yaml_schema.h"
+#include "common/util/yaml_tree.h"
 #include "host/config/config.h"
 
 extern const struct schema config_schema, own_account_schema, deny_rule_schema;
@@ -28,5 +29,10 @@ bool finish_own_accounts(struct error *error, const struct config *config);
 
 /* Fails if anyone in the world could get a token that satisfies the binding: shared_issuers.c. */
 bool shared_issuer_check(struct error *error, const struct source *source, const struct binding *binding);
+
+/* From a config and its drop-ins to one tree. Each node keeps its own file and line. */
+
+/* `files` is from config_files_read(). Lists and maps add up, and anything that two files set is an error. */
+const struct node *merge_files(struct error *error, const struct list *files);
 
 #endif

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/util/text.h"
-#include "host/config/rule.h"
+#include "host/config/config.h"
 #include "host/config/schema.h"
 
 /* The one part of GitHub's `sub` that is not KEY:VALUE. */

@@ -3,6 +3,7 @@
 #define HOST_DECISION_AUTHORIZE_H
 
 #include "host/decision/decide.h"
+#include "host/sessions/record.h"
 
 /* Where the policy learns what is not in the config or in the identity. */
 struct facts {
@@ -20,5 +21,19 @@ struct facts {
 /* Applies deny rules and roles to the decision's identity and token_id, and fills in the rest of it. */
 bool authorize(struct error *error, struct trace *trace, const struct config *config, const struct facts *facts,
                const struct login_request *request, struct decision *decision);
+
+/* The decision for `use_session`: a session stands in for a token, and only roles with useSession count. */
+
+/* Members are set as far as the decision got. */
+struct session_use {
+    bool is_own_account;
+    bool is_left_behind;         /* a shell on a shared account */
+    const struct session *login; /* whose claims and age count: on an own account, the person's newest login */
+    const struct role *run_out;  /* a role that a new login could use; or NULL */
+};
+
+bool decide_by_session(struct error *error, struct trace *trace, const struct deadline *deadline,
+                       const struct config *config, const struct session *session, const char *service,
+                       const char *required_groups, struct decision *decision, struct session_use *use);
 
 #endif

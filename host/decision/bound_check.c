@@ -1,12 +1,12 @@
+/* The rules for a bound token, which doc/binding.md lists. */
 #include "host/decision/bound_check.h"
 
 #include <inttypes.h>
 
-#include "common/util/date.h"
-#include "host/config/bound_client.h"
-#include "host/issuer/jwk.h"
-#include "host/policy/claims.h"
-#include "host/policy/route.h"
+#include "common/util/text.h"
+#include "host/config/config.h"
+#include "host/issuer/issuer.h"
+#include "host/policy/policy.h"
 
 static bool sign_in_again(struct error *error, const char *detail)
 {

@@ -1,16 +1,15 @@
+/* The one way from a token to a decision. */
 #include "host/decision/decide.h"
 
-#include "common/util/date.h"
 #include "common/util/digest.h"
-#include "host/accounts/own_account.h"
-#include "host/cluster/rbac.h"
-#include "host/cluster/review.h"
+#include "common/util/text.h"
+#include "host/accounts/account_status.h"
+#include "host/cluster/cluster.h"
 #include "host/decision/authorize.h"
 #include "host/decision/bound_check.h"
 #include "host/decision/reader.h"
-#include "host/issuer/keys.h"
-#include "host/policy/route.h"
-#include "host/replay/lease.h"
+#include "host/issuer/issuer.h"
+#include "host/policy/policy.h"
 #include "host/replay/replay.h"
 
 /* One token on its way to being verified: TOKEN, or the SIGN_IN of a bound token. */

@@ -8,8 +8,8 @@
 #define HOST_DECISION_DECIDE_H
 
 #include "common/nolibs/clock.h"
-#include "common/oidc/summary.h"
-#include "host/policy/roles.h"
+#include "common/oidc/token.h"
+#include "host/policy/policy.h"
 
 struct login_request {
     const char *token;

@@ -7,11 +7,24 @@
 #ifndef HOST_DECISION_READER_H
 #define HOST_DECISION_READER_H
 
+#include <stdbool.h>
+
 #include "common/nolibs/clock.h"
 #include "common/nolibs/subprocess.h"
-#include "common/oidc/summary.h"
-#include "common/util/trace.h"
+#include "common/oidc/token.h"
+#include "common/util/error.h"
 #include "host/config/config.h"
+
+/* The confinement of the token reader. */
+
+/* The parts that the kernel has granted. The reader needs at least one. */
+enum sandbox {
+    SANDBOX_NO_ROOT = 1, /* it is not root, and has no capabilities */
+    SANDBOX_SECCOMP = 2, /* it can only get memory, read the clock, write to standard output and exit */
+};
+
+/* What sandbox_enter() gives on this host, found by trying it in a child. */
+unsigned sandbox_probe(void);
 
 /* The fields of the reader's one frame. */
 enum hint_tag {
@@ -32,6 +45,9 @@ struct hint {
     struct token_summary summary;
     bool looks_whole; /* see jws_looks_whole() */
 };
+
+/* The frame that the reader sends. Unless it is confined, it reads no token. */
+struct bytes reader_reply(const struct config *config, const char *token, bool traces, bool is_confined);
 
 /* Starts the reader. The caller may do other work before reader_finish(). */
 bool reader_start(struct error *error, const struct config *config, const char *token, bool traces,

@@ -1,12 +1,12 @@
-#include "host/issuer/device.h"
-
+/* The device grant for an issuer in a host's config. */
 #include <string.h>
 
 #include "common/https/helper.h"
 #include "common/nolibs/clock.h"
-#include "common/util/fields.h"
+#include "common/util/bytes.h"
 #include "common/util/text.h"
 #include "common/util/yaml_schema.h"
+#include "host/issuer/issuer.h"
 
 const struct source *device_source(struct error *error, const struct config *config, const char *name)
 {

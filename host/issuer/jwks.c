@@ -1,9 +1,249 @@
-#include "host/issuer/jwks.h"
+/* Key sets and their keys (RFC 7517), and checking a signature with one. */
+#include <openssl/core_names.h>
+#include <openssl/ec.h>
+#include <openssl/evp.h>
+#include <openssl/param_build.h>
+#include <openssl/rsa.h>
+#include <openssl/x509.h>
+#include <string.h>
 
 #include "common/nolibs/bounds.h"
 #include "common/util/digest.h"
 #include "common/util/text.h"
-#include "host/issuer/jwk.h"
+#include "host/issuer/issuer.h"
+
+/* One public key, as JSON (RFC 7517) and as OpenSSL's. */
+
+enum {
+    MIN_RSA_BITS = 2048,
+    MAX_RSA_BITS = 16384,
+    MAX_EXPONENT_BITS = 32,
+};
+
+static bool decode(const json_t *value, struct bytes *out)
+{
+    return json_is_string(value) && base64_decode(json_string_value(value), json_string_length(value), out);
+}
+
+static EVP_PKEY *from_parameters(const char *type, OSSL_PARAM *parameters)
+{
+    EVP_PKEY_CTX *context = parameters ? EVP_PKEY_CTX_new_from_name(NULL, type, NULL) : NULL;
+    EVP_PKEY *key = NULL;
+
+    if (context && EVP_PKEY_fromdata_init(context) == 1)
+        EVP_PKEY_fromdata(context, &key, EVP_PKEY_PUBLIC_KEY, parameters);
+    EVP_PKEY_CTX_free(context);
+    return key;
+}
+
+static BIGNUM *read_number(const json_t *jwk, const char *name)
+{
+    struct bytes bytes;
+
+    return decode(json_object_get(jwk, name), &bytes)
+               ? BN_bin2bn((const unsigned char *)bytes.data, (int)bytes.size, NULL)
+               : NULL;
+}
+
+static EVP_PKEY *import_rsa(const json_t *jwk)
+{
+    BIGNUM *modulus = read_number(jwk, "n"), *exponent = read_number(jwk, "e");
+    OSSL_PARAM_BLD *builder = OSSL_PARAM_BLD_new();
+    OSSL_PARAM *parameters = NULL;
+
+    if (modulus && exponent && OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_N, modulus) &&
+        OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_E, exponent))
+        parameters = OSSL_PARAM_BLD_to_param(builder);
+
+    EVP_PKEY *key = from_parameters("RSA", parameters);
+    OSSL_PARAM_free(parameters);
+    OSSL_PARAM_BLD_free(builder);
+    BN_free(exponent);
+    BN_free(modulus);
+    return key;
+}
+
+/* OpenSSL refuses a point that is not on the curve. */
+static EVP_PKEY *import_point(const struct algorithm *curve, struct bytes point)
+{
+    return from_parameters(
+        "EC", (OSSL_PARAM[]){
+                  OSSL_PARAM_construct_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, (char *)curve->curve, 0),
+                  OSSL_PARAM_construct_octet_string(OSSL_PKEY_PARAM_PUB_KEY, (char *)point.data, point.size),
+                  OSSL_PARAM_construct_end(),
+              });
+}
+
+static EVP_PKEY *import_curve(const json_t *jwk, enum scheme scheme)
+{
+    const struct algorithm *curve = algorithm_for_curve(json_text(jwk, "crv"));
+    struct buffer point = {0};
+    struct bytes x, y;
+
+    if (!curve || curve->scheme != scheme || !decode(json_object_get(jwk, "x"), &x) || x.size != curve->field_size)
+        return NULL;
+    if (scheme == SCHEME_EDDSA)
+        return EVP_PKEY_new_raw_public_key_ex(NULL, "ED25519", NULL, (const unsigned char *)x.data, x.size);
+    if (!decode(json_object_get(jwk, "y"), &y) || y.size != curve->field_size)
+        return NULL;
+    buffer_add(&point, &(char){POINT_CONVERSION_UNCOMPRESSED}, 1);
+    buffer_add(&point, x.data, x.size);
+    buffer_add(&point, y.data, y.size);
+    return import_point(curve, buffer_bytes(&point));
+}
+
+/* The certificate is only a wrapper: trust in the key comes from where the set was found. */
+static EVP_PKEY *import_certificate(const json_t *jwk)
+{
+    struct bytes der;
+
+    if (!decode(json_array_get(json_object_get(jwk, "x5c"), 0), &der))
+        return NULL;
+
+    const unsigned char *cursor = (const unsigned char *)der.data;
+    X509 *certificate = d2i_X509(NULL, &cursor, (long)der.size);
+    EVP_PKEY *key = certificate ? X509_get_pubkey(certificate) : NULL;
+    X509_free(certificate);
+    return key;
+}
+
+static const char *check_rsa(const EVP_PKEY *key)
+{
+    BIGNUM *exponent = NULL;
+    int bits = EVP_PKEY_get_bits(key);
+
+    /* With an exponent of 1, anyone can sign. */
+    bool sound = EVP_PKEY_get_bn_param(key, OSSL_PKEY_PARAM_RSA_E, &exponent) == 1 && BN_is_odd(exponent) &&
+                 !BN_is_one(exponent) && BN_num_bits(exponent) <= MAX_EXPONENT_BITS;
+    BN_free(exponent);
+    if (bits < MIN_RSA_BITS || bits > MAX_RSA_BITS)
+        return "an RSA key needs 2048 to 16384 bits";
+    return sound ? NULL : "its RSA exponent is even, 1 or too large";
+}
+
+/* Asks OpenSSL what the key is, so that a certificate is held to the same rules as bare numbers. */
+static const char *classify(struct key *key, const char *type)
+{
+    char group[64];
+    const char *actual = "OKP";
+
+    if (EVP_PKEY_is_a(key->public_key, "RSA"))
+        return !type || text_is(type, "RSA") ? check_rsa(key->public_key) : "its \"kty\" is not its certificate's";
+    if (EVP_PKEY_is_a(key->public_key, "ED25519")) {
+        key->curve = algorithm_find("EdDSA");
+    } else if (EVP_PKEY_is_a(key->public_key, "EC") &&
+               EVP_PKEY_get_group_name(key->public_key, group, sizeof(group), NULL) == 1) {
+        key->curve = algorithm_for_curve(EC_curve_nid2nist(OBJ_sn2nid(group)));
+        actual = "EC";
+    }
+    if (!key->curve)
+        return "its type or curve is not supported";
+    return !type || text_is(type, actual) ? NULL : "its \"kty\" is not its certificate's";
+}
+
+static const char *check_purpose(const json_t *jwk)
+{
+    static const char *const strings[] = {"kty", "kid", "use", "alg"};
+    const json_t *operations = json_object_get(jwk, "key_ops");
+    const char *use = json_text(jwk, "use");
+    struct list allowed = {0};
+
+    for (size_t i = 0; i < COUNT(strings); i++)
+        if (!json_is_absent(json_object_get(jwk, strings[i])) && !json_text(jwk, strings[i]))
+            return "its \"kty\", \"kid\", \"use\" or \"alg\" is not a string";
+    if ((use && *use && !text_is(use, "sig")) ||
+        (!json_is_absent(operations) && !(json_to_list(operations, &allowed) && list_has(&allowed, "verify"))))
+        return "its \"use\" or \"key_ops\" is not for signatures";
+    return json_object_get(jwk, "d") ? "its private half is published" : NULL;
+}
+
+static void release_key(void *key)
+{
+    EVP_PKEY_free(key);
+}
+
+const char *jwk_import(const json_t *jwk, struct key *out)
+{
+    const char *type = json_text(jwk, "kty"), *algorithm = json_text(jwk, "alg"), *problem = check_purpose(jwk);
+    EVP_PKEY *key = NULL;
+
+    if (problem)
+        return problem;
+    if (!json_object_get(jwk, "n") && !json_object_get(jwk, "x"))
+        key = import_certificate(jwk);
+    else if (text_is(type, "RSA"))
+        key = import_rsa(jwk);
+    else if (text_is(type, "EC") || text_is(type, "OKP"))
+        key = import_curve(jwk, text_is(type, "EC") ? SCHEME_ECDSA : SCHEME_EDDSA);
+    if (!key)
+        return "it is not a valid RSA, P-256, P-384, P-521 or Ed25519 public key";
+
+    arena_defer(release_key, key);
+    *out = (struct key){.public_key = key, .algorithm = algorithm && *algorithm ? algorithm : NULL};
+    problem = classify(out, type);
+    if (problem)
+        return problem;
+    if (out->algorithm && !(algorithm_find(algorithm) && jwk_fits(out, algorithm_find(algorithm))))
+        return "its \"alg\" is not a signature algorithm for such a key";
+    return NULL;
+}
+
+bool jwk_import_point(const struct algorithm *curve, struct bytes point, struct key *out)
+{
+    *out = (struct key){.public_key = import_point(curve, point), .curve = curve};
+    arena_defer(release_key, out->public_key);
+    return out->public_key != NULL;
+}
+
+bool jwk_fits(const struct key *key, const struct algorithm *algorithm)
+{
+    return (key->curve ? key->curve == algorithm : !algorithm->curve) &&
+           (!key->algorithm || text_is(key->algorithm, algorithm->name));
+}
+
+/* JWS has R and S side by side; OpenSSL wants DER. Returns the length, or 0. The caller frees `*der`. */
+static size_t ecdsa_to_der(const unsigned char *raw, int half, unsigned char **der)
+{
+    BIGNUM *r = BN_bin2bn(raw, half, NULL), *s = BN_bin2bn(raw + half, half, NULL);
+    ECDSA_SIG *signature = ECDSA_SIG_new();
+
+    ECDSA_SIG_set0(signature, r, s);
+
+    int size = i2d_ECDSA_SIG(signature, der);
+    ECDSA_SIG_free(signature);
+    return size > 0 ? (size_t)size : 0;
+}
+
+bool jwk_verifies(const struct key *key, const struct algorithm *algorithm, struct bytes message,
+                  struct bytes signature)
+{
+    const unsigned char *bytes = (const unsigned char *)signature.data;
+    size_t size = signature.size;
+    unsigned char *der = NULL;
+    EVP_PKEY_CTX *settings = NULL;
+
+    if (!jwk_fits(key, algorithm) ||
+        size != (key->curve ? 2 * algorithm->field_size : (size_t)EVP_PKEY_get_size(key->public_key)))
+        return false;
+    if (algorithm->scheme == SCHEME_ECDSA) {
+        size = ecdsa_to_der(bytes, (int)algorithm->field_size, &der);
+        bytes = der;
+    }
+
+    /* The salt may have any length, as kube-apiserver allows. */
+    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    bool ok =
+        size &&
+        EVP_DigestVerifyInit_ex(context, &settings, algorithm->digest, NULL, NULL, key->public_key, NULL) == 1 &&
+        (algorithm->scheme != SCHEME_PSS || (EVP_PKEY_CTX_set_rsa_padding(settings, RSA_PKCS1_PSS_PADDING) > 0 &&
+                                             EVP_PKEY_CTX_set_rsa_pss_saltlen(settings, RSA_PSS_SALTLEN_AUTO) > 0)) &&
+        EVP_DigestVerify(context, bytes, size, (const unsigned char *)message.data, message.size) == 1;
+    EVP_MD_CTX_free(context);
+    OPENSSL_free(der);
+    return ok;
+}
+
+/* A key set: a JSON object whose "keys" is an array of JWKs. */
 
 size_t jwks_count(const json_t *set)
 {

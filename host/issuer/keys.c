@@ -1,5 +1,4 @@
-#include "host/issuer/keys.h"
-
+/* Verifying a signature with a source's keys: from its file, from the cache, or fetched. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -8,8 +7,7 @@
 
 #include "common/util/file.h"
 #include "host/cache/entry.h"
-#include "host/issuer/jwks.h"
-#include "host/issuer/origin.h"
+#include "host/issuer/issuer.h"
 
 /* What a backoff holds after a refetch. Any other backoff follows a failed fetch, and holds its error. */
 #define REFETCHED "refetched"

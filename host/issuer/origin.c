@@ -1,8 +1,7 @@
-#include "host/issuer/origin.h"
-
+/* Where a source's keys are published, and fetching them from there. */
 #include "common/util/near_miss.h"
 #include "common/util/text.h"
-#include "host/issuer/jwks.h"
+#include "host/issuer/issuer.h"
 
 /* The `jwks_uri` in a cluster's own discovery document often names a host that only its nodes can reach. */
 #define API_KEYS_PATH "/openid/v1/jwks"

@@ -1,10 +1,6 @@
-#include "host/policy/identity.h"
-
-#include "common/util/date.h"
+/* From claims to a username and groups, by kube-apiserver's rules. */
 #include "common/util/text.h"
-#include "host/policy/claims.h"
-#include "host/policy/email.h"
-#include "host/policy/route.h"
+#include "host/policy/policy.h"
 
 #define RESERVED_PREFIX "system:"
 

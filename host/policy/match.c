@@ -1,6 +1,6 @@
-#include "host/policy/match.h"
-
+/* ownAccount's `match`: from a username to the name of an account, and back. */
 #include "common/util/text.h"
+#include "host/policy/policy.h"
 
 static const char *part_under_star(const char *pattern, const char *username)
 {

@@ -1,7 +1,7 @@
-#include "host/policy/route.h"
-
+/* The checks that need no key and no server. */
 #include "common/util/near_miss.h"
 #include "common/util/text.h"
+#include "host/policy/policy.h"
 
 /* Shows `expected` against `actual`, and advises on a near miss if there is one. */
 static void compare(struct error *error, const struct list *expected, const struct list *actual, const char *advice)

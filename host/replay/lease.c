@@ -1,10 +1,9 @@
-#include "host/replay/lease.h"
-
+/* Records of single-use tokens that many hosts share: one Lease for each token. */
 #include <inttypes.h>
 
-#include "common/util/date.h"
 #include "common/util/digest.h"
 #include "common/util/text.h"
+#include "host/replay/replay.h"
 
 #define OUR_NAME "pam-k8s-oidc"
 #define OWNER_LABEL "app.kubernetes.io/managed-by"

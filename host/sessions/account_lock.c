@@ -1,3 +1,4 @@
+/* What a ban does to its owner's account. */
 #include "host/sessions/account_lock.h"
 
 #include <inttypes.h>
@@ -6,8 +7,7 @@
 
 #include "common/nolibs/clock.h"
 #include "host/accounts/tool.h"
-#include "host/policy/deny_index.h"
-#include "host/policy/roles.h"
+#include "host/policy/policy.h"
 #include "host/sessions/process.h"
 
 enum {

@@ -5,7 +5,7 @@
 #ifndef HOST_SESSIONS_ACCOUNT_LOCK_H
 #define HOST_SESSIONS_ACCOUNT_LOCK_H
 
-#include "host/accounts/roster.h"
+#include "host/accounts/owner.h"
 
 #define LINGER_DIRECTORY "/var/lib/systemd/linger"
 

@@ -1,3 +1,4 @@
+/* What is left of a session after its logout. */
 #include "host/sessions/census.h"
 
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+/* Ending sessions, or a part of each, and warning them first. */
 #include "host/sessions/end.h"
 
 #include <fcntl.h>
@@ -5,10 +6,146 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "common/util/date.h"
 #include "common/util/text.h"
-#include "host/sessions/members.h"
 #include "host/sessions/store.h"
+
+/*
+ * Finding the processes that an ending is about. A session that owns its audit session has every process with that id.
+ * Any other has its application and that one's descendants. For END_SUDO, each sudo and su stands for an application.
+ */
+
+struct member {
+    struct process process;
+    const struct ending *ending;
+};
+
+struct members {
+    struct list all;      /* of struct member: all that have ever been found */
+    struct member latest; /* that the last search found; all zeroes if none */
+    struct process self;  /* which is never a member */
+    struct map *endings_by_audit_session, *by_pid;
+};
+
+typedef void member_action(const struct member *member, void *context);
+
+enum {
+    MAX_SEARCHES = 20
+};
+
+struct search {
+    struct members *members;
+    member_action *action;
+    void *context;
+};
+
+static bool ending_is_warning(const struct ending *ending)
+{
+    return ending->in_seconds > 0;
+}
+
+static const char *key_of(int64_t number)
+{
+    return xformat("%" PRId64, number);
+}
+
+static void add_member(struct members *members, struct member member)
+{
+    const struct member *copy = XCOPY(member);
+
+    map_put(members->by_pid, key_of(member.process.id.pid), copy);
+    list_add(&members->all, copy);
+}
+
+/*
+ * For a list of struct ending. It has only their applications until the first search. The warning about a sudo is for
+ * all processes of the person's login, since that sudo may have no terminal.
+ */
+static struct members members_of(const struct list *endings)
+{
+    struct members members = {.endings_by_audit_session = map_new(), .by_pid = map_new()};
+
+    process_read_self(&members.self);
+    for (size_t i = 0; i < endings->count; i++) {
+        const struct ending *ending = endings->at[i];
+        const struct session *session = ending->session;
+        const char *key = key_of(session->audit_session);
+        bool stands_for_login = ending_is_warning(ending) && ending->is_in_own_login;
+
+        if (session->owns_audit_session || (stands_for_login && !map_get(members.endings_by_audit_session, key)))
+            map_put(members.endings_by_audit_session, key, ending);
+        if (ending->kind != END_SUDO && !session->closed && process_is_running(session->application))
+            add_member(&members, (struct member){.process.id = session->application, .ending = ending});
+    }
+    return members;
+}
+
+static bool member_is_application(const struct member *member)
+{
+    if (member->ending->kind == END_SUDO)
+        return process_is_sudo(&member->process);
+    return process_is(&member->process, member->ending->session->application);
+}
+
+static bool goes_by_parents(const struct ending *ending)
+{
+    return ending->kind == END_SUDO || !ending->session->owns_audit_session;
+}
+
+static const struct ending *find_ending(const struct members *members, const struct process *process)
+{
+    const struct ending *ending = map_get(members->endings_by_audit_session, key_of(process->audit_session));
+    const struct member *parent = map_get(members->by_pid, key_of(process->parent));
+
+    if (ending && (ending->kind != END_SUDO || ending_is_warning(ending) || process_is_sudo(process)))
+        return ending;
+    /* The member was there before this process was read, and is there still. So that pid was the member's. */
+    if (parent && goes_by_parents(parent->ending) && process_is_running(parent->process.id))
+        return parent->ending;
+    return NULL;
+}
+
+static void visit(const struct process *process, void *context)
+{
+    const struct search *search = context;
+    struct members *members = search->members;
+    const struct member *known = map_get(members->by_pid, key_of(process->id.pid));
+    bool is_known = known && process_is(process, known->process.id);
+    const struct member member = {.process = *process,
+                                  .ending = is_known ? known->ending : find_ending(members, process)};
+
+    if (!member.ending || process_is(process, members->self.id))
+        return;
+    if (!is_known)
+        add_member(members, member);
+    members->latest = member;
+    search->action(&member, search->context);
+}
+
+/* Calls `action` for each member that runs now. Returns whether it found one, or may have missed one. */
+static bool members_search(struct members *members, member_action *action, void *context)
+{
+    members->latest = (struct member){0};
+
+    bool saw_all = process_visit_all(visit, &(struct search){.members = members, .action = action, .context = context});
+    return !saw_all || members->latest.ending;
+}
+
+/*
+ * A child may be listed before its parent. And the first search proves nothing: a member may fork after the listing,
+ * just before it is stopped.
+ */
+/* The same again and again, until it finds no new member. */
+static void members_search_all(struct members *members, member_action *action, void *context)
+{
+    size_t known;
+    int searches = 0;
+
+    members_search(members, action, context);
+    do {
+        known = members->all.count;
+        members_search(members, action, context);
+    } while (members->all.count > known && ++searches < MAX_SEARCHES);
+}
 
 enum {
     DELIVERY_MS = 300, /* for sshd to pass the message on */
@@ -17,11 +154,6 @@ enum {
     POLL_MS = 20,
     MAX_MESSAGE_BYTES = 400,
 };
-
-bool ending_is_warning(const struct ending *ending)
-{
-    return ending->in_seconds > 0;
-}
 
 const char *ending_event(enum ending_kind kind)
 {

@@ -20,8 +20,6 @@ struct ending {
     int64_t in_seconds;          /* above 0 for a warning */
 };
 
-bool ending_is_warning(const struct ending *ending);
-
 /* The word for the log and for the administrator: "ended", "hung-up" or "sudo-ended". */
 const char *ending_event(enum ending_kind kind);
 

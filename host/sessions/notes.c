@@ -1,3 +1,4 @@
+/* What `refresh` remembers about sessions from one run to the next. */
 #include "host/sessions/notes.h"
 
 #include <errno.h>

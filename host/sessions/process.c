@@ -1,3 +1,4 @@
+/* Other processes, as /proc shows them. */
 #include "host/sessions/process.h"
 
 #include <dirent.h>

@@ -1,3 +1,4 @@
+/* What is known about one session, as JSON and as a log line. */
 #include "host/sessions/record.h"
 
 #include <inttypes.h>

@@ -7,10 +7,21 @@
 #define HOST_SESSIONS_REJUDGE_H
 
 #include "host/accounts/owner.h"
-#include "host/cluster/rbac_batch.h"
-#include "host/policy/deny_index.h"
+#include "host/cluster/cluster.h"
+#include "host/policy/policy.h"
 #include "host/sessions/census.h"
 #include "host/sessions/notes.h"
+#include "host/sessions/record.h"
+
+/* The identity of a recorded session, by today's config. Its token's dates, signature and binding are not checked
+ * again. */
+
+/* The identity as it was at the login. Only deny rules can judge it, since its source may be gone. */
+struct identity recorded_identity(const struct session *session);
+
+/* Finds today's source, maps the claims, and applies requiredClaims. `out` is also set if only that last step fails. */
+bool recorded_identity_today(struct error *error, const struct config *config, const struct session *session,
+                             struct identity *out);
 
 #define NEVER INT64_MAX
 #define MAX_SESSION_REASON "max-session"

@@ -1,3 +1,4 @@
+/* The records of sessions: one file each, named by its id, for root's eyes only. */
 #include "host/sessions/store.h"
 
 #include <errno.h>
@@ -15,7 +16,6 @@
 #include "common/util/file.h"
 #include "common/util/safe_path.h"
 #include "host/sessions/newest.h"
-#include "host/sessions/tmux.h"
 
 #define TIDIED RUN_DIRECTORY "/tidied" /* an empty file, with the time of the last session_tidy() */
 

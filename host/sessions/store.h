@@ -7,6 +7,7 @@
 
 #include "host/cache/run_directory.h"
 #include "host/sessions/census.h"
+#include "host/sessions/record.h"
 
 #define SESSION_DIRECTORY RUN_DIRECTORY "/sessions"
 
@@ -30,5 +31,17 @@ bool session_is_recorded(const char *id);
 
 /* Sends a line to syslog's authpriv. If the daemon has stopped reading, the line goes to standard error. */
 void session_log(struct log_line line);
+
+/*
+ * On a shared account, the first person's tmux server would run everyone's windows, all in that person's session. So
+ * each identity gets a directory of its own for tmux's socket. It is in /tmp, where users cannot fill the records' file
+ * system.
+ */
+
+/* Makes the directory of the session's identity, and returns its path for TMUX_TMPDIR. */
+const char *tmux_directory_make(struct error *error, const struct session *session);
+
+/* Removes the directories that were never used, and that none of these sessions has. */
+void tmux_directory_tidy(const struct list *live_sessions);
 
 #endif

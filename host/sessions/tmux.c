@@ -1,5 +1,4 @@
-#include "host/sessions/tmux.h"
-
+/* On a shared account, the first person's tmux server would run everyone's windows, all in that person's session. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -9,6 +8,7 @@
 
 #include "common/nolibs/clock.h"
 #include "common/util/digest.h"
+#include "host/sessions/store.h"
 
 #define TMUX_PARENT "/tmp/pam-k8s-oidc-tmux"
 

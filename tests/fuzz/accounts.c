@@ -1,6 +1,6 @@
 /* The files behind accounts on first login: the NSS module's template, an owner's record, and nsswitch.conf. */
 #include "host/accounts/nsswitch.h"
-#include "host/accounts/owner_record.h"
+#include "host/accounts/owner.h"
 #include "host/accounts/template.h"
 #include "tests/fuzz/fuzz.h"
 

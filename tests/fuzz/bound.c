@@ -4,7 +4,7 @@
  */
 #include <stdlib.h>
 
-#include "cli/tokens/key.h"
+#include "cli/tokens/sign_in.h"
 #include "common/oidc/bound.h"
 #include "host/decision/decide.h"
 #include "tests/fuzz/fuzz.h"

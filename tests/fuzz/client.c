@@ -1,6 +1,5 @@
 /* What `login` reads: client.yaml, the kept tokens, and the browser's request. */
-#include "cli/tokens/redirect.h"
-#include "cli/tokens/store.h"
+#include "cli/tokens/sign_in.h"
 #include "tests/fuzz/fuzz.h"
 
 #define FILE_NAME "/fuzz/client.yaml"

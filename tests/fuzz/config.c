@@ -2,10 +2,9 @@
 #include <string.h>
 
 #include "common/nolibs/bounds.h"
-#include "common/oidc/algorithm.h"
-#include "host/config/merge.h"
-#include "host/policy/claims.h"
-#include "host/policy/refusal.h"
+#include "common/oidc/jws.h"
+#include "host/config/schema.h"
+#include "host/policy/policy.h"
 #include "tests/fuzz/fuzz.h"
 
 #define FILE_NAME "/fuzz/config.yaml"
@@ -27,7 +26,7 @@ static bool is_sound_tree(const struct node *node, unsigned depth, size_t *value
     if (++*values > MAX_YAML_VALUES || depth > MAX_NESTING || !node->line ||
         !node->text != (node->kind == NODE_LIST || node->kind == NODE_MAP))
         return false;
-    for (const struct entry *entry = node->first; entry; entry = entry->next, count++)
+    for (const struct node_entry *entry = node->first; entry; entry = entry->next, count++)
         if (!entry->key != (node->kind == NODE_LIST) ||
             (entry->key && tree_get(node, entry->key->text) != entry->value) ||
             !is_sound_tree(entry->value, depth + 1, values))

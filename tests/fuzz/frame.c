@@ -1,5 +1,5 @@
 /* The input is what came down the pipe between two of our processes. */
-#include "common/util/fields.h"
+#include "common/util/bytes.h"
 
 #include <string.h>
 

@@ -1,9 +1,8 @@
 /* The input is a key set, then a form feed and a JWS to verify with it. */
-#include "host/issuer/jwks.h"
+#include "host/issuer/issuer.h"
 
 #include <openssl/evp.h>
 
-#include "host/issuer/jwk.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool all_are_sound(const json_t *usable)

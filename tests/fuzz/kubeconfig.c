@@ -1,6 +1,6 @@
 /* The input is one kubeconfig, or a list of them with a form feed between. */
 #include "common/kube/exec.h"
-#include "host/cluster/access.h"
+#include "host/cluster/cluster.h"
 #include "tests/fuzz/fuzz.h"
 
 #define FILE_NAME "/fuzz/kubeconfig"

@@ -4,9 +4,9 @@
 #include "common/https/helper.h"
 #include "common/https/protocol.h"
 #include "common/oidc/jws.h"
+#include "common/util/error.h"
 #include "common/util/file.h"
 #include "common/util/safe_path.h"
-#include "common/util/trace.h"
 #include "tests/fuzz/fuzz.h"
 
 void fake_sleep(int64_t duration) WRAPS(clock_sleep_ms);

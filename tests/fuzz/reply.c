@@ -4,11 +4,9 @@
  */
 #include <string.h>
 
-#include "host/cluster/review.h"
-#include "host/issuer/device.h"
-#include "host/issuer/jwks.h"
-#include "host/issuer/origin.h"
-#include "host/replay/lease.h"
+#include "host/cluster/cluster.h"
+#include "host/issuer/issuer.h"
+#include "host/replay/replay.h"
 #include "tests/fuzz/fuzz.h"
 
 #define USERNAME "system:serviceaccount:ops:admin"

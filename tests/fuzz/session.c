@@ -1,5 +1,4 @@
 /* The input is a session's record. If it can be read, it is logged and judged. */
-#include "host/sessions/recorded.h"
 #include "host/sessions/rejudge.h"
 #include "tests/fuzz/fuzz.h"
 

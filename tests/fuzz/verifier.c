@@ -1,17 +1,10 @@
 /* The input is what the verifier printed, and the module reads it. */
-#include "pam/verifier.h"
+#include "pam/internal.h"
 
 #include <string.h>
 
 #include "common/nolibs/bounds.h"
-#include "pam/locate.h"
 #include "tests/fuzz/fuzz.h"
-
-const char *locate_verifier(const char *helper, char room[PATH_MAX])
-{
-    (void)helper;
-    return memcpy(room, "/fuzz/verifier", sizeof("/fuzz/verifier"));
-}
 
 /* Whether the strings of a list are the whole field, and no more than it and its NUL. */
 static bool is_sound_list(struct bytes field)

@@ -3,8 +3,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/util/date.h"
 #include "common/util/digest.h"
+#include "common/util/text.h"
 #include "tests/unit/unit.h"
 
 static char released[4];

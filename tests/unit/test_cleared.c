@@ -1,5 +1,5 @@
 /* The ranges that stand for removed records of single-use tokens. */
-#include "host/replay/cleared.h"
+#include "host/replay/replay.h"
 #include "tests/unit/unit.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "host/policy/deny.h"
+#include "host/policy/policy.h"
 #include "tests/unit/unit.h"
 
 #define ID "0123456789abcdef0123456789abcdef"

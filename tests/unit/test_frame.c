@@ -1,4 +1,4 @@
-#include "common/util/fields.h"
+#include "common/util/bytes.h"
 #include "tests/unit/unit.h"
 
 #define BYTES(literal) literal, sizeof(literal) - 1

@@ -1,7 +1,5 @@
 #include "common/oidc/oauth.h"
-#include "host/issuer/jwk.h"
-#include "host/issuer/jwks.h"
-#include "host/issuer/origin.h"
+#include "host/issuer/issuer.h"
 #include "tests/unit/signer.h"
 
 static const char *sample(struct error *error, const char *algorithm, const char *header_changes)

@@ -1,4 +1,4 @@
-#include "host/cluster/plugin.h"
+#include "host/cluster/cluster.h"
 #include "tests/unit/unit.h"
 
 #define SERVER "server: 'https://kube'"

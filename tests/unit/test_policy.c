@@ -1,6 +1,5 @@
-#include "host/accounts/own_account.h"
-#include "host/policy/claims.h"
-#include "host/policy/route.h"
+#include "host/accounts/account_status.h"
+#include "host/policy/policy.h"
 #include "tests/unit/signer.h"
 
 static const struct source *issuer_with(struct error *error, const char *keys)

@@ -1,7 +1,7 @@
 /* Reading what a server or a plugin answered. */
 #include "common/nolibs/clock.h"
-#include "host/cluster/review.h"
-#include "host/issuer/device.h"
+#include "host/cluster/cluster.h"
+#include "host/issuer/issuer.h"
 #include "tests/unit/unit.h"
 
 TEST(https_reply_is_json_with_status_200_or_201)

@@ -1,4 +1,4 @@
-#include "host/policy/refusal.h"
+#include "host/policy/policy.h"
 #include "tests/unit/unit.h"
 
 static const char sources_and_roles[] =

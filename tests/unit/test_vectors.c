@@ -1,7 +1,7 @@
 /* Test data that others publish. It is not part of the project, so these tests exist only if it is named. */
 #include "common/util/file.h"
-#include "host/cluster/review.h"
-#include "host/issuer/jwks.h"
+#include "host/cluster/cluster.h"
+#include "host/issuer/issuer.h"
 #include "tests/unit/unit.h"
 
 static const char *vector_file(struct error *error, const char *name)

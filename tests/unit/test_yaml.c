@@ -1,4 +1,4 @@
-#include "common/util/yaml_convert.h"
+#include "common/util/yaml_tree.h"
 #include "tests/unit/unit.h"
 
 static const char *as_json(struct error *error, struct bytes text)

@@ -7,11 +7,11 @@
 #include <string.h>
 
 #include "common/nolibs/bounds.h"
+#include "common/util/error.h"
 #include "common/util/json.h"
 #include "common/util/text.h"
-#include "common/util/trace.h"
 #include "host/config/config.h"
-#include "host/policy/identity.h"
+#include "host/policy/policy.h"
 
 #include <cmocka.h>
 

@@ -2,9 +2,9 @@
 #include <grp.h>
 #include <pwd.h>
 
-#include "cli/admin/enable/parts.h"
+#include "cli/admin/enable/enable.h"
 #include "common/nolibs/provisional.h"
-#include "host/accounts/own_account.h"
+#include "host/accounts/account_status.h"
 
 static void add_once(struct list *list, struct map *seen, const char *name)
 {

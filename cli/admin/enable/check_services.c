@@ -2,8 +2,7 @@
 #include <unistd.h>
 
 #include "cli/admin/check.h"
-#include "cli/admin/enable/parts.h"
-#include "cli/admin/enable/stack.h"
+#include "cli/admin/enable/enable.h"
 
 struct service_report {
     const char *name;

@@ -1,14 +1,13 @@
 /* `enable` and `disable`. */
+#include "cli/admin/enable/enable.h"
+
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/admin/check.h"
-#include "cli/admin/enable/parts.h"
-#include "cli/admin/enable/sshd_config.h"
-#include "cli/admin/enable/stack.h"
-#include "host/accounts/owner_record.h"
-#include "host/policy/roles.h"
+#include "host/accounts/owner.h"
+#include "host/policy/policy.h"
 #include "host/sessions/store.h"
 
 static bool dry_run, no_passwords, force;

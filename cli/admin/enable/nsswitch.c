@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "cli/admin/admin.h"
-#include "cli/admin/enable/parts.h"
+#include "cli/admin/enable/enable.h"
 #include "common/util/text.h"
 #include "host/accounts/nsswitch.h"
 #include "host/accounts/template.h"

@@ -1,5 +1,4 @@
-#include "cli/admin/enable/plan.h"
-
+/* What `enable` or `disable` would change. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -9,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/admin/admin.h"
+#include "cli/admin/enable/enable.h"
 #include "common/nolibs/bounds.h"
 #include "common/nolibs/clock.h"
 #include "common/util/text.h"

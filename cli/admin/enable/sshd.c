@@ -5,11 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/admin/enable/parts.h"
-#include "cli/admin/enable/sshd_config.h"
-#include "cli/admin/enable/stack.h"
+#include "cli/admin/enable/enable.h"
 #include "common/util/text.h"
-#include "host/accounts/own_account.h"
+#include "host/accounts/account_status.h"
 
 #define PASSWORD "passwordauthentication"
 #define PASSWORDS_OFF "PasswordAuthentication no\n"

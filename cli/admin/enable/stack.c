@@ -1,7 +1,7 @@
-#include "cli/admin/enable/stack.h"
-
+/* A service's PAM stack, in Debian's layout or authselect's. */
 #include <unistd.h>
 
+#include "cli/admin/enable/enable.h"
 #include "common/nolibs/bounds.h"
 #include "common/util/text.h"
 

@@ -6,10 +6,9 @@
 #include <pwd.h>
 #include <shadow.h>
 
-#include "cli/admin/enable/parts.h"
-#include "cli/admin/enable/stack.h"
+#include "cli/admin/enable/enable.h"
 #include "common/util/text.h"
-#include "host/accounts/own_account.h"
+#include "host/accounts/account_status.h"
 
 #define GROUP_NOTE "# enable --sudo "
 
