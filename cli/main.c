@@ -26,11 +26,16 @@ static const struct command *const commands[] = {
 static const char *config_path, *helper_option_value;
 static bool wants_help;
 
-static const struct cli_option config_option = {"config", "FILE", "the config file (" DEFAULT_CONFIG_PATH ")",
+static const struct cli_option config_option = {.name = "config",
+                                                .placeholder = "FILE",
+                                                .help = "the config file (" DEFAULT_CONFIG_PATH ")",
                                                 .value = &config_path};
-static const struct cli_option helper_option = {
-    "helper", "FILE", "the fetch helper, if it is not where it was installed", .value = &helper_option_value};
-static const struct cli_option help_option = {"help", NULL, "print this help", .flag = &wants_help};
+static const struct cli_option helper_option = {.name = "helper",
+                                                .placeholder = "FILE",
+                                                .help = "the fetch helper, if it is not where it was installed",
+                                                .value = &helper_option_value};
+static const struct cli_option help_option = {
+    .name = "help", .placeholder = NULL, .help = "print this help", .flag = &wants_help};
 
 const char *cli_config_path(void)
 {
@@ -53,9 +58,7 @@ static void print_overview(FILE *stream)
 static void print_help(const struct command *command, const struct list *options)
 {
     printf("Usage: pam-k8s-oidc %s %s\n\n%s\n\n", command->name, command->usage, command->summary);
-    for (size_t i = 0; i < options->count; i++) {
-        const struct cli_option *option = options->at[i];
-
+    FOR_EACH (const struct cli_option *option, options) {
         printf("  --%-23s %s\n", xformat("%s %s", option->name, option->flag ? "" : option->placeholder), option->help);
     }
 }
@@ -68,8 +71,10 @@ static const char *read_options(const struct list *options, int argc, char **arg
     for (size_t i = 0; i < options->count && i < MAX_OPTIONS; i++) {
         const struct cli_option *option = options->at[i];
 
-        table[i] =
-            (struct option){option->name, option->flag ? no_argument : required_argument, NULL, FIRST_OPTION + (int)i};
+        table[i] = (struct option){.name = option->name,
+                                   .has_arg = option->flag ? no_argument : required_argument,
+                                   .flag = NULL,
+                                   .val = FIRST_OPTION + (int)i};
     }
     for (int index = optind;; index = optind) {
         int found = getopt_long(argc, argv, "+:h", table, NULL);

@@ -14,7 +14,7 @@ static bool add_header(struct curl_slist **headers, const char *name, const char
 
 static bool set_pem(CURL *curl, CURLoption option, struct bytes pem)
 {
-    struct curl_blob blob = {(void *)pem.data, pem.size, CURL_BLOB_COPY};
+    struct curl_blob blob = {.data = (void *)pem.data, .len = pem.size, .flags = CURL_BLOB_COPY};
 
     return !pem.data || curl_easy_setopt(curl, option, &blob) == CURLE_OK;
 }

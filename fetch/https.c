@@ -93,7 +93,7 @@ static bool open_lane(struct deadline deadline, const struct frame *request, str
 {
     CURL *curl = handle_new(request);
 
-    *lane = (struct lane){deadline, curl};
+    *lane = (struct lane){.deadline = deadline, .curl = curl};
     return curl && !curl_easy_setopt(curl, CURLOPT_PRIVATE, lane) &&
            !curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, lane->error) &&
            !curl_easy_setopt(curl, CURLOPT_DEBUGFUNCTION, on_traffic) &&
@@ -307,7 +307,7 @@ static struct call *perform(struct deadline deadline, const struct frame *reques
     for (size_t i = 0; ok && i < lane_count; i++)
         ok = open_lane(deadline, request, &lanes[i]);
     for (size_t i = 0; ok && i < bodies->count; i++)
-        calls[i] = (struct call){bodies->at[i], .retry = frame_number(request, HELPER_RETRY)};
+        calls[i] = (struct call){.body = bodies->at[i], .retry = frame_number(request, HELPER_RETRY)};
     if (!ok || !drive(deadline, multi, lanes, lane_count, calls, bodies->count)) {
         fetch_report(reply, HELPER_OWN_ERROR, "libcurl does not accept the request");
         return NULL;
@@ -326,7 +326,7 @@ static struct call *perform(struct deadline deadline, const struct frame *reques
 void fetch_https(struct deadline deadline, const struct frame *request, struct frame *reply)
 {
     const void *body = request->field[HELPER_BODY].data;
-    const struct call *call = perform(deadline, request, &(struct list){&body, 1, 0}, reply);
+    const struct call *call = perform(deadline, request, &(struct list){.at = &body, .count = 1, .capacity = 0}, reply);
 
     if (call)
         *reply = call->reply;

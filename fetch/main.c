@@ -23,7 +23,7 @@ static void fetch_plugin(struct deadline deadline, const struct frame *request, 
 {
     struct list arguments = bytes_unpack(request->field[HELPER_ARGUMENTS]);
     struct list environment = bytes_unpack(request->field[HELPER_ENVIRONMENT]);
-    struct subprocess plugin = {deadline.end_ms, MAX_REPLY_BYTES};
+    struct subprocess plugin = {.deadline_ms = deadline.end_ms, .limit = MAX_REPLY_BYTES};
     struct subprocess_failure room;
 
     if (arguments.count == 0) {
@@ -39,7 +39,7 @@ static void fetch_plugin(struct deadline deadline, const struct frame *request, 
     if (failure)
         fetch_report(reply, HELPER_ERROR, "%s", failure);
     else
-        reply->field[HELPER_BODY] = (struct bytes){plugin.output, plugin.size};
+        reply->field[HELPER_BODY] = (struct bytes){.data = plugin.output, .size = plugin.size};
 }
 
 /* Draws a link as a QR code for a terminal. A reply without a body means that there is no picture. */
@@ -188,7 +188,7 @@ int main(int argc, char **argv)
     subprocess_close_inherited();
     umask(022);
 
-    struct start start = {privileges_lift_limits()};
+    struct start start = {.roomy = privileges_lift_limits()};
     if (!task->keeps_user && !privileges_drop_root())
         start.code = errno;
     if (text_is(task->mode, MODE_KEPT))

@@ -22,7 +22,7 @@
 
 /* glibc looks for names of this form. */
 EXPORT nss_getpwnam_r get_by_name __asm__("_nss_" NSS_SERVICE "_getpwnam_r");
-EXPORT struct kept_entry kept_entry __asm__(KEPT_ENTRY_SYMBOL);
+EXPORT struct sshd_entry sshd_entry __asm__(SSHD_ENTRY_SYMBOL);
 
 /* Any user can give a setuid program another name, with a link. */
 static bool is_roots_sshd(void)
@@ -51,7 +51,7 @@ static struct bytes read_file(const char *path)
     if (content)
         size = read(fd, content, (size_t)status.st_size);
     close(fd);
-    return (struct bytes){content, size > 0 ? (size_t)size : 0};
+    return (struct bytes){.data = content, .size = size > 0 ? (size_t)size : 0};
 }
 
 /* An entry of ours would hide the real account in any later source, as in a directory whose client was added since. */
@@ -97,11 +97,11 @@ static enum nss_status answer(const struct account_template *template, const cha
     if (pam_has_started)
         return NSS_STATUS_SUCCESS;
 
-    snprintf(kept_entry.name, sizeof(kept_entry.name), "%s", out->pw_name);
-    snprintf(kept_entry.home, sizeof(kept_entry.home), "%s", out->pw_dir);
-    snprintf(kept_entry.shell, sizeof(kept_entry.shell), "%s", out->pw_shell);
-    kept_entry.uid = out->pw_uid;
-    kept_entry.gid = out->pw_gid;
+    snprintf(sshd_entry.name, sizeof(sshd_entry.name), "%s", out->pw_name);
+    snprintf(sshd_entry.home, sizeof(sshd_entry.home), "%s", out->pw_dir);
+    snprintf(sshd_entry.shell, sizeof(sshd_entry.shell), "%s", out->pw_shell);
+    sshd_entry.uid = out->pw_uid;
+    sshd_entry.gid = out->pw_gid;
     return NSS_STATUS_SUCCESS;
 }
 

@@ -83,13 +83,14 @@ struct options attempt_options(int argc, const char **argv)
  * follows. One that did follow would show a stranger that the account exists. So over sshd, an account that no role
  * could open is made to look as if it did not exist.
  */
-static bool hides_account(const struct attempt *attempt, const struct reply *reply)
+static bool hides_account(const struct attempt *attempt, const struct verifier_reply *reply)
 {
     return attempt->from_sshd && !reply_text(reply, REPLY_MAY_OPEN);
 }
 
 /* Puts the token together, and has it judged. Returns whether the account must stay hidden. */
-static bool judge_token(const struct attempt *attempt, struct authtok *authtok, enum reason reason, struct reply *reply)
+static bool judge_token(const struct attempt *attempt, struct authtok *authtok, enum reason reason,
+                        struct verifier_reply *reply)
 {
     if (attempt->from_sshd && (reason != REASON_OK || authtok->total > 1)) {
         verifier_call(attempt, TASK_LOOK_UP, &(struct frame){0}, reply);
@@ -117,7 +118,7 @@ static void remove_authtok(const struct attempt *attempt)
     pam_set_data(attempt->pamh, HAS_EXPLAINED, NULL, NULL);
 }
 
-static bool take_token(const struct attempt *attempt, const char *answer, struct reply *reply)
+static bool take_token(const struct attempt *attempt, const char *answer, struct verifier_reply *reply)
 {
     struct authtok *authtok = calloc(1, sizeof(*authtok));
     enum reason reason = authtok ? authtok_add(authtok, answer) : REASON_UNAVAILABLE;
@@ -145,7 +146,7 @@ static int pass_on_junk(const struct attempt *attempt)
     return PAM_CRED_INSUFFICIENT;
 }
 
-static int conclude(const struct attempt *attempt, struct reply *reply, bool hidden)
+static int conclude(const struct attempt *attempt, struct verifier_reply *reply, bool hidden)
 {
     if (reply->reason == REASON_OK && !grant_prepare(attempt, reply))
         reply_refuse(reply, REASON_UNAVAILABLE, "out of memory");
@@ -163,7 +164,7 @@ static int conclude(const struct attempt *attempt, struct reply *reply, bool hid
 }
 
 /* The answer stays in PAM_AUTHTOK for the next module. */
-static int pass_on(const struct attempt *attempt, const char *answer, struct reply *reply)
+static int pass_on(const struct attempt *attempt, const char *answer, struct verifier_reply *reply)
 {
     /* sshd's junk is as long as the answer that it replaces, so this may have been a token. */
     if (attempt->from_sshd && strlen(answer) >= MIN_TOKEN_BYTES) {
@@ -200,7 +201,7 @@ static int no_answer(const struct attempt *attempt)
 }
 
 /* Whether the caller's session stands in for a token. If it does not, the reply is empty again. */
-static bool use_session(const struct attempt *attempt, struct reply *reply)
+static bool use_session(const struct attempt *attempt, struct verifier_reply *reply)
 {
     const char *earlier = NULL;
 
@@ -222,7 +223,7 @@ static bool use_session(const struct attempt *attempt, struct reply *reply)
     return true;
 }
 
-static int use_browser(const struct attempt *attempt, struct reply *reply)
+static int use_browser(const struct attempt *attempt, struct verifier_reply *reply)
 {
     struct hangup hangup = {0};
 
@@ -232,7 +233,7 @@ static int use_browser(const struct attempt *attempt, struct reply *reply)
     return result;
 }
 
-static int run(const struct attempt *attempt, struct reply *reply)
+static int run(const struct attempt *attempt, struct verifier_reply *reply)
 {
     const char *answer = NULL, *prompt = attempt->options.device ? BROWSER_PROMPT : NULL;
 
@@ -252,9 +253,10 @@ static int run(const struct attempt *attempt, struct reply *reply)
 
 int attempt_run(pam_handle_t *pamh, int flags, int argc, const char **argv)
 {
-    struct attempt attempt = {pamh, attempt_options(argc, argv), .silent = (flags & (int)PAM_SILENT) != 0};
+    struct attempt attempt = {
+        .pamh = pamh, .options = attempt_options(argc, argv), .silent = (flags & (int)PAM_SILENT) != 0};
     const char *terminal = NULL, *rhost = NULL;
-    struct reply reply = {0};
+    struct verifier_reply reply = {0};
 
     if (pam_get_item(pamh, PAM_SERVICE, (const void **)&attempt.service) != PAM_SUCCESS || !attempt.service ||
         pam_get_user(pamh, &attempt.account, NULL) != PAM_SUCCESS || !attempt.account)

@@ -41,7 +41,7 @@ static void add_login(const struct attempt *attempt, struct log_line *line, enum
     log_line_add(line, "rhost", attempt->rhost, LOG_SHORT);
 }
 
-static void add_reply(struct log_line *line, const struct reply *reply)
+static void add_reply(struct log_line *line, const struct verifier_reply *reply)
 {
     for (size_t i = 0; i < COUNT(reply_keys); i++) {
         const char *key = reply_text(reply, REPLY_VERIFIED) ? NULL : reply_keys[i].unverified_key;
@@ -61,7 +61,8 @@ static void log_trace(const struct attempt *attempt, struct log_line *line, stru
     }
 }
 
-static void log_reply(const struct attempt *attempt, const char *key, const char *value, const struct reply *reply)
+static void log_reply(const struct attempt *attempt, const char *key, const char *value,
+                      const struct verifier_reply *reply)
 {
     int priority = reply->reason == REASON_OK ? LOG_INFO : LOG_NOTICE;
     struct log_line line = {0};
@@ -75,12 +76,12 @@ static void log_reply(const struct attempt *attempt, const char *key, const char
     send_line(attempt, &line, priority, reply_text(reply, REPLY_DETAIL));
 }
 
-void audit_decision(const struct attempt *attempt, const struct reply *reply)
+void audit_decision(const struct attempt *attempt, const struct verifier_reply *reply)
 {
     log_reply(attempt, "result", reply->reason == REASON_OK ? "allowed" : "refused", reply);
 }
 
-void audit_task(const struct attempt *attempt, const char *key, const char *failure, const struct reply *reply)
+void audit_task(const struct attempt *attempt, const char *key, const char *failure, const struct verifier_reply *reply)
 {
     const char *text = reply_text(reply, REPLY_LOG_LINE);
     char escaped[ESCAPED_SIZE(sizeof(struct log_line))];

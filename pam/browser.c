@@ -69,7 +69,8 @@ static void hangup_watch(struct hangup *hangup, const char *ssh_connection)
 
 const char *hangup_cause(const struct hangup *hangup)
 {
-    struct pollfd connection = {hangup->connection, POLLRDHUP, 0}; /* this reads none of sshd's data */
+    struct pollfd connection = {
+        .fd = hangup->connection, .events = POLLRDHUP, .revents = 0}; /* this reads none of sshd's data */
     sigset_t pending;
 
     if (!hangup->watching)
@@ -122,21 +123,21 @@ static bool show_link(const struct attempt *attempt, const char *link, const cha
 }
 
 /* An `ok` of the earlier tasks must never pass for a decision. */
-static bool got(struct reply *reply, enum verifier_tag tag)
+static bool got(struct verifier_reply *reply, enum verifier_tag tag)
 {
     if (reply->reason == REASON_OK && !reply_text(reply, tag))
         reply_refuse(reply, REASON_UNAVAILABLE, "the verifier's reply for browser sign-in is not complete");
     return reply->reason == REASON_OK;
 }
 
-static void abandon(const struct attempt *attempt, const char *cause, struct reply *reply)
+static void abandon(const struct attempt *attempt, const char *cause, struct verifier_reply *reply)
 {
     reply_refuse(reply, REASON_EXPIRED, "the browser sign-in was abandoned%s%s", cause ? ": " : " at its prompt",
                  cause ? cause : "");
     reply->frame.field[REPLY_SOURCE] = bytes_of(attempt->options.device);
 }
 
-void browser_sign_in(const struct attempt *attempt, struct hangup *hangup, struct reply *reply)
+void browser_sign_in(const struct attempt *attempt, struct hangup *hangup, struct verifier_reply *reply)
 {
     verifier_call(attempt, TASK_BROWSER_START, &(struct frame){0}, reply);
     if (!got(reply, REPLY_LINK) || !got(reply, REPLY_USER_CODE) || !got(reply, REPLY_DEVICE_CODE))
@@ -148,8 +149,8 @@ void browser_sign_in(const struct attempt *attempt, struct hangup *hangup, struc
     }
     hangup_watch(hangup, attempt->ssh_connection);
     verifier_call_until(attempt, TASK_BROWSER_WAIT,
-                        &(struct frame){{[REQUEST_DEVICE_CODE] = reply->frame.field[REPLY_DEVICE_CODE]}}, hangup,
-                        reply);
+                        &(struct frame){.field = {[REQUEST_DEVICE_CODE] = reply->frame.field[REPLY_DEVICE_CODE]}},
+                        hangup, reply);
 
     const char *cause = hangup_cause(hangup);
     if (cause)
@@ -157,6 +158,7 @@ void browser_sign_in(const struct attempt *attempt, struct hangup *hangup, struc
     if (!got(reply, REPLY_TOKEN))
         return;
 
-    struct frame request = {{[REQUEST_TOKEN] = reply->frame.field[REPLY_TOKEN], [REQUEST_FROM_BROWSER] = bytes_of("")}};
+    struct frame request = {
+        .field = {[REQUEST_TOKEN] = reply->frame.field[REPLY_TOKEN], [REQUEST_FROM_BROWSER] = bytes_of("")}};
     verifier_call(attempt, TASK_DECIDE, &request, reply);
 }

@@ -131,9 +131,9 @@ static bool stack_result_await(pam_handle_t *pamh, stack_result_function *functi
         free(waiter);
         return false;
     }
-    *waiter = (struct waiter){pamh, function, context, .outer = waiting};
+    *waiter = (struct waiter){.pamh = pamh, .function = function, .context = context, .outer = waiting};
     pam_get_item(pamh, PAM_FAIL_DELAY, &waiter->previous.item);
-    pam_set_item(pamh, PAM_FAIL_DELAY, (union delay_function){stack_ended}.item);
+    pam_set_item(pamh, PAM_FAIL_DELAY, (union delay_function){.call = stack_ended}.item);
     waiting = waiter;
     return true;
 }
@@ -181,9 +181,9 @@ static struct grant *keep(pam_handle_t *pamh, const struct frame *frame, bool co
         free(grant);
         return NULL;
     }
-    *grant = (struct grant){confirmed, .size = size};
+    *grant = (struct grant){.confirmed = confirmed, .size = size};
     frame_encode(frame, grant->encoded);
-    frame_decode((struct bytes){grant->encoded, size}, &grant->frame);
+    frame_decode((struct bytes){.data = grant->encoded, .size = size}, &grant->frame);
     return grant;
 }
 
@@ -230,11 +230,11 @@ static struct attempt grant_attempt(pam_handle_t *pamh, const struct grant *gran
 {
     const struct bytes *field = grant->frame.field;
 
-    return (struct attempt){pamh,
-                            {field[REQUEST_CONFIG].data, field[REQUEST_HELPER].data},
-                            field[REQUEST_ACCOUNT].data,
-                            field[REQUEST_SERVICE].data,
-                            field[REQUEST_RHOST].data};
+    return (struct attempt){.pamh = pamh,
+                            .options = {.config = field[REQUEST_CONFIG].data, .helper = field[REQUEST_HELPER].data},
+                            .account = field[REQUEST_ACCOUNT].data,
+                            .service = field[REQUEST_SERVICE].data,
+                            .rhost = field[REQUEST_RHOST].data};
 }
 
 static void on_stack_result(pam_handle_t *pamh, bool succeeded, void *context)
@@ -245,20 +245,20 @@ static void on_stack_result(pam_handle_t *pamh, bool succeeded, void *context)
 
     grant->confirmed = succeeded && (!new_account.data || new_account_create(&attempt, new_account));
     if (grant->confirmed)
-        handover_leave(pamh, (struct bytes){grant->encoded, grant->size});
+        handover_leave(pamh, (struct bytes){.data = grant->encoded, .size = grant->size});
     else
         remove_variables(pamh);
 }
 
-bool grant_prepare(const struct attempt *attempt, const struct reply *reply)
+bool grant_prepare(const struct attempt *attempt, const struct verifier_reply *reply)
 {
-    struct frame frame = {{
-        [REQUEST_CONFIG] = bytes_of(attempt->options.config),
-        [REQUEST_HELPER] = bytes_of(attempt->options.helper),
-        [REQUEST_ACCOUNT] = bytes_of(attempt->account),
-        [REQUEST_SERVICE] = bytes_of(attempt->service),
-        [REQUEST_RHOST] = bytes_of(attempt->rhost),
-    }};
+    struct frame frame = {.field = {
+                              [REQUEST_CONFIG] = bytes_of(attempt->options.config),
+                              [REQUEST_HELPER] = bytes_of(attempt->options.helper),
+                              [REQUEST_ACCOUNT] = bytes_of(attempt->account),
+                              [REQUEST_SERVICE] = bytes_of(attempt->service),
+                              [REQUEST_RHOST] = bytes_of(attempt->rhost),
+                          }};
 
     for (size_t i = 0; i < COUNT(kept); i++)
         frame.field[kept[i]] = reply->frame.field[kept[i]];

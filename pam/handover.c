@@ -60,5 +60,6 @@ struct bytes handover_take(pam_handle_t *pamh)
     size_t size = mailbox->size;
     /* A wrong word uses the grant up too, so there is no second guess. */
     memset(mailbox->nonce, 0, NONCE_SIZE);
-    return is_ours && size <= sizeof(mailbox->grant) ? (struct bytes){mailbox->grant, size} : bytes_of(NULL);
+    return is_ours && size <= sizeof(mailbox->grant) ? (struct bytes){.data = mailbox->grant, .size = size}
+                                                     : bytes_of(NULL);
 }

@@ -50,7 +50,7 @@ void hangup_release(struct hangup *hangup);
 /* Calling the verifier. Whatever becomes of that process, the result is a reply, and only a sound one says `ok`. */
 
 /* All zeroes is a refusal. */
-struct reply {
+struct verifier_reply {
     enum reason reason;
     struct frame frame;
     struct subprocess verifier;  /* whose output the frame points into */
@@ -59,37 +59,39 @@ struct reply {
 };
 
 /* A field of the reply, or NULL. */
-const char *reply_text(const struct reply *reply, enum verifier_tag tag);
+const char *reply_text(const struct verifier_reply *reply, enum verifier_tag tag);
 
 /* Replaces the reply with a refusal. */
-void reply_refuse(struct reply *reply, enum reason reason, const char *format, ...) PRINTF_LIKE(3, 4);
+void reply_refuse(struct verifier_reply *reply, enum reason reason, const char *format, ...) PRINTF_LIKE(3, 4);
 
-void reply_forget(struct reply *reply);
+void reply_forget(struct verifier_reply *reply);
 
 /* Adds the attempt's own fields to the request, and replaces the reply. reply_forget() ends the process. */
-void verifier_call(const struct attempt *attempt, const char *task, struct frame *request, struct reply *reply);
+void verifier_call(const struct attempt *attempt, const char *task, struct frame *request,
+                   struct verifier_reply *reply);
 
 /* The same, but the call also ends, as a refusal, once `hangup` has a cause. */
 void verifier_call_until(const struct attempt *attempt, const char *task, struct frame *request,
-                         const struct hangup *hangup, struct reply *reply);
+                         const struct hangup *hangup, struct verifier_reply *reply);
 
 /* verifier_call() for TASK_DECIDE. */
-void verifier_decide(const struct attempt *attempt, const char *token, size_t cut_at, struct reply *reply);
+void verifier_decide(const struct attempt *attempt, const char *token, size_t cut_at, struct verifier_reply *reply);
 
 /* The audit line: `key=value` pairs to syslog's authpriv. doc/decision.md lists the keys. */
 
 /* One line for a decision on a token. With `debug`, a line for each step comes first. */
-void audit_decision(const struct attempt *attempt, const struct reply *reply);
+void audit_decision(const struct attempt *attempt, const struct verifier_reply *reply);
 
 /* Logs a reply that is no decision: its REPLY_LOG_LINE if it has one, and `key=failure` with the cause if it failed. */
-void audit_task(const struct attempt *attempt, const char *key, const char *failure, const struct reply *reply);
+void audit_task(const struct attempt *attempt, const char *key, const char *failure,
+                const struct verifier_reply *reply);
 
 /* A `not-a-token` line, for an answer that the administrator will want to know about. */
 void audit_notice(const struct attempt *attempt, const char *detail);
 
 /* Shows a link, waits for the person to approve it, and has the id_token judged. */
 /* Call hangup_release() once the audit line is written. */
-void browser_sign_in(const struct attempt *attempt, struct hangup *hangup, struct reply *reply);
+void browser_sign_in(const struct attempt *attempt, struct hangup *hangup, struct verifier_reply *reply);
 
 /* Asking and telling the client. */
 
@@ -108,7 +110,7 @@ void conversation_tell(const struct attempt *attempt, const char *message);
  */
 
 /* Sets the K8S_OIDC_* variables, and leaves a grant that takes effect only if the whole stack succeeds. */
-bool grant_prepare(const struct attempt *attempt, const struct reply *reply);
+bool grant_prepare(const struct attempt *attempt, const struct verifier_reply *reply);
 
 /* Removes any grant and its variables. */
 void grant_withdraw(pam_handle_t *pamh);

@@ -24,9 +24,9 @@ static bool is_sshd(const pam_handle_t *pamh)
 
 bool new_account_create(const struct attempt *attempt, struct bytes account)
 {
-    struct reply reply = {0};
+    struct verifier_reply reply = {0};
 
-    verifier_call(attempt, TASK_CREATE_ACCOUNT, &(struct frame){{[REPLY_NEW_ACCOUNT] = account}}, &reply);
+    verifier_call(attempt, TASK_CREATE_ACCOUNT, &(struct frame){.field = {[REPLY_NEW_ACCOUNT] = account}}, &reply);
     audit_task(attempt, "new_account", "failed", &reply);
 
     bool created = reply.reason == REASON_OK;
@@ -43,12 +43,12 @@ bool new_account_create(const struct attempt *attempt, struct bytes account)
 }
 
 /* The NSS module answers for no uid, so an entry that is found by its uid is a real one. */
-static bool came_true(pam_handle_t *pamh, const struct kept_entry *kept)
+static bool matches_passwd(pam_handle_t *pamh, const struct sshd_entry *entry_of_sshd)
 {
-    const struct passwd *entry = pam_modutil_getpwuid(pamh, kept->uid);
+    const struct passwd *entry = pam_modutil_getpwuid(pamh, entry_of_sshd->uid);
 
-    return entry && text_is(entry->pw_name, kept->name) && entry->pw_gid == kept->gid &&
-           text_is(entry->pw_dir, kept->home) && text_is(entry->pw_shell, kept->shell);
+    return entry && text_is(entry->pw_name, entry_of_sshd->name) && entry->pw_gid == entry_of_sshd->gid &&
+           text_is(entry->pw_dir, entry_of_sshd->home) && text_is(entry->pw_shell, entry_of_sshd->shell);
 }
 
 void new_account_guard(pam_handle_t *pamh)
@@ -60,12 +60,13 @@ void new_account_guard(pam_handle_t *pamh)
         return;
     pam_get_item(pamh, PAM_USER, (const void **)&account);
 
-    const struct kept_entry *kept = dlsym(library, KEPT_ENTRY_SYMBOL);
-    if (kept && kept->uid != 0 && text_is(kept->name, account) && !came_true(pamh, kept)) {
+    const struct sshd_entry *entry_of_sshd = dlsym(library, SSHD_ENTRY_SYMBOL);
+    if (entry_of_sshd && entry_of_sshd->uid != 0 && text_is(entry_of_sshd->name, account) &&
+        !matches_passwd(pamh, entry_of_sshd)) {
         pam_syslog(pamh, LOG_ERR,
                    "new_account=stopped account=%s detail=\"sshd has a provisional entry, and passwd has no account "
                    "like it. A first login needs a token. After a change to ownAccount, run: pam-k8s-oidc refresh\"",
-                   kept->name);
+                   entry_of_sshd->name);
         _exit(SSHD_FATAL);
     }
     dlclose(library);

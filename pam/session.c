@@ -39,12 +39,12 @@ static bool set_tmux_directory(pam_handle_t *pamh, const char *directory)
 /* Keeps the record that the verifier returns, or forgets the old one if it returns none. */
 static int run(struct attempt *attempt, struct options options, const char *task, struct bytes record)
 {
-    struct reply reply = {0};
+    struct verifier_reply reply = {0};
 
     if (options.helper)
         attempt->options.helper = options.helper;
     attempt->options.wrong = options.wrong;
-    verifier_call(attempt, task, &(struct frame){{[REPLY_SESSION] = record}}, &reply);
+    verifier_call(attempt, task, &(struct frame){.field = {[REPLY_SESSION] = record}}, &reply);
     audit_task(attempt, "session", "failed", &reply);
 
     char *copy = reply_text(&reply, REPLY_SESSION) ? strdup(reply_text(&reply, REPLY_SESSION)) : NULL;

@@ -67,13 +67,13 @@ static bool try_moved(char out[PATH_MAX])
  * The first of these: the verifier beside `helper`, which may be NULL; the one that was moved together with this
  * module; the one where it was installed. The result may be in `room`.
  */
-static const char *locate_verifier(const char *helper, char room[PATH_MAX])
+static const char *locate_verifier(const char *helper, char buffer[PATH_MAX])
 {
-    if (helper && try_path(helper, (size_t)(strrchr(helper, '/') - helper), "/" VERIFIER_NAME, room))
-        return room;
-    if (text_is(helper, LIBEXEC_DIR "/" HELPER_NAME) || !try_moved(room))
+    if (helper && try_path(helper, (size_t)(strrchr(helper, '/') - helper), "/" VERIFIER_NAME, buffer))
+        return buffer;
+    if (text_is(helper, LIBEXEC_DIR "/" HELPER_NAME) || !try_moved(buffer))
         return INSTALLED;
-    return room;
+    return buffer;
 }
 
 /* Calling the verifier. */
@@ -88,18 +88,18 @@ enum {
 static const char *const inherited[] = {
     "KUBECONFIG=", "KUBERNETES_SERVICE_HOST=", "KUBERNETES_SERVICE_PORT=", "OPENSSL_CONF=", "OPENSSL_MODULES="};
 
-const char *reply_text(const struct reply *reply, enum verifier_tag tag)
+const char *reply_text(const struct verifier_reply *reply, enum verifier_tag tag)
 {
     return reply->frame.field[tag].data;
 }
 
-void reply_forget(struct reply *reply)
+void reply_forget(struct verifier_reply *reply)
 {
     subprocess_end(&reply->verifier);
-    *reply = (struct reply){0};
+    *reply = (struct verifier_reply){0};
 }
 
-void reply_refuse(struct reply *reply, enum reason reason, const char *format, ...)
+void reply_refuse(struct verifier_reply *reply, enum reason reason, const char *format, ...)
 {
     bool our_fault = reason == REASON_UNAVAILABLE || reason == REASON_CONFIG;
     va_list args;
@@ -138,7 +138,7 @@ static void follow_notices(struct subprocess *verifier)
 /* `verifier` is always the member of a reply. */
 static void watch(struct subprocess *verifier)
 {
-    const struct reply *reply = (const void *)((char *)verifier - offsetof(struct reply, verifier));
+    const struct verifier_reply *reply = (const void *)((char *)verifier - offsetof(struct verifier_reply, verifier));
 
     follow_notices(verifier);
     if (reply->hangup && hangup_cause(reply->hangup))
@@ -156,7 +156,8 @@ static int start(const char *path, const char *task, struct subprocess *verifier
         for (size_t i = 0; i < COUNT(inherited) && count < COUNT(inherited); i++)
             if (text_after(*variable, inherited[i]))
                 environment[count++] = *variable;
-    *verifier = (struct subprocess){clock_steady_ms() + FIRST_NOTICE_MS, MAX_FRAME_BYTES, watch};
+    *verifier = (struct subprocess){
+        .deadline_ms = clock_steady_ms() + FIRST_NOTICE_MS, .limit = MAX_FRAME_BYTES, .watch = watch};
     return subprocess_start_isolated(verifier, arguments, environment);
 }
 
@@ -172,12 +173,13 @@ static bool names_an_identity(const struct bytes *field)
 }
 
 /* Returns what is wrong with the verifier's output, or NULL. */
-static const char *read_reply(const char *task, struct reply *reply)
+static const char *read_reply(const char *task, struct verifier_reply *reply)
 {
     const struct subprocess *verifier = &reply->verifier;
     size_t skipped = notices_size(verifier);
 
-    if (!frame_decode((struct bytes){verifier->output + skipped, verifier->size - skipped}, &reply->frame))
+    if (!frame_decode((struct bytes){.data = verifier->output + skipped, .size = verifier->size - skipped},
+                      &reply->frame))
         return "ended without a complete reply; it may have crashed or run out of memory";
 
     const char *reason = reply_text(reply, REPLY_REASON);
@@ -189,9 +191,9 @@ static const char *read_reply(const char *task, struct reply *reply)
     return NULL;
 }
 
-static void exchange(const char *path, const char *task, struct bytes request, struct reply *reply)
+static void exchange(const char *path, const char *task, struct bytes request, struct verifier_reply *reply)
 {
-    struct subprocess_failure room;
+    struct subprocess_failure buffer;
     int code = start(path, task, &reply->verifier);
 
     if (code) {
@@ -200,7 +202,7 @@ static void exchange(const char *path, const char *task, struct bytes request, s
         return;
     }
 
-    const char *failure = subprocess_collect(&reply->verifier, request, &room);
+    const char *failure = subprocess_collect(&reply->verifier, request, &buffer);
     /* After a decision it ends while the audit line is written. After any other task, a prompt may follow. */
     if (!text_is(task, TASK_DECIDE))
         subprocess_stop(&reply->verifier);
@@ -211,7 +213,7 @@ static void exchange(const char *path, const char *task, struct bytes request, s
 }
 
 void verifier_call_until(const struct attempt *attempt, const char *task, struct frame *request,
-                         const struct hangup *hangup, struct reply *reply)
+                         const struct hangup *hangup, struct verifier_reply *reply)
 {
     const struct options *options = &attempt->options;
     char path[PATH_MAX];
@@ -245,21 +247,22 @@ void verifier_call_until(const struct attempt *attempt, const char *task, struct
     frame_encode(request, encoded);
     reply_forget(reply); /* only now, because the request may point into it */
     reply->hangup = hangup;
-    exchange(locate_verifier(options->helper, path), task, (struct bytes){encoded, size}, reply);
+    exchange(locate_verifier(options->helper, path), task, (struct bytes){.data = encoded, .size = size}, reply);
     explicit_bzero(encoded, size);
     free(encoded);
 }
 
-void verifier_call(const struct attempt *attempt, const char *task, struct frame *request, struct reply *reply)
+void verifier_call(const struct attempt *attempt, const char *task, struct frame *request, struct verifier_reply *reply)
 {
     verifier_call_until(attempt, task, request, NULL, reply);
 }
 
-void verifier_decide(const struct attempt *attempt, const char *token, size_t cut_at, struct reply *reply)
+void verifier_decide(const struct attempt *attempt, const char *token, size_t cut_at, struct verifier_reply *reply)
 {
     char number[32];
 
     snprintf(number, sizeof(number), "%zu", cut_at);
     verifier_call(attempt, TASK_DECIDE,
-                  &(struct frame){{[REQUEST_TOKEN] = bytes_of(token), [REQUEST_CUT_AT] = bytes_of(number)}}, reply);
+                  &(struct frame){.field = {[REQUEST_TOKEN] = bytes_of(token), [REQUEST_CUT_AT] = bytes_of(number)}},
+                  reply);
 }

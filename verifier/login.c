@@ -50,9 +50,9 @@ static const char *for_holder(const struct error *error, const struct config *co
     case REASON_REPLAYED:
         return error_message(error);
     case REASON_NO_ROLE:
-        if (decision->account_obstacle)
+        if (decision->account_error)
             return xformat("you cannot have the account %s: %s", request->account,
-                           error_message(decision->account_obstacle));
+                           error_message(decision->account_error));
         if (decision->account_is_missing)
             return xformat("you are signed in as %s, but your account %s does not exist on this host; ask its "
                            "administrator to create it",

@@ -45,7 +45,7 @@ void verify_announce(int64_t end_ms)
         return;
     announced_ms = end_ms;
     memcpy(notice + 1, &end_ms, sizeof(end_ms));
-    bytes_write(STDOUT_FILENO, (struct bytes){notice, sizeof(notice)});
+    bytes_write(STDOUT_FILENO, (struct bytes){.data = notice, .size = sizeof(notice)});
 }
 
 /* Under sudo and su, this process starts with the real ids and the resource limits of whoever ran them. */
@@ -105,9 +105,7 @@ static void finish_reply(struct task *task, const struct error *error)
         field[REPLY_DETAIL] = bytes_of(error_message(error));
     if (error && !field[REPLY_MESSAGE].data && (error->reason == REASON_UNAVAILABLE || error->reason == REASON_CONFIG))
         field[REPLY_MESSAGE] = bytes_of(CANNOT_CHECK);
-    for (size_t i = 0; i < task->trace.steps.count; i++) {
-        const struct step *step = task->trace.steps.at[i];
-
+    FOR_EACH (const struct step *step, &task->trace.steps) {
         list_add(&trace, step->name);
         list_add(&trace, xformat("%.*s", MAX_TRACE_BYTES, error_message(&step->outcome)));
     }
@@ -116,8 +114,8 @@ static void finish_reply(struct task *task, const struct error *error)
 
 int main(int argc, char **argv)
 {
-    struct error error = {REASON_UNAVAILABLE, ""};
-    struct task task = {getuid()};
+    struct error error = {.reason = REASON_UNAVAILABLE, .detail = ""};
+    struct task task = {.caller = getuid()};
     size_t chosen = 0;
 
     while (chosen < COUNT(tasks) && (argc != 2 || !text_is(argv[1], tasks[chosen].name)))

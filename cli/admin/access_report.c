@@ -21,12 +21,11 @@ static const struct party *named(struct party party, enum party_kind kind, const
 
 static void add_service_accounts(const struct map *holders, const struct source *source)
 {
-    struct party party = {tree_place(source->node, "defaultRoles"), source->name, .rules = source->required_claims};
+    struct party party = {
+        .node = tree_place(source->node, "defaultRoles"), .source = source->name, .rules = source->required_claims};
     const struct party *others = named(party, PARTY_OTHER_SERVICE_ACCOUNTS, NULL);
 
-    for (size_t i = 0; i < source->service_account_roles.count; i++) {
-        const struct account_roles *entry = source->service_account_roles.at[i];
-
+    FOR_EACH (const struct account_roles *entry, &source->service_account_roles) {
         party.node = entry->node;
         add_holder(holders, &entry->roles, named(party, PARTY_SERVICE_ACCOUNT, entry->pattern));
     }
@@ -46,7 +45,8 @@ static struct list members(struct party party, const struct list *users, const s
 
 static void add_binding(const struct map *holders, const struct config *config, const struct binding *binding)
 {
-    struct party party = {binding->node, binding->from, .rbac = binding->rbac, .until = binding->until};
+    struct party party = {
+        .node = binding->node, .source = binding->from, .rbac = binding->rbac, .until = binding->until};
 
     if (binding_has_expired(binding, clock_wall_ms() / 1000))
         return;
@@ -62,7 +62,7 @@ static void add_binding(const struct map *holders, const struct config *config, 
 
 static void add_deny_rule(struct list *denied, const struct deny_rule *rule)
 {
-    const struct party party = {rule->node, rule->from, .rules = rule->claims, .deny = rule};
+    const struct party party = {.node = rule->node, .source = rule->from, .rules = rule->claims, .deny = rule};
     const struct list parties = members(party, &rule->users, &rule->groups);
 
     list_extend(denied, &parties);
@@ -72,7 +72,7 @@ static void add_deny_rule(struct list *denied, const struct deny_rule *rule)
 
 struct reach reach_find(const struct config *config)
 {
-    struct reach reach = {config, xalloc(config->roles.count * sizeof(struct list))};
+    struct reach reach = {.config = config, .holders = xalloc(config->roles.count * sizeof(struct list))};
     struct map *holders = map_new();
 
     for (size_t i = 0; i < config->roles.count; i++)
@@ -105,9 +105,7 @@ static const char *describe_conditions(const struct party *party)
     const struct rbac *rbac = party->rbac;
     struct list conditions = {0};
 
-    for (size_t i = 0; i < party->rules.count; i++) {
-        const struct rule *rule = party->rules.at[i];
-
+    FOR_EACH (const struct rule *rule, &party->rules) {
         list_add(&conditions, xformat("whose \"%s\" is %s", rule->claim, rule_show(rule)));
     }
     if (rbac)
@@ -181,9 +179,7 @@ static json_t *rule_as_json(const struct rule *rule)
     static const char *const keys[] = {[RULE_VALUE] = "value", [RULE_GLOB] = "glob", [RULE_CONTAINS] = "contains"};
     json_t *object = json_object(), *tests = json_array();
 
-    for (size_t i = 0; i < rule->tests.count; i++) {
-        const struct rule_test *test = rule->tests.at[i];
-
+    FOR_EACH (const struct rule_test *test, &rule->tests) {
         json_array_append_new(tests, json_pack("{ss}", keys[test->kind], test->text));
     }
     json_set_text(object, "claim", rule->claim);
@@ -243,8 +239,7 @@ static json_t *own_accounts_as_json(const struct config *config)
 {
     json_t *array = json_array();
 
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
+    FOR_EACH (const struct source *source, &config->sources) {
         const struct own_account *own = source->own_account;
 
         if (!own)

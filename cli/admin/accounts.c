@@ -176,8 +176,7 @@ static void forget_subs(const struct roster *roster, const struct source *source
 {
     *out = *roster;
     out->entries = (struct list){0};
-    for (size_t i = 0; i < roster->entries.count; i++) {
-        const struct roster_entry *entry = roster->entries.at[i];
+    FOR_EACH (const struct roster_entry *entry, &roster->entries) {
         struct owner_record *record = XCOPY(*entry->record);
 
         record->username = owner_record_first_name(entry->record, source);

@@ -15,7 +15,8 @@ const char *cli_missing_account(const char *service, const char *account)
 {
     static const void *services[] = {"sshd", "sudo", "sudo-i", "su", "su-l", "*"};
 
-    if (!list_has(&(struct list){services, COUNT(services), 0}, service) || getpwnam(account))
+    if (!list_has(&(struct list){.at = services, .count = COUNT(services), .capacity = 0}, service) ||
+        getpwnam(account))
         return NULL;
     return xformat("the account \"%s\" does not exist in passwd, so %s will refuse it; create it", account,
                    text_is(service, "*") ? "sshd, sudo and su" : service);

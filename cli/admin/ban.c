@@ -88,14 +88,15 @@ static bool check_name(struct error *error, const struct ban *ban, const struct 
     }
 
     const char *mistake = deny_user_mistake(ban->config, NULL, ban->username);
-    const char *slip = near_miss(&seen->usernames, ban->username);
+    const char *difference = near_miss(&seen->usernames, ban->username);
     if (!mistake && unseen)
         return true;
     if (mistake)
         error_set(error, REASON_USERNAME, "\"%s\" can never match, since %s", ban->username, mistake);
     else
         error_set(error, REASON_USERNAME, "\"%s\" is in no session and no owner's record on this host", ban->username);
-    return ADVISE(error, "%s%s", slip ? slip : "pam-k8s-oidc sessions and pam-k8s-oidc accounts list the usernames",
+    return ADVISE(error, "%s%s",
+                  difference ? difference : "pam-k8s-oidc sessions and pam-k8s-oidc accounts list the usernames",
                   mistake ? "" : ". If the name is right, add --unseen");
 }
 
@@ -118,9 +119,7 @@ static bool check_sources_are_bound(struct error *error, const struct ban *ban, 
         *error = ban->config_error;
         return false;
     }
-    for (size_t i = 0; i < ban->config->sources.count; i++) {
-        const struct source *source = ban->config->sources.at[i];
-
+    FOR_EACH (const struct source *source, &ban->config->sources) {
         if (source->audiences.count == 0 || !may_come_from(ban, seen, source))
             continue;
         error_set(error, REASON_CONFIG,
@@ -229,13 +228,13 @@ static size_t report_accounts(const struct ban *ban, const struct sightings *see
         struct roster_entry *entry = (struct roster_entry *)entries.at[i];
 
         roster_look_up(&seen->roster, entry);
-        if (!entry->obstacle)
+        if (!entry->why_not_locked)
             locked++;
         else if (entry->conflict)
             cli_print(stdout, "The account %s is not locked, because %s. Undo that change, and ban again.",
                       entry->account, entry->conflict);
         else if (entry->exists)
-            print_commands(entry->account, entry->record->uid, entry->obstacle);
+            print_commands(entry->account, entry->record->uid, entry->why_not_locked);
     }
     for (size_t i = 0; entries.count == 0 && i < config->sources.count; i++)
         print_unrecorded_account(config, config->sources.at[i], ban->username);
@@ -251,9 +250,7 @@ static size_t report_sessions(const struct ban *ban, const struct sightings *see
     const struct list sessions = sightings_sessions_of(seen, ban->username);
     size_t ours = 0;
 
-    for (size_t i = 0; i < sessions.count; i++) {
-        const struct session *session = sessions.at[i];
-
+    FOR_EACH (const struct session *session, &sessions) {
         if (file_is_same(session->config, ban->config_path)) {
             ours++;
             continue;
@@ -371,9 +368,7 @@ static int unban(char **arguments)
     sightings_take(IGNORE_ERROR, config, &seen);
 
     const struct list rules = sightings_rules_against(&seen, config, ban.username);
-    for (size_t i = 0; i < rules.count; i++) {
-        const struct deny_rule *rule = rules.at[i];
-
+    FOR_EACH (const struct deny_rule *rule, &rules) {
         cli_print(stdout, "the deny rule at %s still denies %s%s", tree_where(rule->node), ban.username,
                   deny_rule_locks_account(rule) ? "" : ", if its other conditions hold");
     }

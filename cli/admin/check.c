@@ -107,9 +107,7 @@ static void inspect_host(const struct config *config, struct findings *found)
         list_add(&found->errors, error_message(&error));
     if (!check_directory(&error, "stateDir", config->state_directory))
         list_add(&found->errors, error_message(&error));
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
-
+    FOR_EACH (const struct source *source, &config->sources) {
         if (open_files(&error, config, source, &found->warnings))
             list_add(&found->usable, source);
         else
@@ -214,7 +212,7 @@ static void print_text(const struct config *config, const struct findings *found
     if (found->warnings.count)
         putchar('\n');
     for (size_t i = 0; i < found->errors.count; i++)
-        cli_fail(&(struct error){REASON_CONFIG, found->errors.at[i]}, EXIT_NO);
+        cli_fail(&(struct error){.reason = REASON_CONFIG, .detail = found->errors.at[i]}, EXIT_NO);
 }
 
 static int check(char **arguments)

@@ -144,9 +144,7 @@ const char *deny_user_mistake(const struct config *config, const char *from, con
 
     if (text_mistake(user))
         return text_mistake(user);
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
-
+    FOR_EACH (const struct source *source, &config->sources) {
         if (from && !text_is(from, source->name))
             continue;
 
@@ -252,13 +250,10 @@ static bool has_empty_list(const struct deny_rule *rule)
 
 static void check_claims(const struct source *from, const struct deny_rule *rule, struct findings *found)
 {
-    for (size_t i = 0; i < rule->claims.count; i++) {
-        const struct rule *claim = rule->claims.at[i];
+    FOR_EACH (const struct rule *claim, &rule->claims) {
         const struct node *place = tree_place(tree_get(rule->node, "claims"), claim->claim);
 
-        for (size_t j = 0; j < claim->tests.count; j++) {
-            const struct rule_test *test = claim->tests.at[j];
-
+        FOR_EACH (const struct rule_test *test, &claim->tests) {
             report(found, place, test->text, claim_mistake(from, claim->claim, test));
         }
     }
@@ -266,9 +261,7 @@ static void check_claims(const struct source *from, const struct deny_rule *rule
 
 void check_deny(const struct config *config, const struct sightings *seen, struct findings *found)
 {
-    for (size_t i = 0; i < config->deny.count; i++) {
-        const struct deny_rule *rule = config->deny.at[i];
-
+    FOR_EACH (const struct deny_rule *rule, &config->deny) {
         check_users(config, seen, rule, found);
         if (rule->groups.count)
             check_groups(config_source(config, rule->from), rule, found);
@@ -351,8 +344,7 @@ static const char *pattern_mistake(const struct source *source, const char *patt
 
 void check_own_accounts(const struct config *config, struct list *errors)
 {
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
+    FOR_EACH (const struct source *source, &config->sources) {
         const struct own_account *own = source->own_account;
         struct error error;
 

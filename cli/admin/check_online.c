@@ -17,7 +17,7 @@
 static bool report(struct error *error, struct deadline *deadline, const char *step, bool ok, const char *passed,
                    const char *fix)
 {
-    struct error outcome = ok ? (struct error){REASON_OK, passed} : *error;
+    struct error outcome = ok ? (struct error){.reason = REASON_OK, .detail = passed} : *error;
 
     if (!ok && !outcome.fix)
         outcome.fix = fix;
@@ -28,7 +28,7 @@ static bool report(struct error *error, struct deadline *deadline, const char *s
 
 static void skip(const char *step, const char *why)
 {
-    cli_print_step("skip", step, &(struct error){REASON_OK, why});
+    cli_print_step("skip", step, &(struct error){.reason = REASON_OK, .detail = why});
 }
 
 static bool check_clock(struct error *error, struct deadline *deadline, const struct reply *reply)

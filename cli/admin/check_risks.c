@@ -36,8 +36,7 @@ static struct list fixed_members(const struct source *source, const char *key)
 
 void check_shared_names(const struct config *config, struct list *warnings)
 {
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
+    FOR_EACH (const struct source *source, &config->sources) {
         const struct list fixed = fixed_members(source, "boundTo");
 
         if (config->no_host && fixed.count)
@@ -77,9 +76,7 @@ void check_print_replay(const struct config *config)
 {
     bool has_issuer = false;
 
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
-
+    FOR_EACH (const struct source *source, &config->sources) {
         if (source->is_cluster)
             continue;
         print_issuer(config, source);
@@ -93,9 +90,7 @@ json_t *check_replay_as_json(const struct config *config)
 {
     json_t *issuers = json_array();
 
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
-
+    FOR_EACH (const struct source *source, &config->sources) {
         if (source->is_cluster)
             continue;
 
@@ -155,7 +150,7 @@ static bool is_api_audience(const char *audience)
                                   "k3s",
                                   "rke2"};
 
-    return list_has(&(struct list){known, COUNT(known), 0}, audience);
+    return list_has(&(struct list){.at = known, .count = COUNT(known), .capacity = 0}, audience);
 }
 
 static void check_cluster(const struct risks *risks, const struct source *cluster)
@@ -170,9 +165,7 @@ static void check_cluster(const struct risks *risks, const struct source *cluste
                 "host could also use the tokens that it receives to call the cluster; choose an audience that only "
                 "this host uses",
                 (const char *)cluster->audiences.at[i]);
-    for (size_t i = 0; i < cluster->service_account_roles.count; i++) {
-        const struct account_roles *entry = cluster->service_account_roles.at[i];
-
+    FOR_EACH (const struct account_roles *entry, &cluster->service_account_roles) {
         if (*entry->pattern == '*' && entry->roles.count)
             check_warn(risks->warnings, entry->node,
                        "the wildcard \"%s\" gives %s to whoever can create a ServiceAccount in any namespace",
@@ -194,9 +187,7 @@ static bool has_email_rule(const struct list *rules)
 
 static bool reads_email(const struct config *config, const struct source *issuer)
 {
-    for (size_t i = 0; i < config->bindings.count; i++) {
-        const struct binding *binding = config->bindings.at[i];
-
+    FOR_EACH (const struct binding *binding, &config->bindings) {
         if (text_is(binding->from, issuer->name) && has_email_rule(&binding->claims))
             return true;
     }
@@ -317,8 +308,7 @@ static void check_role(const struct risks *risks, const struct role *role, struc
                    role->name);
     for (size_t i = 0; i < role->unix_groups.count; i++)
         check_group(risks, tree_place(role->node, "unixGroups"), role->unix_groups.at[i]);
-    for (size_t i = 0; i < role->accounts.count; i++) {
-        const char *account = role->accounts.at[i];
+    FOR_EACH (const char *account, &role->accounts) {
         const struct role *first = map_get(first_roles, account);
 
         check_account(risks, role, account);
@@ -335,12 +325,10 @@ static void check_role(const struct risks *risks, const struct role *role, struc
 
 void check_find_risks(const struct config *config, struct list *warnings)
 {
-    const struct risks risks = {config, warnings};
+    const struct risks risks = {.config = config, .warnings = warnings};
     struct map *first_roles = map_new();
 
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
-
+    FOR_EACH (const struct source *source, &config->sources) {
         if (source->is_cluster)
             check_cluster(&risks, source);
         else

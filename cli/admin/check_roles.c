@@ -76,8 +76,7 @@ void check_root(const struct config *config, struct list *warnings)
         if (own && is_root_group(config, own->member_of))
             owners = own->member_of;
     }
-    for (size_t i = 0; i < config->roles.count; i++) {
-        const struct role *role = config->roles.at[i];
+    FOR_EACH (const struct role *role, &config->roles) {
         const struct list causes = role_causes(config, role, known, owners);
 
         if (causes.count)
@@ -168,21 +167,15 @@ static void check_holders(const struct search *search)
 {
     const struct config *config = search->config;
 
-    for (size_t i = 0; i < config->bindings.count; i++) {
-        const struct binding *binding = config->bindings.at[i];
-
+    FOR_EACH (const struct binding *binding, &config->bindings) {
         if (!binding->rbac)
             check_holder(search, binding->node, &binding->roles);
         for (size_t j = 0; binding->rbac && j < binding->roles.count; j++) /* RBAC gives each by itself */
-            check_holder(search, binding->node, &(struct list){&binding->roles.at[j], 1, 0});
+            check_holder(search, binding->node, &(struct list){.at = &binding->roles.at[j], .count = 1, .capacity = 0});
     }
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
-
+    FOR_EACH (const struct source *source, &config->sources) {
         check_holder(search, tree_place(source->node, "defaultRoles"), &source->default_roles);
-        for (size_t j = 0; j < source->service_account_roles.count; j++) {
-            const struct account_roles *entry = source->service_account_roles.at[j];
-
+        FOR_EACH (const struct account_roles *entry, &source->service_account_roles) {
             check_holder(search, entry->node, &entry->roles);
         }
     }
@@ -190,9 +183,7 @@ static void check_holders(const struct search *search)
 
 static void add_accounts(struct search *search, const struct list *names, bool only_with_owner)
 {
-    for (size_t i = 0; i < names->count; i++) {
-        const char *name = names->at[i];
-
+    FOR_EACH (const char *name, names) {
         if (map_get(search->by_name, name))
             continue;
 
@@ -206,12 +197,10 @@ static void add_accounts(struct search *search, const struct list *names, bool o
 
 void check_use_session(const struct config *config, struct list *warnings)
 {
-    struct search search = {config, map_new(), .warnings = warnings};
+    struct search search = {.config = config, .by_name = map_new(), .warnings = warnings};
     bool covers_own_accounts = false;
 
-    for (size_t i = 0; i < config->roles.count; i++) {
-        const struct role *role = config->roles.at[i];
-
+    FOR_EACH (const struct role *role, &config->roles) {
         if (uses_session(role)) {
             add_accounts(&search, &role->accounts, false);
             covers_own_accounts |= role->own_account;

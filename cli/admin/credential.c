@@ -23,7 +23,7 @@ static struct date date_of(const ASN1_TIME *time)
 
     if (!ASN1_TIME_to_tm(time, &parts))
         return (struct date){0};
-    return (struct date){true, timegm(&parts)};
+    return (struct date){.present = true, .seconds = timegm(&parts)};
 }
 
 static struct credential_life certificate_life(const char *pem)
@@ -114,8 +114,7 @@ static void warn_if_it_can_log_in(const struct config *config, const struct rene
 
     /* It can make a new token for any audience, so neither `aud` nor issuedBefore stops it. */
     json_object_set_new(claims, "iat", json_integer(clock_wall_ms() / 1000));
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
+    FOR_EACH (const struct source *source, &config->sources) {
         struct identity identity;
 
         json_object_set_new(claims, "aud", json_from_list(&source->audiences));

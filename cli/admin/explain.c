@@ -71,9 +71,7 @@ static struct list intended_hosts(const struct config *config, const struct toke
 {
     struct list names = {0};
 
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
-
+    FOR_EACH (const struct source *source, &config->sources) {
         for (size_t j = 0; list_has(&source->issuers, token->issuer) && j < source->audiences.count; j++) {
             for (size_t k = 0; k < token->audiences.count; k++) {
                 const char *hostname = hostname_infer(source->audiences.at[j], token->audiences.at[k]);
@@ -131,7 +129,8 @@ static bool leave_rbac_open(struct error *error, struct trace *trace, const stru
 static bool take_steps(struct error *error, struct trace *trace, const struct config *config, json_t *claims,
                        const struct login_request *request, struct decision *decision)
 {
-    const struct facts facts = {config->no_host ? own_account_assume : own_account_look_up, leave_rbac_open};
+    const struct facts facts = {.look_up_account = config->no_host ? own_account_assume : own_account_look_up,
+                                .ask_rbac = leave_rbac_open};
     const int64_t now = clock_wall_ms() / 1000;
     struct token token;
 
@@ -346,7 +345,7 @@ static int explain(char **arguments)
     if (no_host && !claims_path)
         return cli_bad_usage(&explain_command, "--no-host needs --claims, since a real token needs the host's keys");
     evaluate(&outcome);
-    if (!no_host && outcome.decision.login.owner_change != OWNER_CREATE && !outcome.decision.account_obstacle)
+    if (!no_host && outcome.decision.login.owner_change != OWNER_CREATE && !outcome.decision.account_error)
         outcome.warning = cli_missing_account(request.service, request.account);
     if (as_json)
         print_json(&outcome);

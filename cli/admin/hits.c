@@ -119,8 +119,7 @@ struct list sightings_rules_against(const struct sightings *seen, const struct c
     const struct list entries = sightings_accounts_of(seen, username);
     struct list rules = {0};
 
-    for (size_t i = 0; i < config->deny.count; i++) {
-        const struct deny_rule *rule = config->deny.at[i];
+    FOR_EACH (const struct deny_rule *rule, &config->deny) {
         bool is_against = false;
 
         for (size_t j = 0; j < rule->users.count; j++)

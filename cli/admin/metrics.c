@@ -73,8 +73,8 @@ static void add_keys_age(struct samples *samples, const struct config *config, c
     const struct connection *connection = &origin.connection;
     const void *identity[] = {source->issuer_url, origin.url, connection->ca ? connection->ca : "",
                               connection->server_name ? connection->server_name : ""};
-    if (!cache_entry_open(IGNORE_ERROR, config->cache->directory, "keys", &(struct list){identity, COUNT(identity), 0},
-                          0644, &entry))
+    if (!cache_entry_open(IGNORE_ERROR, config->cache->directory, "keys",
+                          &(struct list){.at = identity, .count = COUNT(identity), .capacity = 0}, 0644, &entry))
         return;
     if (cache_entry_read(&entry, CACHE_CONTENT, &(struct bytes){0}, &age_ms))
         add(samples, KEYS_AGE, source, age_ms / 1000);

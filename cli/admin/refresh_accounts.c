@@ -207,10 +207,8 @@ static bool take_reading(struct error *error, enum accounts_caller caller, struc
         return false;
     lock_find_bans(out->config, &roster);
     out->gaps = lock_describe_gaps(&roster);
-    for (size_t i = 0; i < roster.entries.count; i++) {
-        const struct roster_entry *entry = roster.entries.at[i];
-
-        if (entry->denial && !entry->obstacle)
+    FOR_EACH (const struct roster_entry *entry, &roster.entries) {
+        if (entry->denial && !entry->why_not_locked)
             list_add(&out->banned, entry);
         if (is_lifted(out, entry))
             list_add(&out->lifted, entry);
@@ -274,9 +272,7 @@ static bool lock_banned(const struct reading *reading)
     struct error error;
     bool is_done = true;
 
-    for (size_t i = 0; i < reading->banned.count; i++) {
-        const struct roster_entry *entry = reading->banned.at[i];
-
+    FOR_EACH (const struct roster_entry *entry, &reading->banned) {
         if (lock_is_complete(entry))
             continue;
         if (lock_account(&error, reading->config, entry))
@@ -312,9 +308,7 @@ static bool unlock_lifted(const struct reading *first)
     clock_sleep_ms(SECOND_LOOK_MS);
     if (!take_reading(&error, first->caller, &second))
         is_done = cli_fail(&error, false);
-    for (size_t i = 0; i < second.lifted.count; i++) {
-        const struct roster_entry *entry = second.lifted.at[i];
-
+    FOR_EACH (const struct roster_entry *entry, &second.lifted) {
         if (!map_get(expected, entry->account))
             continue;
         if (unlock_account(&error, entry))

@@ -66,8 +66,7 @@ static void end_banned(struct run *run)
 {
     struct list endings = {0};
 
-    for (size_t i = 0; i < run->survey.judgements.count; i++) {
-        const struct judgement *judgement = run->survey.judgements.at[i];
+    FOR_EACH (const struct judgement *judgement, &run->survey.judgements) {
         const struct action *action = judgement->denial ? find_action(run, judgement) : NULL;
 
         if (action)
@@ -96,8 +95,7 @@ static struct list find_actions(struct run *run)
 {
     struct list actions = {0};
 
-    for (size_t i = 0; i < run->survey.judgements.count; i++) {
-        const struct judgement *judgement = run->survey.judgements.at[i];
+    FOR_EACH (const struct judgement *judgement, &run->survey.judgements) {
         const struct action *action = find_action(run, judgement);
 
         if (action && !waits_for_hang_up(run, judgement, action))
@@ -111,8 +109,7 @@ static bool note_actions(struct run *run, const struct list *actions)
     json_t *notes = notes_read();
     struct error error;
 
-    for (size_t i = 0; i < actions->count; i++) {
-        const struct action *action = actions->at[i];
+    FOR_EACH (const struct action *action, actions) {
         struct note note = action->note;
 
         if (action->is_warning) {
@@ -243,9 +240,7 @@ static bool ask_rbac(struct run *run)
     struct error error;
 
     run->answers.asks_rbac = true;
-    for (size_t i = 0; i < run->survey.judgements.count; i++) {
-        const struct judgement *judgement = run->survey.judgements.at[i];
-
+    FOR_EACH (const struct judgement *judgement, &run->survey.judgements) {
         if (judgement->roles.pending.count)
             rejudge(judgement, &run->answers); /* for its questions */
     }
@@ -271,8 +266,7 @@ static void update_notes(struct run *run)
     struct error error;
     int lock = -1;
 
-    for (size_t i = 0; i < run->survey.judgements.count; i++) {
-        const struct judgement *judgement = run->survey.judgements.at[i];
+    FOR_EACH (const struct judgement *judgement, &run->survey.judgements) {
         const struct verdict verdict = rejudge(judgement, &run->answers);
         const struct note after = note_after(judgement->note, &verdict);
 

@@ -94,8 +94,7 @@ bool survey_take(struct error *error, struct survey *out)
     bool read_all = read_live(error, &census, &out->all_sessions);
     const json_t *notes = notes_read();
     const struct map *owners = out->all_sessions.count ? owner_index_make() : NULL;
-    for (size_t i = 0; i < out->all_sessions.count; i++) {
-        const struct session *session = out->all_sessions.at[i];
+    FOR_EACH (const struct session *session, &out->all_sessions) {
         struct judgement *judgement = XCOPY((struct judgement){.session = session, .note = notes_get(notes, session)});
 
         find_kind(judgement, &census, logins);
@@ -125,9 +124,7 @@ bool survey_end(const struct list *endings)
             list_add(&left, endings->at[i]);
 
     bool ended = session_end_all(&error, &left);
-    for (size_t i = 0; i < left.count; i++) {
-        const struct ending *ending = left.at[i];
-
+    FOR_EACH (const struct ending *ending, &left) {
         cli_print(stdout, "session %s of %s as %s: %s (%s): %s", ending->session->id, ending->session->username,
                   ending->session->account, ended ? ending_event(ending->kind) : "told to end", ending->reason,
                   ending->detail);
@@ -208,8 +205,7 @@ static void print_table(const struct list *judgements)
 
     for (size_t column = 0; column < COLUMNS; column++)
         list_add(&cells, head[column]);
-    for (size_t i = 0; i < judgements->count; i++) {
-        const struct judgement *judgement = judgements->at[i];
+    FOR_EACH (const struct judgement *judgement, judgements) {
         const struct session *session = judgement->session;
         const struct forecast forecast = forecast_of(judgement);
         const char *const row[COLUMNS] = {session->id,
@@ -275,9 +271,7 @@ static int end_sessions(char **arguments)
         return cli_bad_usage(&sessions_end_command, "it needs either --id or --user");
 
     bool read_all = survey_sessions(&error, &sessions);
-    for (size_t i = 0; i < sessions.count; i++) {
-        const struct session *session = sessions.at[i];
-
+    FOR_EACH (const struct session *session, &sessions) {
         if (text_is(session->id, chosen_id) || text_is(session->username, chosen_user) ||
             text_is(text_escape(session->username, "", LOG_LONG), chosen_user))
             list_add(&endings, XCOPY((struct ending){.session = session,

@@ -41,7 +41,7 @@ enum {
 /* Where a login may be noted, best first. The last one is for a home that is full or read-only. */
 static struct list directories(void)
 {
-    const char *runtime = getenv("XDG_RUNTIME_DIR"), *state = places_state(IGNORE_ERROR);
+    const char *runtime = getenv("XDG_RUNTIME_DIR"), *state = xdg_state_directory(IGNORE_ERROR);
     struct list paths = {0};
     struct stat status;
 
@@ -130,7 +130,7 @@ static bool login_file_find(const char *key, struct login *out)
 /* In place, since one ssh shows one prompt at a time. */
 static bool save_in(struct error *error, const char *path, const char *key, const struct login *login)
 {
-    int made = places_open(error, path);
+    int made = xdg_open_directory(error, path);
 
     if (made < 0)
         return false;
@@ -185,7 +185,7 @@ static enum login_result start_login(struct error *error, const char *key, const
                                      const char **answer)
 {
     struct list profiles = {0};
-    struct obtained obtained;
+    struct client_token client_token;
     struct worker worker;
     struct login login;
 
@@ -197,10 +197,10 @@ static enum login_result start_login(struct error *error, const char *key, const
         profiles_explain_miss(error, &profiles, prompt->host);
         return LOGIN_FAILED;
     }
-    if (!worker_start(error, profile, prompt->host, NULL, &worker) || !worker_finish(error, &worker, &obtained))
+    if (!worker_start(error, profile, prompt->host, NULL, &worker) || !worker_finish(error, &worker, &client_token))
         return LOGIN_FAILED;
 
-    const char *token = token_source_answer(error, &obtained, token_source_audience(prompt->host));
+    const char *token = token_source_answer(error, &client_token, token_source_audience(prompt->host));
     if (!token)
         return LOGIN_FAILED;
     *answer = login_start(&login, prompt, token);
@@ -258,11 +258,13 @@ static int answer_alone(int terminal, const struct query *query)
 int askpass(char **argv)
 {
     int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC | O_NOCTTY);
-    const struct query query = {argv[1] ? argv[1] : "", text_after(argv[0], ASKPASS_FOR_SUDO "/") != NULL,
-                                terminal >= 0, process_find(getppid())};
+    const struct query query = {.prompt = argv[1] ? argv[1] : "",
+                                .from_sudo = text_after(argv[0], ASKPASS_FOR_SUDO "/") != NULL,
+                                .has_terminal = terminal >= 0,
+                                .asker = process_find(getppid())};
     const char *address = getenv(CHANNEL_VARIABLE);
     struct response response;
-    struct error error = {REASON_UNAVAILABLE, "sudo gets a token only under: pam-k8s-oidc run"};
+    struct error error = {.reason = REASON_UNAVAILABLE, .detail = "sudo gets a token only under: pam-k8s-oidc run"};
 
     cli_forbid_core_file();
     if (!query.from_sudo && person_is_only_told()) {

@@ -170,9 +170,9 @@ const char *person_ask_directly(int terminal, const struct query *query);
 struct server_settings {
     struct channel channel;
     struct list profiles;
-    struct list hosts;       /* patterns that a host must fit too, unless it is empty */
-    bool first_host_only;    /* the first host that asks, but for a jump host, becomes the only member of `hosts` */
-    struct obtained initial; /* from the first profile, or all zeroes */
+    struct list hosts;           /* patterns that a host must fit too, unless it is empty */
+    bool first_host_only;        /* the first host that asks, but for a jump host, becomes the only member of `hosts` */
+    struct client_token initial; /* from the first profile, or all zeroes */
 };
 
 /* Returns when the command has ended. */

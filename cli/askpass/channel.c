@@ -148,8 +148,9 @@ static bool read_query(const char *address, int connection, struct query *out)
     if (strings.count != QUERY_STRINGS || strlen(strings.at[QUERY_ADDRESS]) != strlen(address) ||
         CRYPTO_memcmp(strings.at[QUERY_ADDRESS], address, strlen(address)) != 0)
         return false;
-    *out = (struct query){strings.at[QUERY_PROMPT], text_is(strings.at[QUERY_FROM_SUDO], "yes"),
-                          text_is(strings.at[QUERY_HAS_TERMINAL], "yes")};
+    *out = (struct query){.prompt = strings.at[QUERY_PROMPT],
+                          .from_sudo = text_is(strings.at[QUERY_FROM_SUDO], "yes"),
+                          .has_terminal = text_is(strings.at[QUERY_HAS_TERMINAL], "yes")};
     out->asker.id = (pid_t)strtol(strings.at[QUERY_ASKER_ID], NULL, 10);
     out->asker.started = strtoull(strings.at[QUERY_ASKER_STARTED], NULL, 10);
 #ifdef __linux__
@@ -216,7 +217,7 @@ bool channel_ask(struct error *error, const char *address, const struct query *q
         [QUERY_ASKER_ID] = xformat("%d", query->asker.id),
         [QUERY_ASKER_STARTED] = xformat("%llu", query->asker.started),
     };
-    const struct bytes request = bytes_pack(&(struct list){strings, COUNT(strings), 0});
+    const struct bytes request = bytes_pack(&(struct list){.at = strings, .count = COUNT(strings), .capacity = 0});
     int connection = socket(AF_UNIX, SOCK_STREAM, 0);
     struct bytes reply;
     bool ok = connection >= 0 && exchange(connection, address, request, &reply);
@@ -227,7 +228,7 @@ bool channel_ask(struct error *error, const char *address, const struct query *q
         const char *text = text_after(reply.data, response_names[kind]);
 
         if (text) {
-            *out = (struct response){kind, text_trim(text)};
+            *out = (struct response){.kind = kind, .text = text_trim(text)};
             return true;
         }
     }

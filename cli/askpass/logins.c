@@ -31,8 +31,8 @@ static struct prompt read_sudo_prompt(const char *text)
     const char *end = text_after(text, "[sudo: ") ? strstr(text, "] ") : NULL;
 
     if (end && end[2])
-        return (struct prompt){PROMPT_SUDO_RS, NULL, end + 2};
-    return (struct prompt){PROMPT_SUDO, NULL, text};
+        return (struct prompt){.kind = PROMPT_SUDO_RS, .host = NULL, .text = end + 2};
+    return (struct prompt){.kind = PROMPT_SUDO, .host = NULL, .text = text};
 }
 
 struct prompt prompt_read(const char *text, bool from_sudo)
@@ -44,10 +44,10 @@ struct prompt prompt_read(const char *text, bool from_sudo)
     if (from_sudo)
         return read_sudo_prompt(text);
     if (space && host && *word == '(')
-        return (struct prompt){PROMPT_INTERACTIVE, host, space + 1};
+        return (struct prompt){.kind = PROMPT_INTERACTIVE, .host = host, .text = space + 1};
     if (host && text_is(space, " password: "))
-        return (struct prompt){PROMPT_PASSWORD, host, text};
-    return (struct prompt){PROMPT_LOCAL, NULL, text};
+        return (struct prompt){.kind = PROMPT_PASSWORD, .host = host, .text = text};
+    return (struct prompt){.kind = PROMPT_LOCAL, .host = NULL, .text = text};
 }
 
 /* sudo runs on this machine and gives its askpass the user's environment, so PAM's catalog gives the same text here. */
@@ -149,7 +149,8 @@ static const char *next_part(struct login *login)
 
 const char *login_start(struct login *login, const struct prompt *prompt, const char *token)
 {
-    *login = (struct login){prompt->kind, prompt->text, token, .is_bound = strchr(token, '~') != NULL};
+    *login = (struct login){
+        .kind = prompt->kind, .first_prompt = prompt->text, .token = token, .is_bound = strchr(token, '~') != NULL};
     login->parts = parts_of(login).count;
     /* Warn now, because ssh may not ask again. The token is still sent, so that the host logs the cause. */
     if (prompt->kind == PROMPT_PASSWORD && strlen(token) > SSH_ANSWER_BYTES)
@@ -225,7 +226,8 @@ enum login_tag {
 
 struct bytes login_encode(const struct login *login)
 {
-    struct frame frame = {{[TAG_FIRST_PROMPT] = bytes_of(login->first_prompt), [TAG_TOKEN] = bytes_of(login->token)}};
+    struct frame frame = {
+        .field = {[TAG_FIRST_PROMPT] = bytes_of(login->first_prompt), [TAG_TOKEN] = bytes_of(login->token)}};
 
     frame_set_number(&frame, TAG_KIND, login->kind);
     frame_set_number(&frame, TAG_SENT, (int64_t)login->sent);
@@ -240,11 +242,11 @@ bool login_decode(struct bytes bytes, struct login *out)
 
     if (!frame_decode(bytes, &frame) || !frame.field[TAG_FIRST_PROMPT].data || !frame.field[TAG_TOKEN].data)
         return false;
-    *out = (struct login){(enum prompt_kind)frame_number(&frame, TAG_KIND),
-                          frame.field[TAG_FIRST_PROMPT].data,
-                          frame.field[TAG_TOKEN].data,
-                          (size_t)frame_number(&frame, TAG_SENT),
-                          (size_t)frame_number(&frame, TAG_PARTS),
-                          frame.field[TAG_IS_BOUND].data != NULL};
+    *out = (struct login){.kind = (enum prompt_kind)frame_number(&frame, TAG_KIND),
+                          .first_prompt = frame.field[TAG_FIRST_PROMPT].data,
+                          .token = frame.field[TAG_TOKEN].data,
+                          .sent = (size_t)frame_number(&frame, TAG_SENT),
+                          .parts = (size_t)frame_number(&frame, TAG_PARTS),
+                          .is_bound = frame.field[TAG_IS_BOUND].data != NULL};
     return out->sent == out->parts || (out->sent < out->parts && out->parts == parts_of(out).count);
 }

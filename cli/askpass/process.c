@@ -22,7 +22,7 @@ struct process process_find(pid_t id)
     const char *line = file_read_text(IGNORE_ERROR, file_open_any, xformat("/proc/%d/stat", id));
     const char *name = line ? strchr(line, '(') : NULL, *after_name = name ? strrchr(name, ')') : NULL;
     const struct list fields = text_split(after_name ? after_name + 1 : "", " ");
-    struct process process = {id};
+    struct process process = {.id = id};
 
     if (!after_name || fields.count <= STAT_STARTED)
         return process;

@@ -25,12 +25,13 @@ static void print_export(const char *name, const char *value)
 /* It reads no profile: a shell must start, whatever is in that file. */
 static int env(char **arguments)
 {
-    const struct earlier earlier = earlier_find();
+    const struct user_askpass earlier = user_askpass_find();
     const char *self = file_own_program();
 
     (void)arguments;
     if (!self)
-        return cli_fail(&(struct error){REASON_UNAVAILABLE, "cannot find this program's own path"}, EXIT_CANNOT_TELL);
+        return cli_fail(&(struct error){.reason = REASON_UNAVAILABLE, .detail = "cannot find this program's own path"},
+                        EXIT_CANNOT_TELL);
     print_export(EARLIER_ASKPASS, earlier.askpass);
     print_export(EARLIER_REQUIRE, earlier.require);
     print_export("SSH_ASKPASS", xformat(ASKPASS_FOR_SSH "%s", self));
@@ -120,7 +121,7 @@ static bool use_options(struct error *error)
 static int run(char **arguments)
 {
     int sources = !!source.token_file + !!source.token_command + !!source.kubeconfig;
-    struct error error = {REASON_UNAVAILABLE, "cannot find this program's own path"};
+    struct error error = {.reason = REASON_UNAVAILABLE, .detail = "cannot find this program's own path"};
     const char *self = file_own_program();
 
     if (sources > 1)

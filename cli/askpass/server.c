@@ -30,7 +30,7 @@ static struct bytes kept_copy(struct bytes bytes)
 
     if (!copy)
         out_of_memory();
-    return (struct bytes){memcpy(copy, bytes.data, bytes.size), bytes.size};
+    return (struct bytes){.data = memcpy(copy, bytes.data, bytes.size), .size = bytes.size};
 }
 
 /* A copy with a NUL after it, and the way to wipe and free one. NULL data is fine for the second. */
@@ -48,7 +48,7 @@ static int compare(const void *a, const void *b)
 
 static struct kept_login *find(const char *key)
 {
-    struct kept_login **found = tfind(&(struct kept_login){bytes_of(key)}, &tree, compare);
+    struct kept_login **found = tfind(&(struct kept_login){.key = bytes_of(key)}, &tree, compare);
 
     return found ? *found : NULL;
 }
@@ -78,7 +78,7 @@ static bool kept_find_login(const char *key, struct login *out)
         return false;
 
     const char *copy = memcpy(xalloc(entry->login.size + 1), entry->login.data, entry->login.size);
-    return login_decode((struct bytes){copy, entry->login.size}, out);
+    return login_decode((struct bytes){.data = copy, .size = entry->login.size}, out);
 }
 
 static struct kept_login *add(const char *key)
@@ -90,7 +90,7 @@ static struct kept_login *add(const char *key)
     struct kept_login *entry = malloc(sizeof(*entry));
     if (!entry)
         out_of_memory();
-    *entry = (struct kept_login){kept_copy(bytes_of(key)), .next = entries};
+    *entry = (struct kept_login){.key = kept_copy(bytes_of(key)), .next = entries};
     entries = entry;
     count++;
     if (!tsearch(entry, &tree, compare))
@@ -159,7 +159,7 @@ static struct response respond_without_token(struct error *error, const struct a
         /* Tell the user why the token was not enough. */
         if (result == LOGIN_ASKED_AGAIN || (prompt_may_start(&prompt) && prompt.host))
             cli_fail(error, EXIT_NO);
-        return (struct response){RESPONSE_TERMINAL};
+        return (struct response){.kind = RESPONSE_TERMINAL};
     }
     if (result == LOGIN_ASKED_AGAIN)
         error_prefix(error, "Permission denied, with no terminal to ask on");
@@ -171,22 +171,24 @@ static struct response respond_without_token(struct error *error, const struct a
      * start of a browser sign-in that nobody sees. */
     if (prompt.host && process_is_ssh(&askpass->query.asker))
         child_stop_ssh(askpass->query.asker.id);
-    return (struct response){RESPONSE_NONE};
+    return (struct response){.kind = RESPONSE_NONE};
 }
 
 static void finish(struct error *error, struct askpass *askpass, enum login_result result, const char *answer)
 {
-    channel_respond(askpass->connection, result == LOGIN_ANSWERED ? (struct response){RESPONSE_ANSWER, answer}
-                                                                  : respond_without_token(error, askpass, result));
+    channel_respond(askpass->connection, result == LOGIN_ANSWERED
+                                             ? (struct response){.kind = RESPONSE_ANSWER, .text = answer}
+                                             : respond_without_token(error, askpass, result));
     kept_free(bytes_of(askpass->query.prompt));
-    *askpass = (struct askpass){-1};
+    *askpass = (struct askpass){.connection = -1};
 }
 
 /* `obtained` is NULL if the source has failed with this error. Logins may share it, so each is bound only here. */
-static void start_login(struct error error, struct askpass *askpass, const struct obtained *obtained)
+static void start_login(struct error error, struct askpass *askpass, const struct client_token *client_token)
 {
     const struct prompt prompt = prompt_of(askpass);
-    const char *token = obtained ? token_source_answer(&error, obtained, token_source_audience(prompt.host)) : NULL;
+    const char *token =
+        client_token ? token_source_answer(&error, client_token, token_source_audience(prompt.host)) : NULL;
     struct login login;
 
     if (!token) {
@@ -231,7 +233,7 @@ static const struct profile *find_source(struct error *error, const char *host, 
         if (!may_be_first_host(error, host, asker))
             return NULL;
         first_host = kept_copy(bytes_of(host)).data;
-        settings.hosts = (struct list){&first_host, 1, 0};
+        settings.hosts = (struct list){.at = &first_host, .count = 1, .capacity = 0};
     }
     if (host && settings.hosts.count && !hosts_include(&settings.hosts, host)) {
         error_set(error, REASON_CONFIG, "%s asks for a password, but the token is only for %s", host,
@@ -261,14 +263,15 @@ static struct reusable *reusable_of(const struct profile *source)
     return reusable;
 }
 
-static void keep_token(const struct profile *source, const struct obtained *obtained)
+static void keep_token(const struct profile *source, const struct client_token *client_token)
 {
     struct reusable *reusable = reusable_of(source);
 
     kept_free(reusable->token);
-    *reusable = (struct reusable){source};
-    if (obtained && obtained->is_reusable)
-        *reusable = (struct reusable){source, kept_copy(bytes_of(obtained->token)), obtained->expires};
+    *reusable = (struct reusable){.source = source};
+    if (client_token && client_token->is_reusable)
+        *reusable = (struct reusable){
+            .source = source, .token = kept_copy(bytes_of(client_token->token)), .expires = client_token->expires};
 }
 
 /* A pipe cannot be read again. */
@@ -295,7 +298,8 @@ static void get_token(struct askpass *askpass, const struct profile *source)
 
     askpass->source = source;
     if (is_usable(reusable))
-        start_login(error, askpass, &(struct obtained){.token = reusable->token.data, .expires = reusable->expires});
+        start_login(error, askpass,
+                    &(struct client_token){.token = reusable->token.data, .expires = reusable->expires});
     else if (reusable->is_being_fetched)
         return;
     else if (!worker_start(&error, source, prompt_of(askpass).host, close_listener, &askpass->worker))
@@ -311,7 +315,7 @@ static void take_query(struct askpass *askpass)
     struct login login;
 
     if (!channel_read(&settings.channel, askpass->connection, &askpass->query)) {
-        *askpass = (struct askpass){-1};
+        *askpass = (struct askpass){.connection = -1};
         return;
     }
     askpass->query.prompt = kept_copy(bytes_of(askpass->query.prompt)).data;
@@ -343,15 +347,15 @@ static void take_token(struct askpass *askpass)
 {
     const struct profile *source = askpass->source;
     bool is_shared = reusable_of(source)->is_being_fetched;
-    struct obtained result;
+    struct client_token result;
     struct error error = {0};
-    const struct obtained *obtained = worker_finish(&error, &askpass->worker, &result) ? &result : NULL;
+    const struct client_token *client_token = worker_finish(&error, &askpass->worker, &result) ? &result : NULL;
 
-    keep_token(source, obtained);
-    start_login(error, askpass, obtained);
+    keep_token(source, client_token);
+    start_login(error, askpass, client_token);
     for (size_t i = FIRST_ASKPASS; is_shared && i < count; i++)
         if (askpasses[i].source == source)
-            start_login(error, &askpasses[i], obtained);
+            start_login(error, &askpasses[i], client_token);
 }
 
 static int event_of(const struct askpass *askpass)
@@ -369,11 +373,11 @@ static void prepare_events(size_t limit)
     for (size_t i = FIRST_ASKPASS; i < count; i++) {
         if (askpasses[i].connection < 0)
             continue;
-        events[kept] = (struct pollfd){event_of(&askpasses[i]), POLLIN};
+        events[kept] = (struct pollfd){.fd = event_of(&askpasses[i]), .events = POLLIN};
         askpasses[kept++] = askpasses[i];
     }
     count = kept;
-    events[1] = (struct pollfd){count < FIRST_ASKPASS + limit ? settings.channel.listener : -1, POLLIN};
+    events[1] = (struct pollfd){.fd = count < FIRST_ASKPASS + limit ? settings.channel.listener : -1, .events = POLLIN};
 }
 
 /* Each round's memory is wiped and freed, so that a long run does not grow and keeps no old token. */
@@ -388,7 +392,7 @@ static void handle_events(void)
             take_query(&askpasses[i]);
     }
     if (events[1].revents)
-        askpasses[count++] = (struct askpass){channel_accept(&settings.channel)};
+        askpasses[count++] = (struct askpass){.connection = channel_accept(&settings.channel)};
     arena_release(mark);
 }
 
@@ -422,6 +426,6 @@ void server_run(const struct server_settings *given)
             worker_interrupt(&askpasses[i].worker);
     for (size_t i = FIRST_ASKPASS; i < count; i++)
         if (askpasses[i].worker.pid)
-            worker_finish(IGNORE_ERROR, &askpasses[i].worker, &(struct obtained){0});
+            worker_finish(IGNORE_ERROR, &askpasses[i].worker, &(struct client_token){0});
     kept_forget_logins();
 }

@@ -28,7 +28,7 @@ static void show(int fd, const char *text)
         bytes_write(fd, bytes_of(is_plain ? line : text_escape(line, "", MAX_LINE_BYTES)));
         text += size;
         if (*text)
-            bytes_write(fd, (struct bytes){text++, 1});
+            bytes_write(fd, (struct bytes){.data = text++, .size = 1});
     }
 }
 
@@ -132,7 +132,7 @@ static bool is_filled(const char *name)
 /* These are the rules of OpenSSH's read_passphrase(), and of git. */
 bool person_prefers_askpass(const struct query *query)
 {
-    const struct earlier earlier = earlier_find();
+    const struct user_askpass earlier = user_askpass_find();
 
     if (is_gits(query->prompt))
         return *earlier.askpass;
@@ -147,8 +147,8 @@ bool person_prefers_askpass(const struct query *query)
 
 void person_become_askpass(const char *prompt)
 {
-    const char *program = *earlier_find().askpass ? earlier_find().askpass : "ssh-askpass";
-    struct list environment = earlier_environment();
+    const char *program = *user_askpass_find().askpass ? user_askpass_find().askpass : "ssh-askpass";
+    struct list environment = user_askpass_environment();
 
     list_add(&environment, NULL);
     environ = (char **)environment.at;
@@ -186,7 +186,7 @@ const char *person_ask_directly(int terminal, const struct query *query)
     const char *git_may_prompt = getenv("GIT_TERMINAL_PROMPT");
 
     if (is_gits(query->prompt) && git_may_prompt &&
-        list_has(&(struct list){no, COUNT(no), 0}, text_lowercase(git_may_prompt)))
+        list_has(&(struct list){.at = no, .count = COUNT(no), .capacity = 0}, text_lowercase(git_may_prompt)))
         return NULL;
     if (terminal >= 0)
         return person_ask_on_terminal(terminal, query);

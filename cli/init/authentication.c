@@ -223,8 +223,8 @@ static const struct field issuer_fields[] = {
     {0},
 };
 
-static const struct schema issuer_schema = {"issuer", sizeof(struct oidc), issuer_fields,
-                                            .finish = finish_issuer_entry};
+static const struct schema issuer_schema = {
+    .what = "issuer", .size = sizeof(struct oidc), .fields = issuer_fields, .finish = finish_issuer_entry};
 
 /* claimMappings */
 
@@ -258,7 +258,7 @@ static bool convert_expression(struct error *error, const char *path, struct map
 static bool read_mapping(struct error *error, const char *key, const struct node *value, void *out)
 {
     const char *path = xformat("claimMappings.%s", key);
-    const struct schema schema = {path, sizeof(struct mapping), .fields = mapping_fields};
+    const struct schema schema = {.what = path, .size = sizeof(struct mapping), .fields = mapping_fields};
     struct mapping *mapping = schema_read(error, &schema, value);
 
     if (!mapping)
@@ -299,8 +299,8 @@ static const struct field mappings_fields[] = {
     {0},
 };
 
-static const struct schema mappings_schema = {"claimMappings", sizeof(struct mappings), mappings_fields,
-                                              .finish = finish_mappings};
+static const struct schema mappings_schema = {
+    .what = "claimMappings", .size = sizeof(struct mappings), .fields = mappings_fields, .finish = finish_mappings};
 
 /* claimValidationRules and userValidationRules */
 
@@ -317,8 +317,8 @@ static const struct field rule_fields[] = {
     {0},
 };
 
-static const struct schema rule_schema = {"a rule of claimValidationRules", sizeof(struct claim_rule),
-                                          .fields = rule_fields};
+static const struct schema rule_schema = {
+    .what = "a rule of claimValidationRules", .size = sizeof(struct claim_rule), .fields = rule_fields};
 
 static bool convert_rule(struct error *error, const struct claim_rule *rule, struct oidc *oidc)
 {
@@ -344,8 +344,10 @@ static bool finish_user_rule(struct error *error, void *object)
     return cel_user_rule(error, tree_get(rule->node, "expression"));
 }
 
-static const struct schema user_rule_schema = {"a rule of userValidationRules", sizeof(struct claim_rule),
-                                               user_rule_fields, .finish = finish_user_rule};
+static const struct schema user_rule_schema = {.what = "a rule of userValidationRules",
+                                               .size = sizeof(struct claim_rule),
+                                               .fields = user_rule_fields,
+                                               .finish = finish_user_rule};
 
 /* jwt */
 
@@ -390,8 +392,10 @@ static const struct field authenticator_fields[] = {
     {0},
 };
 
-static const struct schema authenticator_schema = {"an entry of jwt", sizeof(struct authenticator),
-                                                   authenticator_fields, .finish = finish_authenticator};
+static const struct schema authenticator_schema = {.what = "an entry of jwt",
+                                                   .size = sizeof(struct authenticator),
+                                                   .fields = authenticator_fields,
+                                                   .finish = finish_authenticator};
 
 /* Refuses rules that wrong indentation has put at the top level. Other keys are allowed there, for anchors. */
 static bool check_top_level(struct error *error, const struct node *root)

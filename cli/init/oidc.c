@@ -9,7 +9,7 @@
 
 static const void *algorithms[] = {"RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"};
 
-const struct list oidc_all_algorithms = {algorithms, COUNT(algorithms), 0};
+const struct list oidc_all_algorithms = {.at = algorithms, .count = COUNT(algorithms), .capacity = 0};
 
 bool oidc_require_any(struct error *error, struct oidc *oidc, const struct node *place, const char *claim,
                       const struct list *values, enum repeat repeat)
@@ -36,7 +36,8 @@ bool oidc_require(struct error *error, struct oidc *oidc, const struct node *pla
 {
     const void *values[] = {value};
 
-    return oidc_require_any(error, oidc, place, claim, &(struct list){values, COUNT(values), 0}, repeat);
+    return oidc_require_any(error, oidc, place, claim,
+                            &(struct list){.at = values, .count = COUNT(values), .capacity = 0}, repeat);
 }
 
 bool oidc_require_pair(struct error *error, struct oidc *oidc, const struct node *pair, enum repeat repeat)
@@ -53,9 +54,7 @@ bool oidc_allow_algorithms(struct error *error, struct oidc *oidc, const struct 
 {
     const struct list pieces = text_split(names->text, ",");
 
-    for (size_t i = 0; i < pieces.count; i++) {
-        const char *name = pieces.at[i];
-
+    FOR_EACH (const char *name, &pieces) {
         if (!list_has(&oidc_all_algorithms, name))
             return TREE_FAIL(error, names, "kube-apiserver has no such signing algorithm; choose from %s",
                              list_join(&oidc_all_algorithms, ", "));
@@ -119,8 +118,7 @@ static struct list list_settings(const struct list *authenticators)
 {
     struct list out = {0};
 
-    for (size_t i = 0; i < authenticators->count; i++) {
-        const struct oidc *oidc = authenticators->at[i];
+    FOR_EACH (const struct oidc *oidc, authenticators) {
         const char *url = oidc->url;
 
         add_setting(&out, url, "discovery", oidc->discovery_url);
@@ -138,8 +136,7 @@ static struct list list_settings(const struct list *authenticators)
             add_setting(&out, url, "audience", oidc->audiences.at[j]);
         for (size_t j = 0; j < oidc->algorithms.count; j++)
             add_setting(&out, url, "algorithm", oidc->algorithms.at[j]);
-        for (size_t j = 0; j < oidc->required_claims.count; j++) {
-            const char *claim = oidc->required_claims.at[j];
+        FOR_EACH (const char *claim, &oidc->required_claims) {
             const struct list *values = map_get(oidc->required_values, claim);
 
             for (size_t k = 0; k < values->count; k++)
@@ -251,9 +248,7 @@ static void write_rules(struct config_writer *writer, const struct oidc *oidc)
 {
     struct list lines = {0};
 
-    for (size_t i = 0; i < oidc->required_claims.count; i++) {
-        const char *claim = oidc->required_claims.at[i];
-
+    FOR_EACH (const char *claim, &oidc->required_claims) {
         list_add(&lines, string_rule(writer, claim, map_get(oidc->required_values, claim)));
     }
     for (size_t i = 0; i < oidc->true_claims.count; i++)

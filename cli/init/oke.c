@@ -51,7 +51,8 @@ static const struct field pair_fields[] = {
     {0},
 };
 
-static const struct schema pair_schema = {"a required claim", sizeof(struct pair), .fields = pair_fields};
+static const struct schema pair_schema = {
+    .what = "a required claim", .size = sizeof(struct pair), .fields = pair_fields};
 
 static bool read_claim(struct error *error, const struct node *node, struct oidc *oidc)
 {
@@ -87,8 +88,8 @@ static const struct field fields[] = {
     {0},
 };
 
-static const struct schema schema = {"openIdConnectTokenAuthenticationConfig", sizeof(struct oidc), fields,
-                                     .foreign = true};
+static const struct schema schema = {
+    .what = "openIdConnectTokenAuthenticationConfig", .size = sizeof(struct oidc), .fields = fields, .foreign = true};
 
 bool oke_is_setting(const char *key)
 {

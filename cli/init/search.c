@@ -25,7 +25,8 @@ static bool add_word(struct error *error, const char *flag, const struct node *v
     if (!schema_expect(error, flag, value, NODE_TEXT))
         return false;
     /* The kubelet expands $(NAME), and a template has ${NAME}. */
-    *word = (struct word){*value, strstr(value->text, "$(") || strstr(value->text, "${") ? '$' : '\0'};
+    *word = (struct word){.node = *value,
+                          .shell_symbol = strstr(value->text, "$(") || strstr(value->text, "${") ? '$' : '\0'};
     word->node.text = xformat("%s=%s", flag, value->text);
     list_add(words, word);
     return true;

@@ -97,7 +97,7 @@ static bool scan_word(struct scanner *scanner, struct word *word, char *out)
 
 bool shell_words_split(struct error *error, const struct node *source, struct list *out)
 {
-    struct scanner scanner = {error, source->text, source->line};
+    struct scanner scanner = {.error = error, .at = source->text, .line = source->line};
     char *text = xalloc(strlen(source->text) + 1);
 
     skip_between_words(&scanner, true);
@@ -124,7 +124,7 @@ bool shell_words_of_list(struct error *error, const struct node *list, struct li
         if (!entry->value->text)
             return TREE_FAIL(error, entry->value, "an argument must be text; put quotes around one that ends in \":\"");
         /* The kubelet expands $(NAME). */
-        *word = (struct word){*entry->value, strstr(entry->value->text, "$(") ? '$' : '\0'};
+        *word = (struct word){.node = *entry->value, .shell_symbol = strstr(entry->value->text, "$(") ? '$' : '\0'};
         list_add(out, word);
     }
     return true;

@@ -147,7 +147,7 @@ bool child_wait(struct pollfd *events, size_t count)
 {
     char notes[256];
 
-    events[0] = (struct pollfd){child_events[0], POLLIN};
+    events[0] = (struct pollfd){.fd = child_events[0], .events = POLLIN};
     while (command) {
         int ready = poll(events, (nfds_t)count, -1);
 
@@ -216,8 +216,9 @@ static void end_if_told(struct subprocess *tool)
 
 enum tool_result child_capture(struct error *error, struct tool tool, struct bytes *out)
 {
-    struct subprocess process = {tool.limit_ms ? clock_steady_ms() + tool.limit_ms : INT64_MAX, MAX_REPLY_BYTES,
-                                 end_if_told};
+    struct subprocess process = {.deadline_ms = tool.limit_ms ? clock_steady_ms() + tool.limit_ms : INT64_MAX,
+                                 .limit = MAX_REPLY_BYTES,
+                                 .watch = end_if_told};
     struct subprocess_failure room;
 
     if (is_fork)
@@ -242,7 +243,7 @@ enum tool_result child_capture(struct error *error, struct tool tool, struct byt
     else if (failure)
         error_set(error, REASON_UNAVAILABLE, "%s %s", tool.what, failure);
     else
-        *out = (struct bytes){text_slice(process.output, process.size), process.size};
+        *out = (struct bytes){.data = text_slice(process.output, process.size), .size = process.size};
     subprocess_end(&process);
     return failure ? TOOL_FAILED : TOOL_SUCCEEDED;
 }

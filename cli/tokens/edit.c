@@ -130,8 +130,7 @@ static const char *change_text(const char *text, const char *name, json_t *keys)
     }
 
     json_t *wanted_profile = json_array_get(list, index);
-    json_object_foreach(keys, key, value)
-    {
+    json_object_foreach (keys, key, value) {
         const struct node *profile = find_profile(parse(text), name, &index);
 
         if (!profile)
@@ -159,7 +158,7 @@ static bool save(struct error *error, const char *path, const char *text)
     if (real && stat(real, &status) == 0)
         path = real;
 
-    int directory = places_open(error, file_beside(path, "."));
+    int directory = xdg_open_directory(error, file_beside(path, "."));
     if (directory < 0)
         return false;
 
@@ -265,15 +264,11 @@ static const char *default_name(struct error *error, const struct list *profiles
 {
     const char *host = text_after(options->issuer_url, "https://");
 
-    for (size_t i = 0; i < profiles->count; i++) {
-        const struct profile *profile = profiles->at[i];
-
+    FOR_EACH (const struct profile *profile, profiles) {
         if (has_client(profile, options))
             return profile->name;
     }
-    for (size_t i = 0; i < profiles->count; i++) {
-        const struct profile *profile = profiles->at[i];
-
+    FOR_EACH (const struct profile *profile, profiles) {
         if (text_is(profile->issuer_url, options->issuer_url) && has_hosts(profile, &options->hosts))
             return profile->name;
     }

@@ -83,7 +83,7 @@ const json_t *issuer_ask(struct error *error, struct issuer *issuer, const char 
                          struct reply *reply)
 {
     const struct deadline deadline = deadline_after(ISSUER_TIMEOUT_MS);
-    const struct oauth_request request = {issuer->token_url, fields, secret};
+    const struct oauth_request request = {.url = issuer->token_url, .fields = fields, .secret = secret};
 
     if (!oauth_post(error, &deadline, &issuer->client, &request, reply))
         return NULL;

@@ -180,7 +180,7 @@ bool locked_write(struct error *error, const struct locked_file *file, struct by
     memset(padded, '\n', size);
     memcpy(padded, content.data, content.size);
 
-    if (lseek(file->fd, 0, SEEK_SET) != 0 || !bytes_write(file->fd, (struct bytes){padded, size}) ||
+    if (lseek(file->fd, 0, SEEK_SET) != 0 || !bytes_write(file->fd, (struct bytes){.data = padded, .size = size}) ||
         ftruncate(file->fd, (off_t)content.size) != 0 || fsync(file->fd) != 0)
         return cannot_save(error, file, errno);
     return is_still_at_path(file) || FAIL(error, REASON_UNAVAILABLE, "another program has replaced %s", file->path);
@@ -283,7 +283,7 @@ static void write_entries(struct writer *writer, const struct node *node, int in
 /* The whole file with these tokens. Files that differ only in layout or in their tokens give the same text. */
 static const char *write_whole_file(const struct kubeconfig_text *file, struct tokens tokens)
 {
-    struct writer writer = {file->settings, tokens};
+    struct writer writer = {.settings = file->settings, .tokens = tokens};
 
     write_entries(&writer, file->root, 0);
     return xformat("%s\n", list_join(&writer.lines, "\n"));
@@ -345,7 +345,7 @@ static bool reads_back(struct error *error, const struct kubeconfig_text *old, c
     if (!parse(error, bytes_of(text), tokens.refresh, &fresh))
         return false;
 
-    const struct tokens found = {tree_text(fresh.settings, ID_TOKEN_KEY), tokens.refresh};
+    const struct tokens found = {.id = tree_text(fresh.settings, ID_TOKEN_KEY), .refresh = tokens.refresh};
     return text_is(write_whole_file(&fresh, found), write_whole_file(old, tokens)) ||
            FAIL(error, REASON_CONFIG, "cannot put the new tokens into %s", old->path);
 }
@@ -353,7 +353,7 @@ static bool reads_back(struct error *error, const struct kubeconfig_text *old, c
 const char *rewrite(struct error *error, const char *path, struct bytes content, const struct renewal *renewal)
 {
     struct kubeconfig_text file = {.path = path, .user = renewal->user};
-    struct tokens tokens = {renewal->id_token, renewal->refresh_token};
+    struct tokens tokens = {.id = renewal->id_token, .refresh = renewal->refresh_token};
     const char *text = content.data;
 
     if (!parse(error, content, renewal->spent, &file))

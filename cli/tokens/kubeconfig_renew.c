@@ -39,8 +39,8 @@ static const struct field provider_fields[] = {
     {0},
 };
 
-static const struct schema provider_schema = {"the oidc auth-provider", sizeof(struct provider), provider_fields,
-                                              .foreign = true};
+static const struct schema provider_schema = {
+    .what = "the oidc auth-provider", .size = sizeof(struct provider), .fields = provider_fields, .foreign = true};
 
 bool renew_applies(const struct kube_context *context)
 {
@@ -97,9 +97,9 @@ static const json_t *request_tokens(struct error *error, const struct provider *
 
     struct oauth_client client = oauth_client(connection, discovery, provider->client_id, provider->client_secret);
     const struct oauth_request request = {
-        oauth_endpoint(error, discovery, "token_endpoint"),
-        xformat("grant_type=refresh_token&refresh_token=%s", text_form_encode(provider->refresh_token)),
-        provider->refresh_token};
+        .url = oauth_endpoint(error, discovery, "token_endpoint"),
+        .fields = xformat("grant_type=refresh_token&refresh_token=%s", text_form_encode(provider->refresh_token)),
+        .secret = provider->refresh_token};
     if (!request.url || !oauth_post(error, &deadline, &client, &request, &reply))
         return NULL;
 
@@ -190,7 +190,8 @@ static const char *renew_locked(struct error *error, struct locked_file *file, c
     locked_share(file);
 
     const void *root = tree_parse(error, file->path, content);
-    if (!root || !kubeconfig_select(error, &(struct list){&root, 1, 0}, context_name, &context))
+    if (!root ||
+        !kubeconfig_select(error, &(struct list){.at = &root, .count = 1, .capacity = 0}, context_name, &context))
         return NULL;
 
     const struct provider *provider = read_provider(error, &context);
@@ -206,8 +207,10 @@ static const char *renew_locked(struct error *error, struct locked_file *file, c
     if (!reply)
         return NULL;
 
-    struct renewal renewal = {tree_text(context.node, "user"), provider->refresh_token,
-                              json_filled_text(reply, "id_token"), json_filled_text(reply, "refresh_token")};
+    struct renewal renewal = {.user = tree_text(context.node, "user"),
+                              .spent = provider->refresh_token,
+                              .id_token = json_filled_text(reply, "id_token"),
+                              .refresh_token = json_filled_text(reply, "refresh_token")};
     if (!renewal.refresh_token)
         renewal.refresh_token = renewal.spent;
 

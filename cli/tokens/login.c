@@ -32,8 +32,7 @@ static void report_change(const struct profile *old, const struct profile *profi
 
 static void warn_if_shadowed(const struct list *profiles, const struct profile *profile)
 {
-    for (size_t i = 0; i < profile->hosts.count; i++) {
-        const char *pattern = profile->hosts.at[i];
+    FOR_EACH (const char *pattern, &profile->hosts) {
         const struct profile *first = profile_for_host(profiles, pattern);
 
         if (first && first != profile)
@@ -75,7 +74,7 @@ static void report(const struct grant *grant, const struct stored *stored, const
     report_claims(&grant->scopes, token->claims);
     if (profile_bare_warning(profile))
         cli_print(stdout, "%s", profile_bare_warning(profile));
-    if (!earlier_is_replaced())
+    if (!user_askpass_is_replaced())
         cli_print(stdout, "For ssh to use it, " RUN_ENV);
 }
 

@@ -7,7 +7,7 @@ static const char *audience;
 
 /* The renewal of a sign-in must outlive a caller that kills this process. Any other source may have the terminal, with
  * no limit. */
-static bool obtain(struct error *error, const struct profile *profile, struct obtained *out)
+static bool obtain(struct error *error, const struct profile *profile, struct client_token *out)
 {
     struct worker worker;
 
@@ -19,7 +19,7 @@ static bool obtain(struct error *error, const struct profile *profile, struct ob
 static int token(char **arguments)
 {
     struct list profiles = {0};
-    struct obtained obtained;
+    struct client_token client_token;
     struct error error;
 
     cli_forbid_core_file();
@@ -40,7 +40,8 @@ static int token(char **arguments)
     if (audience && text_after(audience, SSH_SCHEME))
         audience = token_source_audience(text_after(audience, SSH_SCHEME));
 
-    const char *answer = obtain(&error, profile, &obtained) ? token_source_answer(&error, &obtained, audience) : NULL;
+    const char *answer =
+        obtain(&error, profile, &client_token) ? token_source_answer(&error, &client_token, audience) : NULL;
     if (!answer)
         return cli_fail(&error, EXIT_NO);
     puts(answer);

@@ -17,7 +17,7 @@
 /* Where the user's files are, by the XDG Base Directory Specification. */
 
 /* $HOME, or the home in passwd. */
-static const char *places_home(struct error *error)
+static const char *xdg_home(struct error *error)
 {
     const char *home = getenv("HOME");
 
@@ -38,21 +38,21 @@ static const char *find_directory(struct error *error, const char *variable, con
     if (base && *base == '/')
         return xformat("%s/pam-k8s-oidc", base);
 
-    const char *home = places_home(error);
+    const char *home = xdg_home(error);
     return home ? xformat("%s/%s/pam-k8s-oidc", home, fallback) : NULL;
 }
 
-static const char *places_config(struct error *error)
+static const char *xdg_config_directory(struct error *error)
 {
     return find_directory(error, "XDG_CONFIG_HOME", ".config");
 }
 
-const char *places_state(struct error *error)
+const char *xdg_state_directory(struct error *error)
 {
     return find_directory(error, "XDG_STATE_HOME", ".local/state");
 }
 
-int places_open(struct error *error, const char *path)
+int xdg_open_directory(struct error *error, const char *path)
 {
     const struct list names = text_split(path, "/");
     const char *step = "";
@@ -98,7 +98,7 @@ bool redirect_url_parse(const char *text, struct redirect_url *out)
                 return false;
             rest += 1 + strspn(rest + 1, DIGITS);
         }
-        *out = (struct redirect_url){hosts[i], (unsigned)port, rest};
+        *out = (struct redirect_url){.host = hosts[i], .port = (unsigned)port, .path = rest};
         return !*rest || (*rest == '/' && text_only(rest, LOWER UPPER DIGITS "/._~-"));
     }
     return false;
@@ -109,12 +109,12 @@ static bool read_path(struct error *error, const char *key, const struct node *v
 {
     const char **path = out;
 
-    if (!schema_read_value(error, &(struct field){key, FIELD_PATH}, value, out))
+    if (!schema_read_value(error, &(struct field){.key = key, .type = FIELD_PATH}, value, out))
         return false;
     if (!text_after(value->text, "~/"))
         return true;
 
-    const char *home = places_home(error);
+    const char *home = xdg_home(error);
     *path = home ? xformat("%s%s", home, value->text + 1) : NULL;
     return home != NULL;
 }
@@ -197,8 +197,8 @@ static const struct field profile_fields[] = {
     {0},
 };
 
-static const struct schema profile_schema = {"a profile", sizeof(struct profile), profile_fields,
-                                             .finish = finish_profile};
+static const struct schema profile_schema = {
+    .what = "a profile", .size = sizeof(struct profile), .fields = profile_fields, .finish = finish_profile};
 
 /* Case is ignored, because macOS ignores it in the names of files. */
 static bool check_names_differ(struct error *error, void *object)
@@ -206,9 +206,7 @@ static bool check_names_differ(struct error *error, void *object)
     const struct list *profiles = &((const struct client_file *)object)->profiles;
     struct map *names = map_new();
 
-    for (size_t i = 0; i < profiles->count; i++) {
-        const struct profile *profile = profiles->at[i];
-
+    FOR_EACH (const struct profile *profile, profiles) {
         if (!map_put(names, text_lowercase(profile->name), profile))
             return TREE_FAIL(error, profile->node, "two profiles have the name \"%s\"; rename one", profile->name);
     }
@@ -222,12 +220,12 @@ static const struct field file_fields[] = {
     {0},
 };
 
-static const struct schema file_schema = {"client.yaml", sizeof(struct client_file), file_fields,
-                                          .finish = check_names_differ};
+static const struct schema file_schema = {
+    .what = "client.yaml", .size = sizeof(struct client_file), .fields = file_fields, .finish = check_names_differ};
 
 const char *profiles_path(struct error *error)
 {
-    const char *directory = places_config(error);
+    const char *directory = xdg_config_directory(error);
 
     return directory ? xformat("%s/client.yaml", directory) : NULL;
 }

@@ -9,10 +9,10 @@
 /* Where the user's files are, by the XDG Base Directory Specification. */
 
 /* Our directories under $XDG_CONFIG_HOME and $XDG_STATE_HOME, or under the defaults of those. */
-const char *places_state(struct error *error);
+const char *xdg_state_directory(struct error *error);
 
 /* Opens a directory by its absolute path, or returns -1. What is missing is made, with mode 0700. */
-int places_open(struct error *error, const char *path);
+int xdg_open_directory(struct error *error, const char *path);
 
 #define HOST_VARIABLE "PAM_K8S_OIDC_HOST" /* tells a token command which host asks */
 #define NO_PROFILE_YET "there is no profile yet; run: pam-k8s-oidc login --issuer URL --client-id ID --host PATTERN"

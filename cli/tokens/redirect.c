@@ -101,7 +101,7 @@ enum {
 static int listen_on(bool v6, unsigned *port)
 {
     struct sockaddr_in four = {
-        .sin_family = AF_INET, .sin_port = htons((uint16_t)*port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+        .sin_family = AF_INET, .sin_port = htons((uint16_t)*port), .sin_addr = {.s_addr = htonl(INADDR_LOOPBACK)}};
     struct sockaddr_in6 six = {.sin6_family = AF_INET6, .sin6_port = four.sin_port, .sin6_addr = IN6ADDR_LOOPBACK_INIT};
     struct sockaddr *address = v6 ? (struct sockaddr *)&six : (struct sockaddr *)&four;
     socklen_t size = v6 ? sizeof(six) : sizeof(four);
@@ -125,11 +125,11 @@ static int listen_on(bool v6, unsigned *port)
 
 bool redirect_listen(struct error *error, const char *url, struct listener *out)
 {
-    struct redirect_url parts = {"127.0.0.1", 0, "/callback"};
+    struct redirect_url parts = {.host = "127.0.0.1", .port = 0, .path = "/callback"};
 
     if (url)
         redirect_url_parse(url, &parts);
-    *out = (struct listener){{listen_on(text_is(parts.host, "[::1]"), &parts.port), -1}};
+    *out = (struct listener){.fds = {listen_on(text_is(parts.host, "[::1]"), &parts.port), -1}};
 
     bool ok = out->fds[0] >= 0;
     /* A browser may take either address for localhost, so another program must not have the second. */
@@ -178,8 +178,10 @@ static bool parse_query(const char *query, const char *state, struct redirect *o
 {
     const struct list fields = text_split(text_slice(query, strcspn(query, SPACES "#")), "&");
 
-    *out = (struct redirect){query_value(&fields, "code"), query_value(&fields, "error"),
-                             query_value(&fields, "error_description"), query_value(&fields, "iss")};
+    *out = (struct redirect){.code = query_value(&fields, "code"),
+                             .error = query_value(&fields, "error"),
+                             .description = query_value(&fields, "error_description"),
+                             .issuer = query_value(&fields, "iss")};
     return text_is(query_value(&fields, "state"), state) && (out->code || out->error);
 }
 

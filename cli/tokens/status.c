@@ -28,7 +28,7 @@ static bool as_json;
 /* ssh's config may give the host another name, and a profile must fit that one. */
 static const char *name_in_prompt(const char *destination)
 {
-    struct tool ssh = {.what = "ssh", .limit_ms = SSH_LIMIT_MS, .environment = earlier_environment()};
+    struct tool ssh = {.what = "ssh", .limit_ms = SSH_LIMIT_MS, .environment = user_askpass_environment()};
     const char *name = strrchr(destination, '@') ? strrchr(destination, '@') + 1 : destination;
     struct bytes settings;
 
@@ -102,22 +102,22 @@ static void describe_sign_in(struct profile_status *status)
 
 static void describe_file(struct profile_status *status)
 {
-    struct obtained obtained;
+    struct client_token client_token;
     struct error error;
     struct token token;
     struct stat file;
 
     if (stat(status->profile->token_file, &file) == 0 && !S_ISREG(file.st_mode))
         return; /* reading a pipe would use its token up */
-    if (!token_source_get(&error, status->profile, NULL, false, &obtained)) {
+    if (!token_source_get(&error, status->profile, NULL, false, &client_token)) {
         status->problem = error_message(&error);
         return;
     }
-    if (token_parse(&error, obtained.token, &token))
+    if (token_parse(&error, client_token.token, &token))
         describe_token(&token, status);
-    else if (!strchr(obtained.token, '~')) /* a bound token has more than one JWS */
+    else if (!strchr(client_token.token, '~')) /* a bound token has more than one JWS */
         status->problem = error_message(&error);
-    status->has_expired = !token_source_answer(&error, &obtained, NULL);
+    status->has_expired = !token_source_answer(&error, &client_token, NULL);
     if (status->has_expired)
         status->problem = error_message(&error);
 }
@@ -222,7 +222,7 @@ static void print_rest(const json_t *report)
         cli_print(stdout, "%s fits this profile, with the audience %s.", host, audience);
     else if (host)
         cli_print(stdout, "%s fits this profile. Its source chooses the audience.", host);
-    if (earlier_is_replaced())
+    if (user_askpass_is_replaced())
         cli_print(stdout, "This shell has run env, so plain ssh gets tokens.");
     else
         cli_print(stdout, "This shell has not run env. For plain ssh to get tokens, " RUN_ENV);
@@ -231,7 +231,7 @@ static void print_rest(const json_t *report)
 static int status(char **arguments)
 {
     json_t *report =
-        json_pack("{sb sn sn sn s[]}", "env", earlier_is_replaced(), "host", "audience", "problem", "profiles");
+        json_pack("{sb sn sn sn s[]}", "env", user_askpass_is_replaced(), "host", "audience", "problem", "profiles");
     struct list profiles = {0};
     struct error error;
 

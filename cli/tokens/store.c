@@ -51,7 +51,7 @@ static const char *path_of(const char *directory, const struct profile *profile,
 
 bool store_open(struct error *error, const struct profile *profile, struct store *out)
 {
-    const char *directory = places_state(error);
+    const char *directory = xdg_state_directory(error);
 
     if (!directory)
         return false;
@@ -59,7 +59,7 @@ bool store_open(struct error *error, const struct profile *profile, struct store
         .path = path_of(directory, profile, "json"),
         .next_path = path_of(directory, profile, "new"),
         .refused_path = path_of(directory, profile, "refused"),
-        .directory = places_open(error, directory),
+        .directory = xdg_open_directory(error, directory),
         .lock = -1,
     };
     if (out->directory < 0)
@@ -193,7 +193,7 @@ bool store_delete(struct error *error, const struct store *store)
 
 bool store_note_refusal(const struct profile *profile, struct stored *out)
 {
-    const char *directory = places_state(IGNORE_ERROR);
+    const char *directory = xdg_state_directory(IGNORE_ERROR);
     int fd = directory ? open_private(path_of(directory, profile, "refused")) : -1;
     struct bytes content;
 

@@ -43,7 +43,7 @@ static const char *from_file(struct error *error, const char *path)
 }
 
 static const char *from_credential(struct error *error, const struct kube_exec *exec, const char *what,
-                                   struct bytes output, struct obtained *out)
+                                   struct bytes output, struct client_token *out)
 {
     struct credential credential;
 
@@ -58,7 +58,7 @@ static const char *from_credential(struct error *error, const struct kube_exec *
 /* A value that this process has inherited is for another login, so it never goes on. */
 static struct list command_environment(const char *host)
 {
-    const struct list inherited = earlier_environment();
+    const struct list inherited = user_askpass_environment();
     struct list environment = {0};
 
     for (size_t i = 0; i < inherited.count; i++)
@@ -69,9 +69,10 @@ static struct list command_environment(const char *host)
     return environment;
 }
 
-static const char *from_command(struct error *error, const char *command, const char *host, struct obtained *out)
+static const char *from_command(struct error *error, const char *command, const char *host, struct client_token *out)
 {
-    struct tool tool = {"the token command", TOOL_LIMIT_MS, .environment = command_environment(host)};
+    struct tool tool = {
+        .what = "the token command", .limit_ms = TOOL_LIMIT_MS, .environment = command_environment(host)};
     struct bytes output;
 
     list_add(&tool.arguments, "/bin/sh");
@@ -95,13 +96,13 @@ static const char *from_command(struct error *error, const char *command, const 
 }
 
 static const char *from_plugin(struct error *error, const struct kube_context *context, bool has_limit,
-                               struct obtained *out)
+                               struct client_token *out)
 {
     const struct kube_exec *exec = context->user->exec;
     const struct kube_cluster *cluster = context->cluster;
     struct tool tool = {.what = xformat("the exec plugin %s", exec->command),
                         .limit_ms = has_limit ? TOOL_LIMIT_MS : 0,
-                        .environment = earlier_environment(),
+                        .environment = user_askpass_environment(),
                         .interactive = exec->interactive != INTERACTIVE_NEVER && isatty(STDIN_FILENO)};
     const char *ca = cluster->ca_data;
     struct bytes output;
@@ -131,7 +132,7 @@ static const char *from_plugin(struct error *error, const struct kube_context *c
 
 /* Tries the kinds of credential in the same order as kubectl. */
 static const char *from_context(struct error *error, const struct kube_context *context, bool has_limit,
-                                struct obtained *out)
+                                struct client_token *out)
 {
     const struct kube_user *user = context->user;
     const char *origin = xformat("%s:%u", user->node->file, tree_place(user->node, "token")->line);
@@ -153,7 +154,7 @@ static const char *from_context(struct error *error, const struct kube_context *
     return NULL;
 }
 
-static const char *from_sign_in(struct error *error, const struct profile *profile, struct obtained *out)
+static const char *from_sign_in(struct error *error, const struct profile *profile, struct client_token *out)
 {
     struct stored stored;
     struct token token;
@@ -168,7 +169,7 @@ static const char *from_sign_in(struct error *error, const struct profile *profi
 }
 
 static const char *from_source(struct error *error, const struct profile *source, const char *host, bool has_limit,
-                               struct obtained *out)
+                               struct client_token *out)
 {
     const void *path = source->token_file ? source->token_file : source->kubeconfig;
     struct kube_context context;
@@ -179,30 +180,31 @@ static const char *from_source(struct error *error, const struct profile *source
     out->is_reusable = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
     if (source->token_file)
         return from_file(error, path);
-    if (!kubeconfig_load(error, file_open_any, &(struct list){&path, 1, 0}, source->context, &context))
+    if (!kubeconfig_load(error, file_open_any, &(struct list){.at = &path, .count = 1, .capacity = 0}, source->context,
+                         &context))
         return NULL;
     out->context_name = context.name;
     return from_context(error, &context, has_limit, out);
 }
 
 /* Only `exp` is read, so it counts even if the host would refuse the token for something else. */
-static void limit_to_exp(struct obtained *obtained)
+static void limit_to_exp(struct client_token *client_token)
 {
     struct sent_token sent;
 
-    if (!sent_token_parse(IGNORE_ERROR, obtained->token, &sent))
+    if (!sent_token_parse(IGNORE_ERROR, client_token->token, &sent))
         return;
 
     const json_t *exp =
         json_object_get(json_read_object(IGNORE_ERROR, sent.jws.payload, REASON_MALFORMED, "it"), "exp");
-    if (json_is_number(exp) && json_number_value(exp) < (double)obtained->expires)
-        obtained->expires = json_number_value(exp) < 0 ? 0 : (int64_t)json_number_value(exp);
+    if (json_is_number(exp) && json_number_value(exp) < (double)client_token->expires)
+        client_token->expires = json_number_value(exp) < 0 ? 0 : (int64_t)json_number_value(exp);
 }
 
 bool token_source_get(struct error *error, const struct profile *source, const char *host, bool has_limit,
-                      struct obtained *out)
+                      struct client_token *out)
 {
-    *out = (struct obtained){.expires = INT64_MAX};
+    *out = (struct client_token){.expires = INT64_MAX};
     if (source->issuer_url) {
         out->token = from_sign_in(error, source, out);
         return out->token;
@@ -233,16 +235,17 @@ const char *token_source_audience(const char *host)
     return host ? xformat(SSH_SCHEME "%s", host_plain_name(host)) : NULL;
 }
 
-const char *token_source_answer(struct error *error, const struct obtained *obtained, const char *audience)
+const char *token_source_answer(struct error *error, const struct client_token *client_token, const char *audience)
 {
-    if (clock_wall_ms() / 1000 >= obtained->expires) {
-        error_set(error, REASON_EXPIRED, "the token expired at %s, so it is not sent", date_format(obtained->expires));
+    if (clock_wall_ms() / 1000 >= client_token->expires) {
+        error_set(error, REASON_EXPIRED, "the token expired at %s, so it is not sent",
+                  date_format(client_token->expires));
         error_advise(error, "get a new one, or check this machine's clock");
         return NULL;
     }
-    if (!obtained->key)
-        return obtained->token;
-    return key_bind(error, obtained->key, obtained->token, obtained->sign_in, audience);
+    if (!client_token->key)
+        return client_token->token;
+    return key_bind(error, client_token->key, client_token->token, client_token->sign_in, audience);
 }
 
 /* A fork that gets one token, so that a source that is slow holds up only the logins that need it. */
@@ -272,15 +275,15 @@ static _Noreturn void work(const struct profile *source, const char *host, int f
     /* In a session of its own, a renewal is finished even if whoever asked is killed. */
     bool leads_group = source->issuer_url ? setsid() >= 0 : lead_own_group();
     struct frame result = {0};
-    struct obtained obtained;
+    struct client_token client_token;
     struct error error;
 
-    if (token_source_get(&error, source, host, true, &obtained)) {
-        result.field[RESULT_KEY] = bytes_of(obtained.key);
-        result.field[RESULT_SIGN_IN] = bytes_of(obtained.sign_in);
-        result.field[RESULT_TOKEN] = bytes_of(obtained.token);
-        frame_set_number(&result, RESULT_EXPIRES, obtained.expires);
-        frame_set_flag(&result, RESULT_IS_REUSABLE, obtained.is_reusable);
+    if (token_source_get(&error, source, host, true, &client_token)) {
+        result.field[RESULT_KEY] = bytes_of(client_token.key);
+        result.field[RESULT_SIGN_IN] = bytes_of(client_token.sign_in);
+        result.field[RESULT_TOKEN] = bytes_of(client_token.token);
+        frame_set_number(&result, RESULT_EXPIRES, client_token.expires);
+        frame_set_flag(&result, RESULT_IS_REUSABLE, client_token.is_reusable);
     } else {
         result.field[RESULT_ERROR] = bytes_of(error_message(&error));
     }
@@ -302,7 +305,7 @@ bool worker_start(struct error *error, const struct profile *source, const char 
     fcntl(ends[1], F_SETFD, FD_CLOEXEC);
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
-    *out = (struct worker){fork(), ends[0]};
+    *out = (struct worker){.pid = fork(), .fd = ends[0]};
 
     int code = errno;
     if (out->pid == 0)
@@ -321,7 +324,7 @@ bool worker_start(struct error *error, const struct profile *source, const char 
     return FAIL(error, REASON_UNAVAILABLE, "cannot start a process to get the token: %s", strerror(code));
 }
 
-bool worker_finish(struct error *error, const struct worker *worker, struct obtained *out)
+bool worker_finish(struct error *error, const struct worker *worker, struct client_token *out)
 {
     struct frame result;
     struct bytes bytes;
@@ -332,7 +335,7 @@ bool worker_finish(struct error *error, const struct worker *worker, struct obta
         return FAIL(error, REASON_UNAVAILABLE, "the process that gets the token was killed");
     if (!result.field[RESULT_TOKEN].data)
         return FAIL(error, REASON_UNAVAILABLE, "%s", result.field[RESULT_ERROR].data);
-    *out = (struct obtained){
+    *out = (struct client_token){
         .token = result.field[RESULT_TOKEN].data,
         .key = result.field[RESULT_KEY].data,
         .sign_in = result.field[RESULT_SIGN_IN].data,
@@ -345,6 +348,6 @@ bool worker_finish(struct error *error, const struct worker *worker, struct obta
 /* Its pipe is open for as long as it runs. Once it has been reaped, its id may be another process's. */
 void worker_interrupt(const struct worker *worker)
 {
-    if (poll(&(struct pollfd){worker->fd, POLLIN}, 1, 0) == 0)
+    if (poll(&(struct pollfd){.fd = worker->fd, .events = POLLIN}, 1, 0) == 0)
         kill(worker->pid, SIGTERM);
 }

@@ -7,7 +7,7 @@
 
 #include "cli/tokens/profile.h"
 
-struct obtained {
+struct client_token {
     /* A JWS, or a bound one: anything else could be a password, or a credential for another service. */
     const char *token;
     const char *key;          /* of a bound profile, whose token goes out only through token_source_answer(); or NULL */
@@ -22,7 +22,7 @@ struct obtained {
  * for a person as long as it likes.
  */
 bool token_source_get(struct error *error, const struct profile *source, const char *host, bool has_limit,
-                      struct obtained *out);
+                      struct client_token *out);
 
 /* Makes the next login get a fresh token, if `source` is a sign-in, and adds that to the error. It may be NULL. */
 void token_source_note_refusal(struct error *error, const struct profile *source);
@@ -34,7 +34,7 @@ const char *token_source_audience(const char *host);
  * What to send: the token, which is bound to `audience` if it has a key. Fails if it has expired. A few such logins
  * make a newer sshd shut out the client's whole address.
  */
-const char *token_source_answer(struct error *error, const struct obtained *obtained, const char *audience);
+const char *token_source_answer(struct error *error, const struct client_token *client_token, const char *audience);
 
 /* A fork that gets one token, so that a source that is slow holds up only the logins that need it. */
 
@@ -48,7 +48,7 @@ bool worker_start(struct error *error, const struct profile *source, const char 
                   struct worker *out);
 
 /* Waits for its result. */
-bool worker_finish(struct error *error, const struct worker *worker, struct obtained *out);
+bool worker_finish(struct error *error, const struct worker *worker, struct client_token *out);
 
 /* Ends its tool, if it has not finished. A renewal is finished first, because it spends a refresh token. */
 void worker_interrupt(const struct worker *worker);

@@ -14,17 +14,17 @@ static const char *variable(const char *name)
 }
 
 /* A shell's profile that is read again may set the user's own askpass again, and leave our "force" in place. */
-struct earlier earlier_find(void)
+struct user_askpass user_askpass_find(void)
 {
     bool askpass_is_ours = text_after(variable("SSH_ASKPASS"), ASKPASS_FOR_SSH "/");
     bool require_is_ours =
         text_is(variable("SSH_ASKPASS_REQUIRE"), "force") && (askpass_is_ours || getenv(EARLIER_REQUIRE));
 
-    return (struct earlier){variable(askpass_is_ours ? EARLIER_ASKPASS : "SSH_ASKPASS"),
-                            variable(require_is_ours ? EARLIER_REQUIRE : "SSH_ASKPASS_REQUIRE")};
+    return (struct user_askpass){.askpass = variable(askpass_is_ours ? EARLIER_ASKPASS : "SSH_ASKPASS"),
+                                 .require = variable(require_is_ours ? EARLIER_REQUIRE : "SSH_ASKPASS_REQUIRE")};
 }
 
-bool earlier_is_replaced(void)
+bool user_askpass_is_replaced(void)
 {
     const char *askpass = variable("SSH_ASKPASS");
 
@@ -32,9 +32,9 @@ bool earlier_is_replaced(void)
            text_is(variable("SSH_ASKPASS_REQUIRE"), "force");
 }
 
-struct list earlier_environment(void)
+struct list user_askpass_environment(void)
 {
-    const struct earlier earlier = earlier_find();
+    const struct user_askpass earlier = user_askpass_find();
     struct list environment = {0};
 
     for (char **assignment = environ; *assignment; assignment++)

@@ -10,17 +10,17 @@
 
 #define RUN_ENV "run this, and put it in your shell's profile: eval \"$(pam-k8s-oidc env)\""
 
-struct earlier {
+struct user_askpass {
     const char *askpass, *require; /* each may be empty */
 };
 
 /* SSH_ASKPASS and SSH_ASKPASS_REQUIRE as they were, however often `env` has been run. */
-struct earlier earlier_find(void);
+struct user_askpass user_askpass_find(void);
 
 /* Whether an ssh that is started here would ask this program. */
-bool earlier_is_replaced(void);
+bool user_askpass_is_replaced(void);
 
 /* This process's environment with those put back, so that an ssh in a token command does not ask for the same token. */
-struct list earlier_environment(void);
+struct list user_askpass_environment(void);
 
 #endif

@@ -26,7 +26,7 @@ static void send_some(int fd, struct bytes *left)
     ssize_t sent = send(fd, left->data, left->size, MSG_NOSIGNAL | MSG_DONTWAIT);
 
     if (sent >= 0)
-        *left = (struct bytes){left->data + sent, left->size - (size_t)sent};
+        *left = (struct bytes){.data = left->data + sent, .size = left->size - (size_t)sent};
     else if (errno != EAGAIN && errno != EINTR)
         left->size = 0;
 }
@@ -47,7 +47,7 @@ const char *protocol_take_turn(int fd, struct bytes to_send, int64_t end_ms, str
     struct buffer received = {0};
 
     while (!frame_decode(buffer_bytes(&received), out)) {
-        struct pollfd event = {fd, POLLIN | (to_send.size ? POLLOUT : 0), 0};
+        struct pollfd event = {.fd = fd, .events = POLLIN | (to_send.size ? POLLOUT : 0), .revents = 0};
         int64_t left_ms = end_ms - clock_steady_ms();
 
         /* What is there already is read even after the deadline: it may be this process that was held up. */
@@ -142,7 +142,7 @@ enum fault helper_call(struct error *error, const struct deadline *deadline, con
                        struct frame *reply)
 {
     const char *path = helper_path();
-    struct subprocess helper = {deadline->end_ms + GRACE_MS, MAX_FRAME_BYTES};
+    struct subprocess helper = {.deadline_ms = deadline->end_ms + GRACE_MS, .limit = MAX_FRAME_BYTES};
 
     add_common_fields(request, deadline);
     if (!has_time(error, deadline) || !start(error, path, mode, &helper) ||

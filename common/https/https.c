@@ -55,19 +55,19 @@ static enum fault call(struct error *error, const struct deadline *deadline, con
                        struct frame *reply)
 {
     const char *credential = connection->authorization ? strchr(connection->authorization, ' ') : NULL;
-    struct frame frame = {{
-        [HELPER_URL] = bytes_of(request->url),
-        [HELPER_CONTENT_TYPE] = bytes_of(request->content_type),
-        [HELPER_BODY] = body,
-        [HELPER_AUTHORIZATION] = bytes_of(connection->authorization),
-        [HELPER_CA] = bytes_of(connection->ca),
-        [HELPER_CERTIFICATE] = bytes_of(connection->certificate),
-        [HELPER_KEY] = bytes_of(connection->key),
-        [HELPER_PROXY] = bytes_of(connection->proxy),
-        [HELPER_SERVER_NAME] = bytes_of(connection->server_name),
-        [HELPER_RETRY] = bytes_of(xformat("%u", deadline->retry)),
-        [HELPER_METHOD] = bytes_of(request->method),
-    }};
+    struct frame frame = {.field = {
+                              [HELPER_URL] = bytes_of(request->url),
+                              [HELPER_CONTENT_TYPE] = bytes_of(request->content_type),
+                              [HELPER_BODY] = body,
+                              [HELPER_AUTHORIZATION] = bytes_of(connection->authorization),
+                              [HELPER_CA] = bytes_of(connection->ca),
+                              [HELPER_CERTIFICATE] = bytes_of(connection->certificate),
+                              [HELPER_KEY] = bytes_of(connection->key),
+                              [HELPER_PROXY] = bytes_of(connection->proxy),
+                              [HELPER_SERVER_NAME] = bytes_of(connection->server_name),
+                              [HELPER_RETRY] = bytes_of(xformat("%u", deadline->retry)),
+                              [HELPER_METHOD] = bytes_of(request->method),
+                          }};
     struct bytes *received = &reply->field[HELPER_BODY];
 
     enum fault fault = connection->kept ? helper_call_kept(error, deadline, connection->kept, mode, &frame, reply)
@@ -111,8 +111,8 @@ const struct reply *https_post_all(struct error *error, const struct deadline *d
 
     struct frame frame;
 
-    if (call(error, deadline, MODE_HTTPS_BATCH, connection, &(struct request){url, CONTENT_JSON}, bytes_pack(bodies),
-             &frame) != FAULT_NONE)
+    if (call(error, deadline, MODE_HTTPS_BATCH, connection, &(struct request){.url = url, .content_type = CONTENT_JSON},
+             bytes_pack(bodies), &frame) != FAULT_NONE)
         return NULL;
 
     const struct list outcomes = bytes_unpack(frame.field[HELPER_BODY]);
@@ -121,7 +121,8 @@ const struct reply *https_post_all(struct error *error, const struct deadline *d
         return NULL;
     }
     for (size_t i = 0; i < bodies->count; i++)
-        replies[i] = (struct reply){(int)strtol(outcomes.at[2 * i], NULL, 10), bytes_of(outcomes.at[2 * i + 1])};
+        replies[i] = (struct reply){.status = (int)strtol(outcomes.at[2 * i], NULL, 10),
+                                    .body = bytes_of(outcomes.at[2 * i + 1])};
     return replies;
 }
 

@@ -50,9 +50,7 @@ void exec_environment(const struct kube_exec *exec, const struct kube_cluster *c
         json_pack("{s:s, s:s, s:{s:O*, s:b}}", "kind", "ExecCredential", "apiVersion", exec->api_version, "spec",
                   "cluster", exec->wants_cluster ? describe_cluster(cluster, ca) : NULL, "interactive", interactive);
 
-    for (size_t i = 0; i < exec->variables.count; i++) {
-        const struct kube_variable *variable = exec->variables.at[i];
-
+    FOR_EACH (const struct kube_variable *variable, &exec->variables) {
         set_variable(environment, variable->name, variable->value);
     }
     set_variable(environment, "KUBERNETES_EXEC_INFO", json_show(info));
@@ -66,8 +64,10 @@ bool exec_read_output(struct error *error, const struct kube_exec *exec, struct 
 
     if (!root)
         return false;
-    *out = (struct credential){json_filled_text(status, "token"), json_filled_text(status, "clientCertificateData"),
-                               json_filled_text(status, "clientKeyData"), INT64_MAX};
+    *out = (struct credential){.token = json_filled_text(status, "token"),
+                               .certificate = json_filled_text(status, "clientCertificateData"),
+                               .key = json_filled_text(status, "clientKeyData"),
+                               .expires = INT64_MAX};
     if (!text_is(json_text(root, "kind"), "ExecCredential") ||
         !text_is(json_text(root, "apiVersion"), exec->api_version))
         return FAIL(error, REASON_UNAVAILABLE, "%s is not an ExecCredential of apiVersion %s", what, exec->api_version);

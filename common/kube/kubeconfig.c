@@ -22,7 +22,8 @@ static const struct field cluster_fields[] = {
     {0},
 };
 
-static const struct schema cluster_schema = {"a cluster", sizeof(struct kube_cluster), cluster_fields, .foreign = true};
+static const struct schema cluster_schema = {
+    .what = "a cluster", .size = sizeof(struct kube_cluster), .fields = cluster_fields, .foreign = true};
 
 static const struct field variable_fields[] = {
     {"name", FIELD_TEXT, offsetof(struct kube_variable, name), .flags = REQUIRED},
@@ -30,8 +31,8 @@ static const struct field variable_fields[] = {
     {0},
 };
 
-static const struct schema variable_schema = {"a variable", sizeof(struct kube_variable), variable_fields,
-                                              .foreign = true};
+static const struct schema variable_schema = {
+    .what = "a variable", .size = sizeof(struct kube_variable), .fields = variable_fields, .foreign = true};
 
 static bool finish_exec(struct error *error, void *object)
 {
@@ -70,8 +71,8 @@ static const struct field exec_fields[] = {
     {0},
 };
 
-static const struct schema exec_schema = {"exec", sizeof(struct kube_exec), exec_fields, .foreign = true,
-                                          .finish = finish_exec};
+static const struct schema exec_schema = {
+    .what = "exec", .size = sizeof(struct kube_exec), .fields = exec_fields, .foreign = true, .finish = finish_exec};
 
 #define USER(member) .offset = offsetof(struct kube_user, member)
 
@@ -86,7 +87,8 @@ static const struct field user_fields[] = {
     {0},
 };
 
-static const struct schema user_schema = {"a user", sizeof(struct kube_user), user_fields, .foreign = true};
+static const struct schema user_schema = {
+    .what = "a user", .size = sizeof(struct kube_user), .fields = user_fields, .foreign = true};
 
 /* In one file, finds `KINDs: [{name: NAME, KIND: ...}]`, and adds the other names to `others`. */
 static bool find_in(struct error *error, const struct node *root, const char *kind, const char *name,
@@ -134,9 +136,7 @@ static const struct node *find(struct error *error, const struct list *roots, co
 
 bool kubeconfig_select(struct error *error, const struct list *roots, const char *name, struct kube_context *out)
 {
-    for (size_t i = 0; i < roots->count; i++) {
-        const struct node *root = roots->at[i];
-
+    FOR_EACH (const struct node *root, roots) {
         if (root->kind != NODE_MAP)
             return TREE_FAIL(error, root, "this is not a kubeconfig, which is a map of clusters, users and contexts");
         if (!name || !*name)
@@ -157,7 +157,8 @@ bool kubeconfig_select(struct error *error, const struct list *roots, const char
     const struct node *user = find(error, roots, "user", tree_text(context, "user"), tree_place(context, "user"));
     if (!user)
         return false;
-    *out = (struct kube_context){context, name, schema_read(error, &cluster_schema, cluster)};
+    *out =
+        (struct kube_context){.node = context, .name = name, .cluster = schema_read(error, &cluster_schema, cluster)};
     if (out->cluster)
         out->user = schema_read(error, &user_schema, user);
     return out->user != NULL;

@@ -6,7 +6,7 @@
 
 struct bytes bytes_of(const char *text)
 {
-    return (struct bytes){text, text ? strlen(text) : 0};
+    return (struct bytes){.data = text, .size = text ? strlen(text) : 0};
 }
 
 bool text_is(const char *text, const char *other)

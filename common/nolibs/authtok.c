@@ -22,8 +22,11 @@ static struct part read_part(const char *answer)
     size_t first = strspn(text, DIGITS), second = first && text[first] == '/' ? strspn(text + first + 1, DIGITS) : 0;
 
     if (!second || text[first + 1 + second] != ':')
-        return (struct part){false, 1, 1, text};
-    return (struct part){true, strtoul(text, NULL, 10), strtoul(text + first + 1, NULL, 10), text + first + second + 2};
+        return (struct part){.labelled = false, .number = 1, .total = 1, .piece = text};
+    return (struct part){.labelled = true,
+                         .number = strtoul(text, NULL, 10),
+                         .total = strtoul(text + first + 1, NULL, 10),
+                         .piece = text + first + second + 2};
 }
 
 bool authtok_is_token(const char *answer)

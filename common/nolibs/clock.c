@@ -47,10 +47,10 @@ void clock_sleep_ms(int64_t duration)
 
 struct deadline deadline_after(int64_t timeout_ms)
 {
-    return (struct deadline){clock_steady_ms() + timeout_ms, timeout_ms};
+    return (struct deadline){.end_ms = clock_steady_ms() + timeout_ms, .timeout_ms = timeout_ms};
 }
 
 struct deadline deadline_with_retry(int64_t timeout_ms, enum retry retry)
 {
-    return (struct deadline){clock_steady_ms() + timeout_ms, timeout_ms, retry};
+    return (struct deadline){.end_ms = clock_steady_ms() + timeout_ms, .timeout_ms = timeout_ms, .retry = retry};
 }

@@ -46,7 +46,7 @@ bool frame_decode(struct bytes input, struct frame *out)
         at += HEAD;
         if (tag >= FRAME_TAGS || out->field[tag].data || size >= input.size - at || input.data[at + size] != '\0')
             return false;
-        out->field[tag] = (struct bytes){input.data + at, size};
+        out->field[tag] = (struct bytes){.data = input.data + at, .size = size};
         at += size + 1;
     }
     return input.size - at == 1 && input.data[at] == FRAME_END;

@@ -42,8 +42,8 @@ struct account_template {
 };
 
 /* The entry that sshd has kept. The NSS module exports it under this name, with the uid 0 if there is none. */
-#define KEPT_ENTRY_SYMBOL "_nss_" NSS_SERVICE "_kept_entry"
-struct kept_entry {
+#define SSHD_ENTRY_SYMBOL "_nss_" NSS_SERVICE "_kept_entry"
+struct sshd_entry {
     char name[MAX_ACCOUNT_NAME_BYTES + 1], home[PATH_MAX], shell[PATH_MAX];
     uid_t uid;
     gid_t gid;

@@ -119,7 +119,7 @@ static void wipe_output(struct subprocess *process)
 }
 
 /* Not by realloc(), which would leave a copy of a credential behind. */
-static bool make_room(struct subprocess *process)
+static bool grow_output(struct subprocess *process)
 {
     if (process->capacity - process->size > 1)
         return true;
@@ -142,7 +142,7 @@ static void send_some(int fd, struct bytes *left)
     ssize_t sent = send(fd, left->data, left->size, MSG_NOSIGNAL | MSG_DONTWAIT);
 
     if (sent >= 0)
-        *left = (struct bytes){left->data + sent, left->size - (size_t)sent};
+        *left = (struct bytes){.data = left->data + sent, .size = left->size - (size_t)sent};
     else if (errno != EAGAIN && errno != EINTR)
         left->size = 0;
     if (left->size == 0)
@@ -166,25 +166,26 @@ static bool peek(pid_t pid, siginfo_t *exit)
     return waitid(P_PID, (id_t)pid, exit, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
-static const char *describe_exit(const siginfo_t *exit, struct subprocess_failure *room)
+static const char *describe_exit(const siginfo_t *exit, struct subprocess_failure *buffer)
 {
     if (exit->si_code == CLD_EXITED && exit->si_status == 0)
         return NULL;
-    snprintf(room->text, sizeof(room->text), "%s %d",
+    snprintf(buffer->text, sizeof(buffer->text), "%s %d",
              exit->si_code == CLD_EXITED ? "failed with exit status" : "was killed by signal", exit->si_status);
-    return room->text;
+    return buffer->text;
 }
 
-const char *subprocess_collect(struct subprocess *process, struct bytes input, struct subprocess_failure *room)
+const char *subprocess_collect(struct subprocess *process, struct bytes input, struct subprocess_failure *buffer)
 {
     siginfo_t exit = {0};
 
     for (bool open = true; process->size <= process->limit;) {
-        struct pollfd event = {open ? process->fd : -1, POLLIN | (input.size ? POLLOUT : 0), 0};
+        struct pollfd event = {
+            .fd = open ? process->fd : -1, .events = POLLIN | (input.size ? POLLOUT : 0), .revents = 0};
 
         if (process->watch)
             process->watch(process);
-        if (!make_room(process))
+        if (!grow_output(process))
             return "printed more than there is memory for";
 
         /* What is there already is read even after the deadline: it may be this process that was held up. */
@@ -200,14 +201,14 @@ const char *subprocess_collect(struct subprocess *process, struct bytes input, s
             return NULL;
         /* A tool's pipe may stay open for hours in a browser that it has started. */
         if (ready == 0 && exit.si_pid)
-            return describe_exit(&exit, room);
+            return describe_exit(&exit, buffer);
         if (ready <= 0 && late)
             return SUBPROCESS_TIMED_OUT;
         if (process->is_tool)
             peek(process->pid, &exit);
     }
-    snprintf(room->text, sizeof(room->text), "printed more than the limit of %zu bytes", process->limit);
-    return room->text;
+    snprintf(buffer->text, sizeof(buffer->text), "printed more than the limit of %zu bytes", process->limit);
+    return buffer->text;
 }
 
 void subprocess_stop(struct subprocess *process)

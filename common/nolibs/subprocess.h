@@ -38,7 +38,7 @@ int subprocess_start_tool(struct subprocess *process, char *const *arguments, ch
 struct subprocess_failure {
     char text[80];
 };
-const char *subprocess_collect(struct subprocess *process, struct bytes input, struct subprocess_failure *room);
+const char *subprocess_collect(struct subprocess *process, struct bytes input, struct subprocess_failure *buffer);
 
 /* Ends the process if it still runs. A program of ours is killed with all its children. */
 void subprocess_stop(struct subprocess *process);

@@ -49,7 +49,7 @@ bool device_ask(struct error *error, const char *url, const char *scope, struct 
         return false;
 
     const struct oauth_request request = {
-        url, xformat("scope=%s&code_challenge=%s&code_challenge_method=S256", scope, challenge)};
+        .url = url, .fields = xformat("scope=%s&code_challenge=%s&code_challenge_method=S256", scope, challenge)};
     if (!oauth_post(error, &deadline, &grant->client, &request, &grant->reply))
         return false;
 
@@ -63,7 +63,7 @@ enum poll_result device_poll(struct error *error, struct deadline deadline, stru
     const char *fields = xformat("grant_type=%s&device_code=%s&code_verifier=%s",
                                  text_form_encode("urn:ietf:params:oauth:grant-type:device_code"),
                                  text_form_encode(grant->device_code), grant->code_verifier);
-    const struct oauth_request request = {grant->token_url, fields, grant->device_code};
+    const struct oauth_request request = {.url = grant->token_url, .fields = fields, .secret = grant->device_code};
     struct reply reply;
 
     if (!oauth_post(error, &deadline, &grant->client, &request, &reply))

@@ -47,7 +47,8 @@ struct list algorithm_names(void)
 /* Each run of bytes has one spelling, so a token cannot be made to look like another. */
 static bool decode(struct error *error, const char *what, const char *text, size_t size, struct bytes *out)
 {
-    return base64url_decode((struct bytes){text, size}, out) || FAIL(error, REASON_MALFORMED, NOT_CANONICAL, what);
+    return base64url_decode((struct bytes){.data = text, .size = size}, out) ||
+           FAIL(error, REASON_MALFORMED, NOT_CANONICAL, what);
 }
 
 static bool read_header(struct error *error, struct bytes text, struct jws *out)
@@ -85,7 +86,7 @@ bool jws_split(struct error *error, const char *text, struct jws *out)
     if (odd < second)
         return FAIL(error, REASON_MALFORMED, NOT_CANONICAL, odd < first ? "header" : "payload");
     out->text = text;
-    out->signed_part = (struct bytes){text, (size_t)(second - text)};
+    out->signed_part = (struct bytes){.data = text, .size = (size_t)(second - text)};
     return decode(error, "signature", second + 1, strlen(second + 1), &out->signature);
 }
 

@@ -27,10 +27,12 @@ struct oauth_client oauth_client(struct connection connection, const json_t *dis
     struct list methods = {0};
 
     if (!secret || !*secret)
-        return (struct oauth_client){connection, id, NULL, AUTH_POST};
+        return (struct oauth_client){.connection = connection, .id = id, .secret = NULL, .method = AUTH_POST};
     json_to_list(json_object_get(discovery, "token_endpoint_auth_methods_supported"), &methods);
-    return (struct oauth_client){connection, id, secret,
-                                 list_has(&methods, "client_secret_post") ? AUTH_POST : AUTH_BASIC};
+    return (struct oauth_client){.connection = connection,
+                                 .id = id,
+                                 .secret = secret,
+                                 .method = list_has(&methods, "client_secret_post") ? AUTH_POST : AUTH_BASIC};
 }
 
 const char *oauth_pkce(struct error *error, const char **verifier)
@@ -57,8 +59,10 @@ static bool post_by(struct error *error, const struct deadline *deadline, const 
 
         connection.authorization = xformat("Basic %s", base64_encode(bytes_of(pair)));
     }
-    return https_send(error, deadline, &connection, &(struct request){request->url, CONTENT_FORM, form, client->secret},
-                      out);
+    return https_send(
+        error, deadline, &connection,
+        &(struct request){.url = request->url, .content_type = CONTENT_FORM, .body = form, .secret = client->secret},
+        out);
 }
 
 const char *oauth_error(const struct reply *reply)

@@ -18,7 +18,7 @@ static bool read_date(struct error *error, const json_t *claims, const char *nam
         return FAIL(error, REASON_MALFORMED, "the token's \"%s\" is not a number", name);
 
     double seconds = json_number_value(value);
-    *out = (struct date){true, (int64_t)(seconds > last ? last : seconds < 0 ? 0 : seconds)};
+    *out = (struct date){.present = true, .seconds = (int64_t)(seconds > last ? last : seconds < 0 ? 0 : seconds)};
     return true;
 }
 
@@ -135,13 +135,14 @@ struct token_summary token_summarize(const struct token *token, int64_t now)
     const char *run = claim_text(claims, "run_id"); /* GitHub Actions */
 
     return (struct token_summary){
-        {
-            [SUMMARY_ISS] = json_text(claims, "iss"),
-            [SUMMARY_SUB] = json_text(claims, "sub"),
-            [SUMMARY_JTI] = claim_text(claims, "jti"),
-            [SUMMARY_POD] = pod && namespace ? xformat("%s/%s", namespace, pod) : pod,
-            [SUMMARY_RUN] = run ? run : claim_text(claims, "pipeline_id"), /* GitLab */
-        },
-        token_has_expired(token, now),
+        .claims =
+            {
+                [SUMMARY_ISS] = json_text(claims, "iss"),
+                [SUMMARY_SUB] = json_text(claims, "sub"),
+                [SUMMARY_JTI] = claim_text(claims, "jti"),
+                [SUMMARY_POD] = pod && namespace ? xformat("%s/%s", namespace, pod) : pod,
+                [SUMMARY_RUN] = run ? run : claim_text(claims, "pipeline_id"), /* GitLab */
+            },
+        .expired = token_has_expired(token, now),
     };
 }

@@ -72,7 +72,7 @@ const struct block *arena_mark(void)
 
 void arena_defer(void (*release)(void *), void *object)
 {
-    *(struct deferred *)xalloc(sizeof(struct deferred)) = (struct deferred){release, object};
+    *(struct deferred *)xalloc(sizeof(struct deferred)) = (struct deferred){.release = release, .object = object};
     newest->deferred = true;
 }
 

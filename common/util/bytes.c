@@ -20,7 +20,7 @@ struct bytes bytes_without_bom(struct bytes bytes)
 {
     bool has_mark = bytes.size >= 3 && memcmp(bytes.data, "\xef\xbb\xbf", 3) == 0;
 
-    return has_mark ? (struct bytes){bytes.data + 3, bytes.size - 3} : bytes;
+    return has_mark ? (struct bytes){.data = bytes.data + 3, .size = bytes.size - 3} : bytes;
 }
 
 struct bytes bytes_pack(const struct list *strings)
@@ -59,7 +59,7 @@ void buffer_add(struct buffer *buffer, const void *data, size_t size)
 
 struct bytes buffer_bytes(const struct buffer *buffer)
 {
-    return (struct bytes){buffer->data ? buffer->data : "", buffer->size};
+    return (struct bytes){.data = buffer->data ? buffer->data : "", .size = buffer->size};
 }
 
 bool bytes_read(int fd, size_t limit, struct bytes *out)
@@ -120,7 +120,7 @@ bool base64_decode(const char *text, size_t size, struct bytes *out)
     memset(padded + digits, '=', total - digits);
     if (digits % 4 == 1 || EVP_DecodeBlock(data, padded, (int)total) != (int)(total / 4 * 3))
         return false;
-    *out = (struct bytes){(char *)data, digits * 3 / 4};
+    *out = (struct bytes){.data = (char *)data, .size = digits * 3 / 4};
     data[out->size] = '\0';
     return true;
 }
@@ -158,7 +158,7 @@ const char *base64url_random(size_t size)
 
     if (getentropy(random, size) != 0)
         abort(); /* only a kernel without getrandom() refuses */
-    return base64url_encode((struct bytes){random, size});
+    return base64url_encode((struct bytes){.data = random, .size = size});
 }
 
 /* Frames for our programs, which can allocate. */
@@ -167,7 +167,7 @@ struct bytes frame_bytes(const struct frame *frame)
 {
     char *out = xalloc(frame_encode(frame, NULL) + 1);
 
-    return (struct bytes){out, frame_encode(frame, out)};
+    return (struct bytes){.data = out, .size = frame_encode(frame, out)};
 }
 
 void frame_set_number(struct frame *frame, unsigned tag, int64_t number)
@@ -193,7 +193,8 @@ bool frame_collect(struct error *error, const char *name, struct subprocess *pro
     struct subprocess_failure room;
     const char *failure = subprocess_collect(process, request ? frame_bytes(request) : bytes_of(NULL), &room);
 
-    if (!failure && !frame_decode((struct bytes){text_slice(process->output, process->size), process->size}, out))
+    if (!failure &&
+        !frame_decode((struct bytes){.data = text_slice(process->output, process->size), .size = process->size}, out))
         failure = "ended without a complete reply";
     subprocess_end(process);
     return !failure || FAIL(error, REASON_UNAVAILABLE, "%s %s", name, failure);

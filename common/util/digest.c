@@ -36,7 +36,7 @@ bool sha256(struct error *error, struct bytes input, struct bytes *digest)
 {
     unsigned char *out = xalloc(SHA256_DIGEST_LENGTH + 1);
 
-    *digest = (struct bytes){(char *)out, SHA256_DIGEST_LENGTH};
+    *digest = (struct bytes){.data = (char *)out, .size = SHA256_DIGEST_LENGTH};
     if (!crypto_start(error))
         return false;
     return EVP_Q_digest(NULL, "SHA256", NULL, input.data, input.size, out, NULL) == 1 ||

@@ -6,7 +6,7 @@ void error_set(struct error *error, enum reason reason, const char *format, ...)
     va_list args;
 
     va_start(args, format);
-    *error = (struct error){reason, xvformat(format, args)};
+    *error = (struct error){.reason = reason, .detail = xvformat(format, args)};
     va_end(args);
 }
 

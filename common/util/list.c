@@ -72,7 +72,7 @@ const char *list_join(const struct list *list, const char *separator)
 
 const char *list_show(const struct list *list)
 {
-    struct list shown = {list->at, list->count < MAX_SHOWN ? list->count : MAX_SHOWN, 0};
+    struct list shown = {.at = list->at, .count = list->count < MAX_SHOWN ? list->count : MAX_SHOWN, .capacity = 0};
     const char *items = list_join(&shown, "\", \"");
 
     if (list->count == 0)

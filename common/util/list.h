@@ -10,6 +10,17 @@ struct list {
     size_t count, capacity;
 };
 
+/*
+ * FOR_EACH (const struct role *role, &config->roles) ...
+ * `break` and `continue` work, and an item that the body adds is visited too.
+ */
+#define FOR_EACH(declaration, list) FOR_EACH_AS(declaration, list, LOOP_NAME(index, __LINE__), LOOP_NAME(go, __LINE__))
+#define FOR_EACH_AS(declaration, list, i, go) /* NOLINTBEGIN(bugprone-macro-parentheses) */                            \
+    for (size_t i = 0, go = 1; go && i < (list)->count; go = !go, i++)                                                 \
+        for (declaration = (list)->at[i]; go; go = 0) /* NOLINTEND(bugprone-macro-parentheses) */
+#define LOOP_NAME(start, line) LOOP_NAME_PASTED(start, line)
+#define LOOP_NAME_PASTED(start, line) start##_##line
+
 void list_add(struct list *list, const void *item);
 void list_extend(struct list *list, const struct list *more);
 

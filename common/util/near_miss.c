@@ -23,7 +23,7 @@ static bool is_prefixed(const char *whole, const char *part)
     return part_size && size > part_size && text_ends(whole, part) && strchr(PREFIX_ENDS, whole[size - part_size - 1]);
 }
 
-static const char *slip(const char *expected, const char *actual)
+static const char *difference(const char *expected, const char *actual)
 {
     int extra = (int)strlen(actual) - (int)strlen(expected);
 
@@ -45,7 +45,7 @@ static const char *slip(const char *expected, const char *actual)
 const char *near_miss(const struct list *expected, const char *actual)
 {
     for (size_t i = 0; i < expected->count; i++) {
-        const char *candidate = expected->at[i], *how = slip(candidate, actual);
+        const char *candidate = expected->at[i], *how = difference(candidate, actual);
 
         if (how)
             return xformat("\"%s\" and \"%s\" %s", candidate, actual, how);
@@ -75,7 +75,8 @@ static const char *search(const struct list *longer, const struct list *shorter,
             const char *found = NULL;
 
             if (other)
-                found = near_miss(&(struct list){&expected, 1, 0}, longer_is_actual ? name : other);
+                found = near_miss(&(struct list){.at = &expected, .count = 1, .capacity = 0},
+                                  longer_is_actual ? name : other);
             if (found)
                 return found;
             rest = strpbrk(rest, PREFIX_ENDS);

@@ -24,7 +24,7 @@ static bool is_close(const char *a, const char *b)
 
 const char *schema_suggest(const char *wrong, const struct list *names, const char *lead)
 {
-    struct list shown = {names->at, names->count < 30 ? names->count : 30, 0};
+    struct list shown = {.at = names->at, .count = names->count < 30 ? names->count : 30, .capacity = 0};
 
     for (size_t i = 0; i < names->count; i++)
         if (is_close(wrong, names->at[i]))

@@ -92,7 +92,7 @@ static bool check_tag(struct reader *reader, const yaml_char_t *tag)
 {
     static const void *known[] = {YAML_STR_TAG, YAML_INT_TAG, YAML_BOOL_TAG, YAML_SEQ_TAG, YAML_MAP_TAG};
 
-    return !tag || list_has(&(struct list){known, COUNT(known), 0}, (const char *)tag) ||
+    return !tag || list_has(&(struct list){.at = known, .count = COUNT(known), .capacity = 0}, (const char *)tag) ||
            fail_here(reader, "YAML tags are not supported; put quotes around a value that starts with \"!\"");
 }
 
@@ -107,7 +107,7 @@ static bool read_scalar(struct reader *reader, struct node *node)
 
     node->plain = reader->event.data.scalar.plain_implicit;
 
-    bool null = node->plain && list_has(&(struct list){nulls, COUNT(nulls), 0}, text);
+    bool null = node->plain && list_has(&(struct list){.at = nulls, .count = COUNT(nulls), .capacity = 0}, text);
     node->kind = null ? NODE_NULL : NODE_TEXT;
     node->text = text_slice(text, size);
     return add_weight(reader, size / BYTES_PER_VALUE);
@@ -117,7 +117,7 @@ static void append(struct node *node, struct node_entry ***end, const struct nod
 {
     struct node_entry *entry = xalloc(sizeof(*entry));
 
-    *entry = (struct node_entry){key, value, NULL};
+    *entry = (struct node_entry){.key = key, .value = value, .next = NULL};
     **end = entry;
     *end = &entry->next;
     node->count++;
@@ -171,7 +171,7 @@ static const struct node *read_node(struct reader *reader, unsigned depth);
 
 static bool read_map(struct reader *reader, struct node *node, unsigned depth)
 {
-    struct open_map map = {node, &node->first, NULL};
+    struct open_map map = {.node = node, .end = &node->first, .index = NULL};
     struct error *error = reader->error;
     const struct node *merged = NULL;
 

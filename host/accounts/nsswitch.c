@@ -66,7 +66,7 @@ static union nss_function find_function(const char *source, const char *name)
 {
     void *library = dlopen(xformat("libnss_%s.so.2", source), RTLD_LAZY);
 
-    return (union nss_function){library ? dlsym(library, xformat("_nss_%s_%s", source, name)) : NULL};
+    return (union nss_function){.symbol = library ? dlsym(library, xformat("_nss_%s_%s", source, name)) : NULL};
 }
 
 bool nsswitch_is_installed(const char *source)

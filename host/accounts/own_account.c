@@ -106,11 +106,11 @@ static bool is_member(const struct own_account *own, const char *account)
     return !login.own_account_error;
 }
 
-static void set_obstacle(struct login *login, struct error obstacle)
+static void set_account_error(struct login *login, struct error account_error)
 {
-    login->own_account_error = obstacle.detail;
-    login->own_account_obstacle = XCOPY(obstacle);
-    login->own_account_is_unknown |= obstacle.reason != REASON_NO_ROLE;
+    login->own_account_error = account_error.detail;
+    login->account_error = XCOPY(account_error);
+    login->own_account_is_unknown |= account_error.reason != REASON_NO_ROLE;
 }
 
 /* Whether the account is one that the person's records name, or else the one that their username gives. */
@@ -130,13 +130,14 @@ static bool name_fits(const struct owner *owner, struct login *login)
     if (!text_is_any_case(own_name, login->account))
         login->own_account_name = own_name;
     else if (!owner->records.count && text_is(text_lowercase(own_name), login->account))
-        set_obstacle(login, (struct error){.reason = REASON_NO_ROLE,
-                                           .detail = "your username has upper-case letters",
-                                           .fix = "an administrator can set lowercaseUsername: true on the issuer"});
+        set_account_error(login,
+                          (struct error){.reason = REASON_NO_ROLE,
+                                         .detail = "your username has upper-case letters",
+                                         .fix = "an administrator can set lowercaseUsername: true on the issuer"});
     if (owner->records.count)
         login->own_account_error = xformat("they have the account \"%s\", and nobody gets a second one", own_name);
     if (!owner_record_read(&error, login->account, &record)) /* It may be theirs. */
-        set_obstacle(login, error);
+        set_account_error(login, error);
     return false;
 }
 
@@ -149,7 +150,7 @@ static void look_at_owner(const struct config *config, const struct owner *owner
 
     login->own_account_error = NULL;
     if (status == ACCOUNT_REFUSED)
-        set_obstacle(login, error);
+        set_account_error(login, error);
     if (status == ACCOUNT_TO_MAKE)
         login->owner_change = OWNER_CREATE;
     if (status != ACCOUNT_TO_CLAIM)
@@ -173,7 +174,7 @@ struct login own_account_look_up(const struct config *config, const struct ident
         owner.records = *identity->records;
     if (!own_account_check_source(&error, owner.source, owner.sub) ||
         (!identity->records && !owner_find_records(&error, &owner, account))) {
-        set_obstacle(&login, error);
+        set_account_error(&login, error);
         return login;
     }
     if (owner_updated_record(&owner) && !owner_records_write_error())
@@ -197,7 +198,9 @@ struct login own_account_assume(const struct config *config, const struct identi
     const char *error = name_error(identity, account);
 
     (void)config;
-    return (struct login){account, service, !error && text_is(account, "root") ? "it has uid 0" : error};
+    return (struct login){.account = account,
+                          .service = service,
+                          .own_account_error = !error && text_is(account, "root") ? "it has uid 0" : error};
 }
 
 bool own_account_find_names(struct error *error, const struct config *config, struct identity *identity,
@@ -230,9 +233,7 @@ bool own_account_has_owner(const struct config *config, const char *account)
 {
     if (could_be_made(config, account))
         return true;
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
-
+    FOR_EACH (const struct source *source, &config->sources) {
         if (source->own_account && is_member(source->own_account, account))
             return true;
     }

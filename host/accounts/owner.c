@@ -264,9 +264,7 @@ static void choose_records(struct owner *owner, const struct list *records)
 {
     struct list with_sub = {0}, released = {0};
 
-    for (size_t i = 0; i < records->count; i++) {
-        const struct owner_record *record = records->at[i];
-
+    FOR_EACH (const struct owner_record *record, records) {
         if (is_about(record, owner))
             list_add(record->sub ? &with_sub : &released, record);
     }
@@ -304,8 +302,7 @@ struct list owner_recorded_names(const struct owner *owner)
 {
     struct list names = {0};
 
-    for (size_t i = 0; i < owner->records.count; i++) {
-        const struct owner_record *record = owner->records.at[i];
+    FOR_EACH (const struct owner_record *record, &owner->records) {
         const char *first = owner_record_first_name(record, owner->source);
 
         if (first)
@@ -323,9 +320,7 @@ const struct map *owner_index_make(void)
     struct list all = {0};
 
     owner_records_read_all(IGNORE_ERROR, &all, NULL);
-    for (size_t i = 0; i < all.count; i++) {
-        const struct owner_record *record = all.at[i];
-
+    FOR_EACH (const struct owner_record *record, &all) {
         list_add(map_list(index, record->sub ? record->sub : owner_record_latest_name(record, NULL)), record);
     }
     return index;
@@ -371,9 +366,7 @@ const struct source *owner_record_source(const struct config *config, const stru
     const char *username = owner_record_latest_name(record, NULL);
     const struct source *found = NULL;
 
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
-
+    FOR_EACH (const struct source *source, &config->sources) {
         if (!list_has(&source->issuers, record->issuer))
             continue;
         if (username ? match_account_of(source->own_account, username) != NULL : source == template_source(config))

@@ -124,8 +124,8 @@ struct roster_entry {
     int64_t expiry;       /* in /etc/shadow, as days since 1970; -1 for none */
 
     /* Set by lock_find_bans(). */
-    const char *denial;   /* of the owner; or NULL */
-    const char *obstacle; /* why that ban leaves the account alone; or NULL */
+    const char *denial;         /* of the owner; or NULL */
+    const char *why_not_locked; /* why that ban leaves the account alone; or NULL */
 };
 
 struct roster {

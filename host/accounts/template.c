@@ -16,9 +16,7 @@ enum {
 
 const struct source *template_source(const struct config *config)
 {
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
-
+    FOR_EACH (const struct source *source, &config->sources) {
         if (source->own_account && source->own_account->create)
             return source;
     }
@@ -99,7 +97,10 @@ bool template_from_config(struct error *error, const struct config *config, stru
         error_set(error, REASON_CONFIG, "the memberOf group \"%s\" is root's group", own->member_of);
         return ADVISE(error, "give new accounts a group of their own");
     }
-    *out = (struct account_template){config->node->file, own->uid_range.first, own->uid_range.last, group->gr_gid};
+    *out = (struct account_template){.config = config->node->file,
+                                     .first_uid = own->uid_range.first,
+                                     .last_uid = own->uid_range.last,
+                                     .gid = group->gr_gid};
     out->home_base = template_useradd_default("HOME=", "/home");
     out->shell = own->shell ? own->shell : template_useradd_default("SHELL=", "/bin/sh");
     out->listed = template_listed(config);
@@ -116,12 +117,12 @@ bool template_from_config(struct error *error, const struct config *config, stru
 
 struct bytes template_encode(const struct account_template *template)
 {
-    struct frame frame = {{
-        [TEMPLATE_CONFIG] = bytes_of(template->config),
-        [TEMPLATE_HOME_BASE] = bytes_of(template->home_base),
-        [TEMPLATE_SHELL] = bytes_of(template->shell),
-        [TEMPLATE_LISTED] = template->listed,
-    }};
+    struct frame frame = {.field = {
+                              [TEMPLATE_CONFIG] = bytes_of(template->config),
+                              [TEMPLATE_HOME_BASE] = bytes_of(template->home_base),
+                              [TEMPLATE_SHELL] = bytes_of(template->shell),
+                              [TEMPLATE_LISTED] = template->listed,
+                          }};
 
     frame_set_number(&frame, TEMPLATE_FIRST_UID, template->first_uid);
     frame_set_number(&frame, TEMPLATE_LAST_UID, template->last_uid);

@@ -29,7 +29,7 @@ bool cache_entry_open(struct error *error, const char *directory, const char *ki
 
     if (!hash)
         return false;
-    *entry = (struct cache_entry){-1, -1, xformat("%s-%s", kind, hash), mode};
+    *entry = (struct cache_entry){.directory = -1, .lock = -1, .name = xformat("%s-%s", kind, hash), .mode = mode};
     clock_gettime(CLOCK_REALTIME, &entry->opened);
     return !directory || safe_path_open_directory(error, directory, true, &entry->directory) != PATH_UNSAFE;
 }
@@ -130,7 +130,7 @@ void cache_entry_close(struct cache_entry *entry)
         close(entry->directory);
 }
 
-bool cache_entry_has_fair_time(const struct deadline *deadline)
+bool cache_entry_has_quarter_of_timeout(const struct deadline *deadline)
 {
     return deadline->end_ms - clock_steady_ms() >= deadline->timeout_ms / 4;
 }

@@ -59,6 +59,6 @@ bool cache_entry_wait(struct error *error, struct deadline deadline, const struc
  * Whether a fetch that starts now may store its failure for other logins. A local user can use up most of a login's
  * time, and that must not make the server look dead.
  */
-bool cache_entry_has_fair_time(const struct deadline *deadline);
+bool cache_entry_has_quarter_of_timeout(const struct deadline *deadline);
 
 #endif

@@ -224,7 +224,7 @@ static bool plugin_open(struct error *error, const char *directory, const struct
     const struct passwd *account = getpwuid(geteuid());
     struct list arguments = {0}, environment = {0}, identity = {0};
 
-    *plugin = (struct plugin){exec, plugin_program(error, exec)};
+    *plugin = (struct plugin){.exec = exec, .program = plugin_program(error, exec)};
     if (!plugin->program)
         return false;
     list_add(&arguments, plugin->program);
@@ -295,7 +295,7 @@ static enum fault obtain(struct error *error, const struct deadline *deadline, s
     }
     cache_entry_remove(&plugin->entry, CACHE_CONTENT);
 
-    bool fair = cache_entry_has_fair_time(deadline);
+    bool fair = cache_entry_has_quarter_of_timeout(deadline);
     enum fault fault = run(error, deadline, plugin, result);
     if (fault == FAULT_SERVER && fair)
         cache_entry_write(&plugin->entry, CACHE_BACKOFF, bytes_of(error_message(error)));

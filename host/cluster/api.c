@@ -105,14 +105,18 @@ const json_t *api_get(struct error *error, const struct deadline *deadline, stru
 
 const json_t *api_delete(struct error *error, const struct deadline *deadline, struct api *api, const char *path)
 {
-    return call(error, deadline, api, &(struct request){text_url_join(api->access.server, path), .method = "DELETE"});
+    return call(error, deadline, api,
+                &(struct request){.url = text_url_join(api->access.server, path), .method = "DELETE"});
 }
 
 const json_t *api_post(struct error *error, const struct deadline *deadline, struct api *api, const char *path,
                        const char *body, const char *secret)
 {
     return call(error, deadline, api,
-                &(struct request){text_url_join(api->access.server, path), CONTENT_JSON, body, secret});
+                &(struct request){.url = text_url_join(api->access.server, path),
+                                  .content_type = CONTENT_JSON,
+                                  .body = body,
+                                  .secret = secret});
 }
 
 const struct reply *api_post_all(struct error *error, const struct deadline *deadline, struct api *api,
@@ -123,7 +127,9 @@ const struct reply *api_post_all(struct error *error, const struct deadline *dea
 
 const json_t *api_read_reply(struct error *error, const struct api *api, const char *path, const struct reply *reply)
 {
-    return read_reply(error, api, &(struct request){text_url_join(api->access.server, path), CONTENT_JSON}, reply);
+    return read_reply(error, api,
+                      &(struct request){.url = text_url_join(api->access.server, path), .content_type = CONTENT_JSON},
+                      reply);
 }
 
 /* The two questions that a host asks a cluster. */

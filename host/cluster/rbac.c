@@ -30,8 +30,7 @@ static struct list make_queues(const struct list *pending)
     struct map *by_cluster = map_new(), *seen = map_new();
     struct list queues = {0};
 
-    for (size_t i = 0; i < pending->count; i++) {
-        const struct pending_review *review = pending->at[i];
+    FOR_EACH (const struct pending_review *review, pending) {
         const char *cluster = review->rbac->cluster, *namespace = review->rbac->namespace;
         struct queue *queue = (struct queue *)map_get(by_cluster, cluster);
 
@@ -149,7 +148,7 @@ bool rbac_resolve(struct error *error, struct trace *trace, const struct deadlin
                   const struct config *config, const struct identity *identity, const struct login *login,
                   struct role_set *roles)
 {
-    struct inquiry inquiry = {trace, identity, login, roles};
+    struct inquiry inquiry = {.trace = trace, .identity = identity, .login = login, .roles = roles};
     const struct list queues = make_queues(&roles->pending);
     struct map *listed = map_new();
 
@@ -161,9 +160,7 @@ bool rbac_resolve(struct error *error, struct trace *trace, const struct deadlin
             share.end_ms = (clock_steady_ms() + deadline->end_ms) / 2;
         ask_cluster(&inquiry, &share, config, (struct queue *)queues.at[i]);
     }
-    for (size_t i = 0; i < inquiry.unanswered.count; i++) {
-        const struct pending_review *review = inquiry.unanswered.at[i];
-
+    FOR_EACH (const struct pending_review *review, &inquiry.unanswered) {
         if (matters(&inquiry, review) && map_put(listed, review->role->name, review))
             list_add(&roles->unanswered, review->role->name);
     }

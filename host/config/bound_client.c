@@ -105,8 +105,7 @@ static bool resolve_all(struct error *error, struct config *config, const struct
 
 bool hostname_resolve(struct error *error, struct config *config)
 {
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
+    FOR_EACH (const struct source *source, &config->sources) {
         const char *key = source->is_cluster ? "audiences" : "clientId";
 
         if (!resolve_all(error, config, tree_place(source->node, key), &source->audiences) ||
@@ -233,9 +232,7 @@ bool finish_clients(struct error *error, struct source *issuer)
 
 static bool check_bound_to(struct error *error, const struct source *issuer)
 {
-    for (size_t i = 0; i < issuer->bound_to.count; i++) {
-        const char *audience = issuer->bound_to.at[i];
-
+    FOR_EACH (const char *audience, &issuer->bound_to) {
         if (text_is(audience, ADDRESS_AUDIENCE))
             continue;
 
@@ -262,9 +259,7 @@ bool resolve_clients(struct error *error, const struct config *config)
 {
     struct map *bound_sources = map_new(); /* by boundClientId */
 
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
-
+    FOR_EACH (const struct source *source, &config->sources) {
         if (!check_bound_to(error, source))
             return false;
         if (source->bound_client_id)

@@ -58,7 +58,7 @@ static bool add_section(struct merger *merger, const struct node_entry *entry, e
     if (!section) {
         section = collection_new(kind, entry->value);
         map_put(merger->sections, key, section);
-        collect(merger->error, merger->root, key, (struct node_entry){entry->key, &section->node});
+        collect(merger->error, merger->root, key, (struct node_entry){.key = entry->key, .value = &section->node});
     }
     for (const struct node_entry *member = entry->value->first; member; member = member->next)
         if (!collect(merger->error, section, text_is(key, "roles") ? "role" : "setting", *member))
@@ -112,7 +112,7 @@ const struct node *merge_files(struct error *error, const struct list *files)
     if (!root || files->count == 1)
         return root;
 
-    struct merger merger = {error, collection_new(NODE_MAP, root), map_new()};
+    struct merger merger = {.error = error, .root = collection_new(NODE_MAP, root), .sections = map_new()};
     if (!add_file(&merger, root, false))
         return NULL;
     for (size_t i = 1; i < files->count; i++) {

@@ -33,11 +33,11 @@ static bool read_test(struct error *error, struct rule *rule, const struct node 
     struct rule_test *test = xalloc(sizeof(*test));
 
     if (node->kind == NODE_TEXT)
-        *test = (struct rule_test){RULE_VALUE, node->text};
+        *test = (struct rule_test){.kind = RULE_VALUE, .text = node->text};
     else if (node->count == 1 && tree_text(node, "glob"))
-        *test = (struct rule_test){RULE_GLOB, tree_text(node, "glob")};
+        *test = (struct rule_test){.kind = RULE_GLOB, .text = tree_text(node, "glob")};
     else if (node->count == 1 && tree_text(node, "contains"))
-        *test = (struct rule_test){RULE_CONTAINS, tree_text(node, "contains")};
+        *test = (struct rule_test){.kind = RULE_CONTAINS, .text = tree_text(node, "contains")};
     else
         return TREE_FAIL(error, node,
                          "the rule for the claim \"%s\" has %s; write a value, [a, b], {glob: \"a*\"} or {contains: "
@@ -71,9 +71,7 @@ const char *rule_show(const struct rule *rule)
         [RULE_VALUE] = "", [RULE_GLOB] = "a match of ", [RULE_CONTAINS] = "a list with "};
     struct list texts = {0};
 
-    for (size_t i = 0; i < rule->tests.count; i++) {
-        const struct rule_test *test = rule->tests.at[i];
-
+    FOR_EACH (const struct rule_test *test, &rule->tests) {
         list_add(&texts, xformat("%s\"%s\"", prefixes[test->kind], test->text));
     }
     return texts.count ? list_join(&texts, " or ") : "a member of an empty list";
@@ -140,7 +138,8 @@ static const struct field fields[] = {
     {0},
 };
 
-const struct schema deny_rule_schema = {"a deny rule", sizeof(struct deny_rule), fields, .finish = finish_deny_rule};
+const struct schema deny_rule_schema = {
+    .what = "a deny rule", .size = sizeof(struct deny_rule), .fields = fields, .finish = finish_deny_rule};
 
 /* Checks within one source, binding or role. A key that could have no effect is an error. */
 

@@ -227,9 +227,7 @@ static bool read_all(struct error *error, const char *path, struct reading *read
     /* A ban that moves from one file to another while they are read could be seen in neither. */
     if (exists)
         note_change(directory, &status, reading);
-    for (size_t i = 0; i < reading->files.count; i++) {
-        const struct config_file *file = reading->files.at[i];
-
+    FOR_EACH (const struct config_file *file, &reading->files) {
         note_change(file->path, &file->status, reading);
     }
     return ok;

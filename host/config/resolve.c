@@ -6,9 +6,7 @@ static bool index_names(struct error *error, struct config *config)
 {
     config->sources_by_name = map_new();
     config->roles_by_name = map_new();
-    for (size_t i = 0; i < config->roles.count; i++) {
-        const struct role *role = config->roles.at[i];
-
+    FOR_EACH (const struct role *role, &config->roles) {
         map_put(config->roles_by_name, role->name, role);
     }
     for (size_t i = 0; i < config->sources.count; i++) {
@@ -120,9 +118,7 @@ static bool resolve_cluster(struct error *error, const struct config *config, co
     if (cluster->renew_token && !(cluster->kubeconfig && source_uses_api(cluster)))
         return TREE_FAIL(error, tree_place(cluster->node, "renewToken"),
                          "renewToken has no use, because this cluster is not called with a kubeconfig; remove it");
-    for (size_t i = 0; i < cluster->service_account_roles.count; i++) {
-        const struct account_roles *entry = cluster->service_account_roles.at[i];
-
+    FOR_EACH (const struct account_roles *entry, &cluster->service_account_roles) {
         if (!check_roles(error, config, entry->node, &entry->roles))
             return false;
     }
@@ -133,8 +129,7 @@ static bool resolve_cluster(struct error *error, const struct config *config, co
 static bool add_routes(struct error *error, struct map *routes, const struct source *source)
 {
     for (size_t i = 0; i < source->issuers.count; i++) {
-        for (size_t j = 0; j < source->all_audiences.count; j++) {
-            const char *audience = source->all_audiences.at[j];
+        FOR_EACH (const char *audience, &source->all_audiences) {
             const char *route = xformat("%s\n%s", (const char *)source->issuers.at[i], audience);
             const struct source *other = map_get(routes, route);
 
@@ -154,9 +149,7 @@ static bool resolve_sources(struct error *error, const struct config *config)
     struct map *routes = map_new();
     const struct source *in_cluster = NULL;
 
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
-
+    FOR_EACH (const struct source *source, &config->sources) {
         if (!add_routes(error, routes, source) || (source->is_cluster && !resolve_cluster(error, config, source)))
             return false;
         if (!source->is_cluster ||
@@ -193,9 +186,7 @@ bool finish_config(struct error *error, struct config *config)
         if (leases && !resolve_leases(error, config, leases))
             return false;
     }
-    for (size_t i = 0; i < config->deny.count; i++) {
-        const struct deny_rule *rule = config->deny.at[i];
-
+    FOR_EACH (const struct deny_rule *rule, &config->deny) {
         if (rule->from && !find_source(error, config, tree_place(rule->node, "from"), rule->from))
             return false;
     }

@@ -11,7 +11,7 @@
 /* The keys of `ownAccount`, and their checks. */
 
 /* systemd's list of uid ranges leaves this one unused. It is above those of containers and of /etc/subuid. */
-static const struct uid_range default_uid_range = {1879048192, 2147352575};
+static const struct uid_range default_uid_range = {.first = 1879048192, .last = 2147352575};
 
 /* 0 for anything but a plain number. YAML may read a leading 0 as octal. */
 static long long read_uid(const struct node_entry *entry)
@@ -31,7 +31,7 @@ static bool read_uid_range(struct error *error, const char *key, const struct no
                          "%s must be the first and the last uid, as in [2000000, 2999999]; keep it within %d to %d, "
                          "and leave out 65534 and 65535",
                          key, LOWEST_NEW_UID, HIGHEST_NEW_UID);
-    *(struct uid_range *)out = (struct uid_range){(uid_t)first, (uid_t)last};
+    *(struct uid_range *)out = (struct uid_range){.first = (uid_t)first, .last = (uid_t)last};
     return true;
 }
 
@@ -64,15 +64,14 @@ static const struct field fields[] = {
     {0},
 };
 
-const struct schema own_account_schema = {"ownAccount", sizeof(struct own_account), fields,
-                                          .finish = finish_own_account};
+const struct schema own_account_schema = {
+    .what = "ownAccount", .size = sizeof(struct own_account), .fields = fields, .finish = finish_own_account};
 
 static void note_shared_groups(const struct config *config)
 {
     struct map *issuers_by_group = map_new();
 
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
+    FOR_EACH (const struct source *source, &config->sources) {
         struct own_account *own = (struct own_account *)source->own_account;
 
         if (!own || source->is_cluster)
@@ -89,9 +88,7 @@ bool finish_own_accounts(struct error *error, const struct config *config)
     const struct source *first = NULL;
 
     note_shared_groups(config);
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
-
+    FOR_EACH (const struct source *source, &config->sources) {
         if (!source->own_account || !source->own_account->create)
             continue;
         if (first)
@@ -168,8 +165,8 @@ static const struct field device_flow_fields[] = {
     {0},
 };
 
-static const struct schema device_flow_schema = {"deviceFlow", sizeof(struct device_flow),
-                                                 .fields = device_flow_fields};
+static const struct schema device_flow_schema = {
+    .what = "deviceFlow", .size = sizeof(struct device_flow), .fields = device_flow_fields};
 
 static const struct field lease_store_fields[] = {
     {"cluster", FIELD_TEXT, offsetof(struct lease_store, cluster), .flags = REQUIRED},
@@ -179,14 +176,16 @@ static const struct field lease_store_fields[] = {
 
 static bool read_single_use(struct error *error, const char *key, const struct node *value, void *out)
 {
-    static const struct schema schema = {"singleUse", sizeof(struct lease_store), .fields = lease_store_fields};
+    static const struct schema schema = {
+        .what = "singleUse", .size = sizeof(struct lease_store), .fields = lease_store_fields};
     struct single_use *single_use = out;
 
     if (value->kind == NODE_MAP) {
         single_use->leases = schema_read(error, &schema, value);
         return single_use->leases != NULL;
     }
-    return schema_read_value(IGNORE_ERROR, &(struct field){key, FIELD_BOOL}, value, &single_use->on_host) ||
+    return schema_read_value(IGNORE_ERROR, &(struct field){.key = key, .type = FIELD_BOOL}, value,
+                             &single_use->on_host) ||
            TREE_FAIL(error, value, "%s must be true or false, or {cluster: NAME, namespace: NAME}", key);
 }
 
@@ -243,9 +242,15 @@ static const struct field cluster_fields[] = {
     {0},
 };
 
-static const struct schema issuer_schema = {"an issuer", sizeof(struct source), source_fields, issuer_fields,
+static const struct schema issuer_schema = {.what = "an issuer",
+                                            .size = sizeof(struct source),
+                                            .fields = source_fields,
+                                            .more_fields = issuer_fields,
                                             .finish = finish_issuer};
-static const struct schema cluster_schema = {"a cluster", sizeof(struct source), source_fields, cluster_fields,
+static const struct schema cluster_schema = {.what = "a cluster",
+                                             .size = sizeof(struct source),
+                                             .fields = source_fields,
+                                             .more_fields = cluster_fields,
                                              .finish = finish_cluster};
 
 /* Bindings and roles */
@@ -256,7 +261,7 @@ static const struct field rbac_fields[] = {
     {0},
 };
 
-static const struct schema rbac_schema = {"rbac", sizeof(struct rbac), .fields = rbac_fields};
+static const struct schema rbac_schema = {.what = "rbac", .size = sizeof(struct rbac), .fields = rbac_fields};
 
 #define BINDING(member) .offset = offsetof(struct binding, member)
 
@@ -272,8 +277,8 @@ static const struct field binding_fields[] = {
     {0},
 };
 
-static const struct schema binding_schema = {"a binding", sizeof(struct binding), binding_fields,
-                                             .finish = finish_binding};
+static const struct schema binding_schema = {
+    .what = "a binding", .size = sizeof(struct binding), .fields = binding_fields, .finish = finish_binding};
 
 #define ROLE(member) .offset = offsetof(struct role, member)
 
@@ -289,7 +294,8 @@ static const struct field role_fields[] = {
 
 static const void *read_role(struct error *error, const struct node_entry *entry)
 {
-    static const struct schema schema = {"a role", sizeof(struct role), role_fields, .finish = finish_role};
+    static const struct schema schema = {
+        .what = "a role", .size = sizeof(struct role), .fields = role_fields, .finish = finish_role};
     static const struct field name = {.key = "a role's name", .type = FIELD_NAME};
     struct role *role = schema_read(error, &schema, entry->value);
 
@@ -312,7 +318,8 @@ static const struct field cache_fields[] = {
     {0},
 };
 
-static const struct schema cache_schema = {"cache", sizeof(struct cache_settings), .fields = cache_fields};
+static const struct schema cache_schema = {
+    .what = "cache", .size = sizeof(struct cache_settings), .fields = cache_fields};
 
 #define CONFIG(member) .offset = offsetof(struct config, member)
 
@@ -331,4 +338,4 @@ static const struct field config_fields[] = {
     {0},
 };
 
-const struct schema config_schema = {"the config", sizeof(struct config), .fields = config_fields};
+const struct schema config_schema = {.what = "the config", .size = sizeof(struct config), .fields = config_fields};

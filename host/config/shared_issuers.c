@@ -222,9 +222,7 @@ static bool text_pins(const struct shared_issuer *issuer, const char *claim, con
 /* One test is enough for a rule to hold, so each must pin. */
 static bool rule_pins(const struct shared_issuer *issuer, const struct rule *rule)
 {
-    for (size_t i = 0; i < rule->tests.count; i++) {
-        const struct rule_test *test = rule->tests.at[i];
-
+    FOR_EACH (const struct rule_test *test, &rule->tests) {
         if (!text_pins(issuer, rule->claim, test->text, test->kind == RULE_GLOB))
             return false;
     }

@@ -101,7 +101,7 @@ bool authorize(struct error *error, struct trace *trace, const struct config *co
     trace->current = "login";
     if (!roles->allows_login) {
         decision->account_is_missing = refusal_lacks_only_the_account(&login, roles);
-        decision->account_obstacle = refusal_obstacle(&login, roles);
+        decision->account_error = refusal_account_error(&login, roles);
         decision->own_account = refusal_own_account(&login, roles);
         refuse_no_role(error, trace, config, identity, &login, roles);
         return false;

@@ -229,7 +229,8 @@ static bool authenticate(struct context *c)
 
 static bool authorize_here(struct context *c)
 {
-    const struct facts facts = {own_account_look_up, rbac_resolve, &c->deadline};
+    const struct facts facts = {
+        .look_up_account = own_account_look_up, .ask_rbac = rbac_resolve, .deadline = &c->deadline};
 
     return authorize(c->error, c->trace, c->config, &facts, c->request, c->decision);
 }
@@ -283,7 +284,12 @@ static bool was_cut(const struct context *c)
 bool decide(struct error *error, struct trace *trace, const struct deadline *deadline, const struct config *config,
             const struct login_request *request, struct decision *decision)
 {
-    struct context c = {error, trace, *deadline, config, request, decision};
+    struct context c = {.error = error,
+                        .trace = trace,
+                        .deadline = *deadline,
+                        .config = config,
+                        .request = request,
+                        .decision = decision};
 
     *decision = (struct decision){0};
 
@@ -302,7 +308,9 @@ bool decide(struct error *error, struct trace *trace, const struct deadline *dea
 
 bool decide_may_open(const struct config *config, const char *account, const char *service)
 {
-    const struct login login = {account, service, own_account_has_owner(config, account) ? NULL : "it has no owner"};
+    const struct login login = {.account = account,
+                                .service = service,
+                                .own_account_error = own_account_has_owner(config, account) ? NULL : "it has no owner"};
 
     for (size_t i = 0; i < config->roles.count; i++)
         if (role_allows(config->roles.at[i], &login))

@@ -33,9 +33,9 @@ struct decision {
     struct identity identity;
     struct login login;
     struct role_set roles;
-    bool account_is_missing;              /* `no-role` only because the identity's own account has not been made */
-    const struct error *account_obstacle; /* see refusal_obstacle() */
-    const char *own_account;              /* see refusal_own_account() */
+    bool account_is_missing;           /* `no-role` only because the identity's own account has not been made */
+    const struct error *account_error; /* see refusal_account_error() */
+    const char *own_account;           /* see refusal_own_account() */
 };
 
 /* Returns whether the login is allowed. */

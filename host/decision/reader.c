@@ -58,7 +58,8 @@ static bool filter_system_calls(void)
         RETURN(SECCOMP_RET_ERRNO | EPERM),
     };
 
-    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(filter), filter}, 0, 0) == 0;
+    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){.len = COUNT(filter), .filter = filter}, 0,
+                 0) == 0;
 #else
     return false;
 #endif
@@ -67,7 +68,7 @@ static bool filter_system_calls(void)
 /* A change of user does this too, but a container may forbid that, and a user other than root may have some. */
 static bool drop_capabilities(void)
 {
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
 
     return syscall(SYS_capset, &header, none) == 0;
@@ -134,7 +135,7 @@ static bool read_token(struct error *error, struct trace *trace, const struct co
 
 struct bytes reader_reply(const struct config *config, const char *token, bool traces, bool is_confined)
 {
-    struct trace trace = {traces, "token"};
+    struct trace trace = {.enabled = traces, .current = "token"};
     struct list steps = {0}, refusal = {0};
     struct frame hint = {0};
     struct error error;
@@ -146,9 +147,7 @@ struct bytes reader_reply(const struct config *config, const char *token, bool t
     } else if (!read_token(&error, &trace, config, token, &hint)) {
         pack_step(&refusal, trace.current, &error);
     }
-    for (size_t i = 0; i < trace.steps.count; i++) {
-        const struct step *step = trace.steps.at[i];
-
+    FOR_EACH (const struct step *step, &trace.steps) {
         pack_step(&steps, step->name, &step->outcome);
     }
     hint.field[HINT_STEPS] = bytes_pack(&steps);
@@ -165,7 +164,8 @@ bool reader_start(struct error *error, const struct config *config, const char *
 
     if (pipe2(ends, O_CLOEXEC) != 0)
         return FAIL(error, REASON_UNAVAILABLE, "cannot make a pipe to the token reader: %s", strerror(errno));
-    *reader = (struct subprocess){deadline.end_ms, MAX_FRAME_BYTES, .pid = fork(), .fd = ends[0]};
+    *reader =
+        (struct subprocess){.deadline_ms = deadline.end_ms, .limit = MAX_FRAME_BYTES, .pid = fork(), .fd = ends[0]};
     if (reader->pid == 0) {
         alarm((unsigned)(deadline.timeout_ms / 1000 + 1)); /* in case its parent is killed */
         bool is_confined = sandbox_enter(ends[1]) != 0;
@@ -183,7 +183,9 @@ bool reader_start(struct error *error, const struct config *config, const char *
 static struct step unpack_step(const struct list *strings, size_t first)
 {
     const char *const *text = (const char *const *)strings->at + first;
-    struct step step = {text[0], {reason_by_name(text[1]), text[2], .fix = *text[5] ? text[5] : NULL}};
+    struct step step = {
+        .name = text[0],
+        .outcome = {.reason = reason_by_name(text[1]), .detail = text[2], .fix = *text[5] ? text[5] : NULL}};
 
     if (*text[3])
         error_compare(&step.outcome, text[3], text[4]);

@@ -64,7 +64,8 @@ static bool open_client(struct error *error, const struct config *config, const 
         return false;
 
     const char *id = flow->client_id ? flow->client_id : source->audiences.at[0];
-    *out = (struct device_grant){oauth_client(origin->connection, NULL, id, secret), config->timeout * 1000};
+    *out = (struct device_grant){.client = oauth_client(origin->connection, NULL, id, secret),
+                                 .timeout_ms = config->timeout * 1000};
     return true;
 }
 
@@ -97,9 +98,9 @@ enum saved_field {
 
 struct bytes device_save(const struct device_grant *grant)
 {
-    struct frame saved = {{[SAVED_TOKEN_URL] = bytes_of(grant->token_url),
-                           [SAVED_DEVICE_CODE] = bytes_of(grant->device_code),
-                           [SAVED_CODE_VERIFIER] = bytes_of(grant->code_verifier)}};
+    struct frame saved = {.field = {[SAVED_TOKEN_URL] = bytes_of(grant->token_url),
+                                    [SAVED_DEVICE_CODE] = bytes_of(grant->device_code),
+                                    [SAVED_CODE_VERIFIER] = bytes_of(grant->code_verifier)}};
 
     frame_set_number(&saved, SAVED_METHOD, grant->client.method);
     frame_set_number(&saved, SAVED_INTERVAL, grant->interval_ms);
@@ -130,7 +131,7 @@ bool device_resume(struct error *error, const struct config *config, const struc
 const char *device_qr_code(const struct device_grant *grant)
 {
     const struct deadline deadline = deadline_after(grant->timeout_ms);
-    struct frame reply, request = {{[HELPER_BODY] = bytes_of(grant->link)}};
+    struct frame reply, request = {.field = {[HELPER_BODY] = bytes_of(grant->link)}};
 
     if (helper_call(IGNORE_ERROR, &deadline, MODE_QR, &request, &reply) != FAULT_NONE)
         return NULL;
@@ -146,8 +147,8 @@ const char *device_wait(struct error *error, struct device_grant *grant)
 static bool knows_client(struct error *error, struct device_grant *grant)
 {
     const struct deadline deadline = deadline_with_retry(grant->timeout_ms, RETRY_429_AND_5XX);
-    const struct oauth_request request = {grant->token_url,
-                                          "grant_type=refresh_token&refresh_token=pam-k8s-oidc-check"};
+    const struct oauth_request request = {.url = grant->token_url,
+                                          .fields = "grant_type=refresh_token&refresh_token=pam-k8s-oidc-check"};
     struct reply reply;
 
     if (!oauth_post(error, &deadline, &grant->client, &request, &reply))

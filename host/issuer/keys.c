@@ -63,7 +63,8 @@ static bool cache_open(struct error *error, const struct config *config, const s
     const struct connection *connection = &cache->origin.connection;
     const void *identity[] = {source->issuer_url, cache->origin.url, connection->ca ? connection->ca : "",
                               connection->server_name ? connection->server_name : ""};
-    return cache_entry_open(error, config->cache->directory, "keys", &(struct list){identity, COUNT(identity), 0}, 0644,
+    return cache_entry_open(error, config->cache->directory, "keys",
+                            &(struct list){.at = identity, .count = COUNT(identity), .capacity = 0}, 0644,
                             &cache->entry);
 }
 
@@ -146,7 +147,7 @@ static bool fetch_and_verify(struct error *error, struct trace *trace, const str
     if (found.verified && cache->rbac_may_follow)
         share.retry = RETRY_NO_STATUS;
 
-    bool fair = cache_entry_has_fair_time(deadline);
+    bool fair = cache_entry_has_quarter_of_timeout(deadline);
     struct fetched fetched = origin_fetch_keys(error, &share, &cache->origin);
     if (!fair && fetched.outcome == FETCHED_OUTAGE)
         fetched.outcome = FETCHED_HELPER_FAULT;
@@ -179,7 +180,8 @@ static bool verify_in_backoff(struct error *error, struct lookup found, const ch
 static bool verify_with_cache(struct error *error, struct trace *trace, const struct deadline *deadline,
                               struct cache *cache, const struct jws *jws, const char **outage)
 {
-    const struct deadline brief = {clock_steady_ms() + deadline->timeout_ms / 4, deadline->timeout_ms};
+    const struct deadline brief = {.end_ms = clock_steady_ms() + deadline->timeout_ms / 4,
+                                   .timeout_ms = deadline->timeout_ms};
 
     /* After getting the lock it looks once more, since another login may just have finished the same fetch. */
     for (bool my_turn = false;;) {

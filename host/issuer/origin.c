@@ -48,11 +48,11 @@ static const json_t *discover(struct error *error, const struct deadline *deadli
     if (!document || (issuer && list_has(&source->issuers, issuer)))
         return document;
 
-    const char *slip = issuer ? near_miss(&source->issuers, issuer) : NULL;
+    const char *difference = issuer ? near_miss(&source->issuers, issuer) : NULL;
     error_set(error, REASON_UNAVAILABLE, "%s: the discovery document does not name this issuer", url);
     error_compare(error, list_show(&source->issuers), json_show(json_object_get(document, "issuer")));
-    error_advise(error, "%s%sset issuerUrl to exactly what the provider calls itself", slip ? slip : "",
-                 slip ? ": " : "");
+    error_advise(error, "%s%sset issuerUrl to exactly what the provider calls itself", difference ? difference : "",
+                 difference ? ": " : "");
     return NULL;
 }
 
@@ -88,12 +88,12 @@ struct fetched origin_fetch_keys(struct error *error, const struct deadline *dea
     const json_t *set = document ? jwks_usable(error, document, REASON_UNAVAILABLE, url) : NULL;
 
     if (set)
-        return (struct fetched){FETCHED_KEYS, set};
+        return (struct fetched){.outcome = FETCHED_KEYS, .set = set};
     if (last.fault == FAULT_HELPER || last.fault == FAULT_CONFIG)
-        return (struct fetched){last.fault == FAULT_HELPER ? FETCHED_HELPER_FAULT : FETCHED_CONFIG_FAULT};
+        return (struct fetched){.outcome = last.fault == FAULT_HELPER ? FETCHED_HELPER_FAULT : FETCHED_CONFIG_FAULT};
     if (json_is_array(json_object_get(document, "keys")))
-        return (struct fetched){FETCHED_NO_KEYS};
+        return (struct fetched){.outcome = FETCHED_NO_KEYS};
     if (last.status / 100 == 4 && last.status != 408 && last.status != 429)
-        return (struct fetched){FETCHED_REFUSAL};
-    return (struct fetched){FETCHED_OUTAGE};
+        return (struct fetched){.outcome = FETCHED_REFUSAL};
+    return (struct fetched){.outcome = FETCHED_OUTAGE};
 }

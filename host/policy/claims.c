@@ -136,9 +136,7 @@ enum rule_result rule_evaluate_for_deny(const struct rule *rule, const json_t *c
 
 const struct rule *claims_failing_rule(const struct source *source, const struct list *rules, const json_t *claims)
 {
-    for (size_t i = 0; i < rules->count; i++) {
-        const struct rule *rule = rules->at[i];
-
+    FOR_EACH (const struct rule *rule, rules) {
         if (rule_evaluate(source, rule, claims) != RULE_HOLDS)
             return rule;
     }
@@ -168,13 +166,11 @@ void claims_describe(const struct source *source, const struct rule *rule, const
     out->actual = json_show(value);
     if (pointer)
         out->fix = xformat("the claim is nested, so name it %s", pointer);
-    for (size_t i = 0; i < rule->tests.count; i++) {
-        const struct rule_test *test = rule->tests.at[i];
-
+    FOR_EACH (const struct rule_test *test, &rule->tests) {
         list_add(&texts, test->text);
-        if (test_value(&(struct rule_test){RULE_CONTAINS, test->text}, value, TO_ALLOW) == RULE_HOLDS)
+        if (test_value(&(struct rule_test){.kind = RULE_CONTAINS, .text = test->text}, value, TO_ALLOW) == RULE_HOLDS)
             out->fix = xformat("the claim is an array, so write {contains: \"%s\"}", test->text);
-        else if (test_value(&(struct rule_test){RULE_GLOB, test->text}, value, TO_ALLOW) == RULE_HOLDS)
+        else if (test_value(&(struct rule_test){.kind = RULE_GLOB, .text = test->text}, value, TO_ALLOW) == RULE_HOLDS)
             out->fix = xformat("\"*\" is literal unless you write {glob: \"%s\"}", test->text);
     }
     if (!out->fix && json_is_string(value))

@@ -93,7 +93,7 @@ static enum rule_result test_rule(const struct deny_rule *rule, struct subject *
 enum rule_result deny_evaluate_rules(struct error *error, const struct list *rules, const struct identity *identity,
                                      const char *token_id)
 {
-    struct subject subject = {identity, token_id};
+    struct subject subject = {.identity = identity, .token_id = token_id};
     enum rule_result strongest = RULE_FAILS;
 
     for (size_t i = 0; strongest != RULE_HOLDS && i < rules->count; i++) {
@@ -155,9 +155,7 @@ struct deny_index deny_index_make(const struct list *rules)
 {
     struct deny_index index = {.by_user = map_new(), .by_group = map_new(), .by_token = map_new()};
 
-    for (size_t i = 0; i < rules->count; i++) {
-        const struct deny_rule *rule = rules->at[i];
-
+    FOR_EACH (const struct deny_rule *rule, rules) {
         add_rule(index.by_user, &rule->users, rule);
         add_rule(index.by_group, &rule->groups, rule);
         add_rule(index.by_token, &rule->tokens, rule);

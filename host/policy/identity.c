@@ -43,8 +43,7 @@ static bool distributed_claims_are_sound(const json_t *claims)
     const json_t *source;
     const char *name;
 
-    json_object_foreach(names, name, source)
-    {
+    json_object_foreach (names, name, source) {
         if (!json_is_string(source) || !json_is_object(json_object_get(sources, json_string_value(source))))
             return false;
     }
@@ -118,7 +117,8 @@ static bool map_service_account(struct error *error, const struct source *source
         error_compare(error, xformat("\"%s\"", username), json_show(json_object_get(claims, "sub")));
         return false;
     }
-    *out = (struct identity){source, claims, username, .namespace = namespace, .name = name};
+    *out = (struct identity){
+        .source = source, .claims = claims, .username = username, .namespace = namespace, .name = name};
     list_add(&out->groups, "system:serviceaccounts");
     list_add(&out->groups, xformat("system:serviceaccounts:%s", namespace));
     list_add(&out->groups, "system:authenticated");

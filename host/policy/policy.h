@@ -147,12 +147,12 @@ bool deny_index_holds(struct error *error, const struct deny_index *index, const
 /* What is being asked for. */
 struct login {
     const char *account, *service;
-    const char *own_account_error;            /* why the account is not the identity's own; NULL if it is */
-    bool own_account_is_missing;              /* it would be, but it is not in passwd */
-    bool own_account_is_unknown;              /* passwd or the like gave no answer, so it may be */
-    const struct error *own_account_obstacle; /* the name fits, but the account is another's, or cannot be made */
-    const char *own_account_name;             /* which account is the identity's own, if this one is not; or NULL */
-    const char *no_owner_cause;               /* why this login cannot record its owner, if it has none; or NULL */
+    const char *own_account_error;     /* why the account is not the identity's own; NULL if it is */
+    bool own_account_is_missing;       /* it would be, but it is not in passwd */
+    bool own_account_is_unknown;       /* passwd or the like gave no answer, so it may be */
+    const struct error *account_error; /* the name fits, but the account is another's, or cannot be made */
+    const char *own_account_name;      /* which account is the identity's own, if this one is not; or NULL */
+    const char *no_owner_cause;        /* why this login cannot record its owner, if it has none; or NULL */
     enum {
         OWNER_KEEP,
         OWNER_UPDATE, /* the identity's record has an old name */
@@ -221,8 +221,8 @@ void refuse_no_role(struct error *error, struct trace *trace, const struct confi
 /* Whether the identity asks for its own account, and has or may have a role for that, but the account is missing. */
 bool refusal_lacks_only_the_account(const struct login *login, const struct role_set *roles);
 
-/* With such a role, the login's own_account_obstacle, and its own_account_name. Else NULL. */
-const struct error *refusal_obstacle(const struct login *login, const struct role_set *roles);
+/* With such a role, the login's account_error, and its own_account_name. Else NULL. */
+const struct error *refusal_account_error(const struct login *login, const struct role_set *roles);
 const char *refusal_own_account(const struct login *login, const struct role_set *roles);
 
 #endif

@@ -65,9 +65,7 @@ const struct account_roles *roles_entry_for(const struct identity *identity)
     const char *exact = xformat("%s:%s", identity->namespace, identity->name);
     const struct account_roles *wildcard = NULL;
 
-    for (size_t i = 0; i < entries->count; i++) {
-        const struct account_roles *entry = entries->at[i];
-
+    FOR_EACH (const struct account_roles *entry, entries) {
         if (text_is(entry->pattern, exact))
             return entry;
         if (text_is(text_after(entry->pattern, "*:"), identity->name))
@@ -113,9 +111,7 @@ struct role_set roles_collect(const struct config *config, const struct identity
 
         give(config, entry ? &entry->roles : &source->default_roles, NULL, login, &roles);
     }
-    for (size_t i = 0; i < config->bindings.count; i++) {
-        const struct binding *binding = config->bindings.at[i];
-
+    FOR_EACH (const struct binding *binding, &config->bindings) {
         if (!text_is(binding->from, source->name) || binding_has_expired(binding, now))
             continue;
         if (binding_covers(binding, identity, &roles) &&
@@ -169,11 +165,12 @@ static struct error describe_role(const struct role *role, const struct login *l
 static const char *user_near_miss(const struct binding *binding, const struct identity *identity)
 {
     for (size_t i = 0; i < binding->users.count; i++) {
-        const char *slip = near_miss(&(struct list){&binding->users.at[i], 1, 0}, identity->username);
-        const char *advice = slip ? identity_case_advice(identity, binding->users.at[i]) : NULL;
+        const char *difference =
+            near_miss(&(struct list){.at = &binding->users.at[i], .count = 1, .capacity = 0}, identity->username);
+        const char *advice = difference ? identity_case_advice(identity, binding->users.at[i]) : NULL;
 
-        if (slip)
-            return advice ? xformat("%s; %s", slip, advice) : slip;
+        if (difference)
+            return advice ? xformat("%s; %s", difference, advice) : difference;
     }
     return NULL;
 }
@@ -235,16 +232,15 @@ static void trace_causes(struct trace *trace, const struct config *config, const
 
     for (size_t i = 0; i < roles->names.count && i < MAX_SHOWN; i++)
         trace_add(trace, "role", describe_role(config_role(config, roles->names.at[i]), login));
-    for (size_t i = 0; i < config->bindings.count; i++) {
-        const struct binding *binding = config->bindings.at[i];
-
+    FOR_EACH (const struct binding *binding, &config->bindings) {
         if (text_is(binding->from, identity->source->name) && would_allow(config, binding, login) &&
             shown++ < MAX_SHOWN)
             trace_binding(trace, binding, identity, roles);
     }
     if (shown > MAX_SHOWN)
         trace_add(trace, "binding",
-                  (struct error){REASON_NO_ROLE, xformat("%zu more bindings do not match", shown - MAX_SHOWN)});
+                  (struct error){.reason = REASON_NO_ROLE,
+                                 .detail = xformat("%zu more bindings do not match", shown - MAX_SHOWN)});
 }
 
 static bool may_hold_role_for_own_account(const struct login *login, const struct role_set *roles)
@@ -261,9 +257,9 @@ bool refusal_lacks_only_the_account(const struct login *login, const struct role
     return login->own_account_is_missing && may_hold_role_for_own_account(login, roles);
 }
 
-const struct error *refusal_obstacle(const struct login *login, const struct role_set *roles)
+const struct error *refusal_account_error(const struct login *login, const struct role_set *roles)
 {
-    return may_hold_role_for_own_account(login, roles) ? login->own_account_obstacle : NULL;
+    return may_hold_role_for_own_account(login, roles) ? login->account_error : NULL;
 }
 
 const char *refusal_own_account(const struct login *login, const struct role_set *roles)
@@ -275,9 +271,7 @@ const char *refusal_own_account(const struct login *login, const struct role_set
 static const struct binding *find_expired(const struct config *config, const struct identity *identity,
                                           const struct login *login, const struct role_set *roles)
 {
-    for (size_t i = 0; i < config->bindings.count; i++) {
-        const struct binding *binding = config->bindings.at[i];
-
+    FOR_EACH (const struct binding *binding, &config->bindings) {
         if (!binding_has_expired(binding, roles->time) || !text_is(binding->from, identity->source->name))
             continue;
         if (would_allow(config, binding, login) && binding_covers(binding, identity, roles) &&
@@ -291,7 +285,7 @@ void refuse_no_role(struct error *error, struct trace *trace, const struct confi
                     const struct identity *identity, const struct login *login, const struct role_set *roles)
 {
     const char *user = identity->username, *account = login->account;
-    const struct error *obstacle = refusal_obstacle(login, roles);
+    const struct error *why_not_locked = refusal_account_error(login, roles);
     const struct binding *expired = find_expired(config, identity, login, roles);
 
     if (trace->enabled)
@@ -299,8 +293,8 @@ void refuse_no_role(struct error *error, struct trace *trace, const struct confi
     if (expired) {
         error_set(error, REASON_NO_ROLE, "the binding for \"%s\" in %s:%u expired at %s", user, expired->node->file,
                   expired->node->line, expired->until);
-    } else if (obstacle) {
-        *error = *obstacle;
+    } else if (why_not_locked) {
+        *error = *why_not_locked;
         error_prefix(error, xformat("\"%s\" cannot have the account \"%s\"", user, account));
     } else if (refusal_lacks_only_the_account(login, roles)) {
         error_set(error, REASON_NO_ROLE, "the account \"%s\" would belong to \"%s\", but it does not exist in passwd",

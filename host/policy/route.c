@@ -6,21 +6,19 @@
 /* Shows `expected` against `actual`, and advises on a near miss if there is one. */
 static void compare(struct error *error, const struct list *expected, const struct list *actual, const char *advice)
 {
-    const char *slip = NULL;
+    const char *difference = NULL;
 
-    for (size_t i = 0; !slip && i < actual->count && i < 8; i++)
-        slip = near_miss(expected, actual->at[i]);
+    for (size_t i = 0; !difference && i < actual->count && i < 8; i++)
+        difference = near_miss(expected, actual->at[i]);
     error_compare(error, list_show(expected), list_show(actual));
-    error_advise(error, "%s%s%s", slip ? slip : "", slip ? ": " : "", advice);
+    error_advise(error, "%s%s%s", difference ? difference : "", difference ? ": " : "", advice);
 }
 
 static void explain_no_source(struct error *error, const struct config *config, const struct token *token)
 {
     struct list issuers = {0}, audiences = {0};
 
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
-
+    FOR_EACH (const struct source *source, &config->sources) {
         list_extend(&issuers, &source->issuers);
         if (list_has(&source->issuers, token->issuer))
             list_extend(&audiences, &source->all_audiences);
@@ -31,7 +29,7 @@ static void explain_no_source(struct error *error, const struct config *config, 
                 "ask for a token with the expected audience, or correct clientId, boundClientId or audiences");
     } else {
         error_set(error, REASON_UNKNOWN_ISSUER, "no source has the token's \"iss\"");
-        compare(error, &issuers, &(struct list){(const void *[]){token->issuer}, 1, 0},
+        compare(error, &issuers, &(struct list){.at = (const void *[]){token->issuer}, .count = 1, .capacity = 0},
                 "issuerUrl, or one of issuerAliases, must equal \"iss\" exactly");
     }
 }
@@ -40,9 +38,7 @@ const struct source *route_source(struct error *error, const struct config *conf
 {
     const struct source *found = NULL;
 
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i];
-
+    FOR_EACH (const struct source *source, &config->sources) {
         if (!list_has(&source->issuers, token->issuer) || !list_shared(&source->all_audiences, &token->audiences))
             continue;
         if (found) {
@@ -76,7 +72,8 @@ bool route_token(struct error *error, struct trace *trace, const struct config *
     if (list_has(&(*source)->algorithms, token->jws.algorithm))
         return true;
     error_set(error, REASON_ALGORITHM, "the token's \"alg\" is not in signingAlgorithms");
-    compare(error, &(*source)->algorithms, &(struct list){(const void *[]){token->jws.algorithm}, 1, 0},
+    compare(error, &(*source)->algorithms,
+            &(struct list){.at = (const void *[]){token->jws.algorithm}, .count = 1, .capacity = 0},
             "have the issuer sign with an expected one; HMAC and \"none\" are never accepted");
     return false;
 }

@@ -134,7 +134,7 @@ static void insert(struct cleared *cleared, struct range range, int64_t now)
 void cleared_add(struct cleared *cleared, struct dates dates, int64_t now)
 {
     if (!cleared_find(cleared, dates))
-        insert(cleared, (struct range){dates, dates}, now);
+        insert(cleared, (struct range){.first = dates, .last = dates}, now);
 }
 
 void cleared_parse(struct bytes text, int64_t now, struct cleared *cleared)
@@ -152,7 +152,7 @@ void cleared_parse(struct bytes text, int64_t now, struct cleared *cleared)
         line = *end ? end + 1 : end;
     }
     if (damaged)
-        insert(cleared, (struct range){.last = {now, now}}, now);
+        insert(cleared, (struct range){.last = {.expires = now, .issued = now}}, now);
 }
 
 struct bytes cleared_format(const struct cleared *cleared)
@@ -229,7 +229,7 @@ static bool open_records(struct error *error, const char *state_directory, bool 
 
 static struct dates dates_of(const struct token *token)
 {
-    return (struct dates){token->expires.seconds, token->issued.seconds};
+    return (struct dates){.expires = token->expires.seconds, .issued = token->issued.seconds};
 }
 
 /* Returns NULL and sets errno if the file is there but cannot be read. */

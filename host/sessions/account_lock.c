@@ -19,8 +19,8 @@ enum {
     POLL_MS = 50,
 };
 
-static const char *find_obstacle(const struct config *config, const struct roster *roster,
-                                 const struct roster_entry *entry)
+static const char *why_not_lock(const struct config *config, const struct roster *roster,
+                                const struct roster_entry *entry)
 {
     const struct list *names = map_get(roster->names_by_uid, xformat("%u", entry->record->uid));
 
@@ -52,7 +52,7 @@ void lock_find_bans(const struct config *config, const struct roster *roster)
         const struct identity owner = roster_identity(entry);
 
         entry->denial = deny_index_holds(&denial, &index, &owner, NULL) ? denial.detail : NULL;
-        entry->obstacle = NULL;
+        entry->why_not_locked = NULL;
         if (!entry->record->was_created) { /* It may be a directory's account, whose look-up can hang. */
             entry->account = entry->record->name;
             entry->exists = true;
@@ -60,7 +60,7 @@ void lock_find_bans(const struct config *config, const struct roster *roster)
             roster_look_up(roster, entry);
         }
         if (entry->denial)
-            entry->obstacle = find_obstacle(config, roster, entry);
+            entry->why_not_locked = why_not_lock(config, roster, entry);
     }
 }
 
@@ -79,14 +79,13 @@ struct list lock_describe_gaps(const struct roster *roster)
 {
     struct list gaps = {0};
 
-    for (size_t i = 0; i < roster->entries.count; i++) {
-        const struct roster_entry *entry = roster->entries.at[i];
-        const int64_t *expiry = entry->obstacle ? map_get(roster->expiry_by_name, entry->account) : NULL;
+    FOR_EACH (const struct roster_entry *entry, &roster->entries) {
+        const int64_t *expiry = entry->why_not_locked ? map_get(roster->expiry_by_name, entry->account) : NULL;
 
-        if (entry->obstacle && (entry->exists || entry->conflict) && !(expiry && has_expired(*expiry)))
+        if (entry->why_not_locked && (entry->exists || entry->conflict) && !(expiry && has_expired(*expiry)))
             list_add(&gaps, xformat("the account %s of the banned %s is not locked, because %s. If it exists, its cron "
                                     "jobs and services go on; pam-k8s-oidc ban says what to do",
-                                    entry->account, roster_identity(entry).username, entry->obstacle));
+                                    entry->account, roster_identity(entry).username, entry->why_not_locked));
     }
     if (roster->unreadable.count)
         list_add(&gaps, xformat("no ban reaches an account whose record cannot be read: %s in " OWNERS_DIRECTORY
@@ -213,9 +212,7 @@ bool lock_end_processes(struct error *error, const struct list *entries, struct 
         return true;
     if (!process_can_see_others())
         return FAIL(error, REASON_UNAVAILABLE, "hidepid hides the processes of banned accounts from this command");
-    for (size_t i = 0; i < entries->count; i++) {
-        const struct roster_entry *entry = entries->at[i];
-
+    FOR_EACH (const struct roster_entry *entry, entries) {
         map_put(sweep.entries_by_uid, xformat("%u", entry->record->uid), entry);
     }
 

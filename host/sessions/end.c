@@ -65,8 +65,7 @@ static struct members members_of(const struct list *endings)
     struct members members = {.endings_by_audit_session = map_new(), .by_pid = map_new()};
 
     process_read_self(&members.self);
-    for (size_t i = 0; i < endings->count; i++) {
-        const struct ending *ending = endings->at[i];
+    FOR_EACH (const struct ending *ending, endings) {
         const struct session *session = ending->session;
         const char *key = key_of(session->audit_session);
         bool stands_for_login = ending_is_warning(ending) && ending->is_in_own_login;
@@ -213,8 +212,7 @@ static struct members announce(const struct list *endings)
     struct members members = members_of(endings);
     struct telling telling = {.told_terminals = map_new()};
 
-    for (size_t i = 0; i < endings->count; i++) {
-        const struct ending *ending = endings->at[i];
+    FOR_EACH (const struct ending *ending, endings) {
         struct log_line line =
             session_log_line(ending->session, ending_is_warning(ending) ? "will-end" : ending_event(ending->kind));
 
@@ -332,9 +330,7 @@ static bool hang_up(struct error *error, const struct members *members)
 {
     struct list connections = {0}, applications = {0}, all = {0};
 
-    for (size_t i = 0; i < members->all.count; i++) {
-        const struct member *member = members->all.at[i];
-
+    FOR_EACH (const struct member *member, &members->all) {
         if (member_is_application(member)) {
             list_add(&applications, member);
         } else if (is_connection(member, members)) {

@@ -18,9 +18,7 @@ static struct list find_candidates(const char *account, int64_t audit_session)
     struct list all = {0}, candidates = {0};
 
     session_read_all(IGNORE_ERROR, &all);
-    for (size_t i = 0; i < all.count; i++) {
-        const struct session *session = all.at[i];
-
+    FOR_EACH (const struct session *session, &all) {
         if (!text_is(session->account, account) || session->audit_session != audit_session || session->inside)
             continue;
         if (session->owns_audit_session || (!session->closed && process_is_running(session->application)))
@@ -65,7 +63,7 @@ static void look_for_daemon(const struct process *process, void *context)
     int64_t uid = process_uid(process->id.pid);
     if (uid < 0 || uid == search->uid)
         return;
-    if (!process_is(&(struct process){top_of(*process)}, search->top) && process_is_running(process->id))
+    if (!process_is(&(struct process){.id = top_of(*process)}, search->top) && process_is_running(process->id))
         search->found = true;
 }
 
@@ -77,7 +75,7 @@ static const struct session *adopting_session(struct error *error, const struct 
                                               uid_t uid)
 {
     for (size_t i = 0; i < candidates->count; i++) {
-        struct daemon_search search = {candidates->at[i], top, uid};
+        struct daemon_search search = {.session = candidates->at[i], .top = top, .uid = uid};
 
         if (!search.session->owns_audit_session)
             continue;

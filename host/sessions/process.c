@@ -87,7 +87,7 @@ static bool read_open(int directory, struct process *process)
     /* If only the first thread has ended, it is a zombie while the others run on. */
     if ((text_after(state, " Z") || text_after(state, " X")) && read_column(state, THREADS) <= 1)
         return false;
-    process->id = (struct process_id){strtoll(text, NULL, 10), read_column(state, START)};
+    process->id = (struct process_id){.pid = strtoll(text, NULL, 10), .start = read_column(state, START)};
     process->parent = read_column(state, PARENT);
     process->terminal = (uint32_t)read_column(state, TERMINAL);
     process->audit_session = read_audit_session(directory, "sessionid");

@@ -17,8 +17,11 @@ static struct sign_in recorded_sign_in(const struct session *session)
 
 struct identity recorded_identity(const struct session *session)
 {
-    return (struct identity){XCOPY((struct source){.name = session->source}), session_claims(IGNORE_ERROR, session),
-                             session->username, session->groups, .sign_in = recorded_sign_in(session)};
+    return (struct identity){.source = XCOPY((struct source){.name = session->source}),
+                             .claims = session_claims(IGNORE_ERROR, session),
+                             .username = session->username,
+                             .groups = session->groups,
+                             .sign_in = recorded_sign_in(session)};
 }
 
 /* A source may be renamed, or get another audience, but not both at once. */
@@ -201,8 +204,7 @@ static struct limits limits_of(const struct judgement *judgement, const struct l
     const int64_t wall_at_boot_ms = clock_wall_ms() - clock_boot_ms();
     struct limits limits = {.roles_ms = AT_ONCE, .age_ms = AT_ONCE};
 
-    for (size_t i = 0; i < grants->count; i++) {
-        const struct role_grant *grant = grants->at[i];
+    FOR_EACH (const struct role_grant *grant, grants) {
         int64_t end_ms = grant_end_ms(grant, wall_at_boot_ms);
 
         limits.roles_ms = later(limits.roles_ms, end_ms);
@@ -227,9 +229,7 @@ static struct list find_grants(const struct judgement *judgement, const struct l
 {
     struct list grants = {0}, by_rbac = {0};
 
-    for (size_t i = 0; i < judgement->roles.grants.count; i++) {
-        const struct role_grant *grant = judgement->roles.grants.at[i];
-
+    FOR_EACH (const struct role_grant *grant, &judgement->roles.grants) {
         if (role_allows(grant->role, login))
             list_add(grant->binding && grant->binding->rbac ? &by_rbac : &grants, grant);
     }
@@ -237,8 +237,7 @@ static struct list find_grants(const struct judgement *judgement, const struct l
     /* A cluster is not asked while the other grants are enough for a while. */
     const struct limits without = limits_of(judgement, &grants);
     bool depends = earlier(without.roles_ms, without.age_ms) <= clock_boot_ms() + WARNING_MS;
-    for (size_t i = 0; i < by_rbac.count; i++) {
-        const struct role_grant *grant = by_rbac.at[i];
+    FOR_EACH (const struct role_grant *grant, &by_rbac) {
         const struct pending_review review = {.role = grant->role, .rbac = grant->binding->rbac};
 
         if (answers->asks_rbac && depends &&
@@ -317,9 +316,7 @@ static struct list without_expired(const struct list *grants)
 {
     struct list left = {0};
 
-    for (size_t i = 0; i < grants->count; i++) {
-        const struct role_grant *grant = grants->at[i];
-
+    FOR_EACH (const struct role_grant *grant, grants) {
         if (!grant->binding || !binding_has_expired(grant->binding, clock_wall_ms() / 1000))
             list_add(&left, grant);
     }

@@ -90,8 +90,7 @@ void tmux_directory_tidy(const struct list *live_sessions)
 
     if (!listing)
         return;
-    for (size_t i = 0; i < live_sessions->count; i++) {
-        const struct session *session = live_sessions->at[i];
+    FOR_EACH (const struct session *session, live_sessions) {
         const char *name = session->shares_account ? name_of(IGNORE_ERROR, session) : NULL;
 
         if (name)

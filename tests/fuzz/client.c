@@ -12,9 +12,7 @@ bool fuzz_profiles(struct error *error, struct bytes input)
         EXPECT(failure_has_place(error, FILE_NAME));
         return false;
     }
-    for (size_t i = 0; i < profiles.count; i++) {
-        const struct profile *profile = profiles.at[i];
-
+    FOR_EACH (const struct profile *profile, &profiles) {
         EXPECT(text_is_word(profile->name) && !strchr(profile->name, '/') && *profile->name != '.');
         EXPECT(profile_named(&profiles, profile->name) == profile);
         EXPECT(!profile->issuer_url || (text_is_https(profile->issuer_url) && profile->client_id));

@@ -94,9 +94,7 @@ static bool allows_root(struct error *error, const char *token, struct decision 
     struct trace trace = {.enabled = true};
     bool allowed = decide(error, &trace, &deadline, fixed_config(), &request, decision);
 
-    for (size_t i = 0; i < trace.steps.count; i++) {
-        const struct step *step = trace.steps.at[i];
-
+    FOR_EACH (const struct step *step, &trace.steps) {
         EXPECT(step->name && error_message(&step->outcome));
     }
     EXPECT(!decision->identity.source || is_sound(&decision->identity));

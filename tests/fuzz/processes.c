@@ -13,7 +13,7 @@ bool fake_reader_start(struct error *error, const struct config *config, const c
                        struct deadline deadline, struct subprocess *reader) WRAPS(reader_start);
 int fake_start(struct subprocess *process, char *const *arguments, char *const *environment)
     WRAPS(subprocess_start_isolated);
-const char *fake_collect(struct subprocess *process, struct bytes input, struct subprocess_failure *room)
+const char *fake_collect(struct subprocess *process, struct bytes input, struct subprocess_failure *buffer)
     WRAPS(subprocess_collect);
 
 static struct bytes next_output;
@@ -42,10 +42,10 @@ int fake_start(struct subprocess *process, char *const *arguments, char *const *
     return 0;
 }
 
-const char *fake_collect(struct subprocess *process, struct bytes input, struct subprocess_failure *room)
+const char *fake_collect(struct subprocess *process, struct bytes input, struct subprocess_failure *buffer)
 {
     (void)input;
-    (void)room;
+    (void)buffer;
     process->output = calloc(1, next_output.size + 1);
     EXPECT(process->output && next_output.data);
     memcpy(process->output, next_output.data, next_output.size);

@@ -18,7 +18,7 @@ static bool is_sound_list(struct bytes field)
 
 bool fuzz_verifier(struct error *error, struct bytes input)
 {
-    struct reply reply = {0};
+    struct verifier_reply reply = {0};
 
     processes_will_print(input);
     verifier_decide(&(struct attempt){.account = "root", .service = "sshd"}, "token", 0, &reply);

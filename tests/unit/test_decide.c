@@ -56,9 +56,7 @@ TEST(decide_traces_each_step_of_a_login)
     assert_true(decision.verified);
     assert_string_equal(decision.identity.username, "https://a#ann");
     assert_list(&decision.roles.names, "r");
-    for (size_t i = 0; i < trace.steps.count; i++) {
-        const struct step *step = trace.steps.at[i];
-
+    FOR_EACH (const struct step *step, &trace.steps) {
         list_add(&steps, step->outcome.reason == REASON_OK ? step->name : "failed");
     }
     assert_list(&steps, "token|source|signature|dates|identity|roles|login");

@@ -90,12 +90,12 @@ TEST(near_miss_names_the_slip)
     };
 
     for (size_t i = 0; i < COUNT(rows); i++) {
-        const char *slip = near_miss(STRINGS("other", rows[i][0]), rows[i][1]);
+        const char *difference = near_miss(STRINGS("other", rows[i][0]), rows[i][1]);
 
-        CHECK(rows[i][2] ? slip && text_ends(slip, rows[i][2]) : !slip, rows[i][1]);
+        CHECK(rows[i][2] ? difference && text_ends(difference, rows[i][2]) : !difference, rows[i][1]);
 
         const char *among = near_miss_among(STRINGS("other", rows[i][0]), STRINGS("x:y", rows[i][1]));
-        CHECK(slip ? text_is(among, slip) : !among, rows[i][1]);
+        CHECK(difference ? text_is(among, difference) : !among, rows[i][1]);
     }
 }
 

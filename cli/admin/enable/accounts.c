@@ -29,9 +29,7 @@ struct token_accounts accounts_find(const struct config *config)
             add_once(&found.groups, groups, own->member_of);
     }
     list_sort(&found.groups);
-    for (size_t i = 0; i < config->roles.count; i++) {
-        const struct role *role = config->roles.at[i];
-
+    FOR_EACH (const struct role *role, &config->roles) {
         for (size_t j = 0; role_lists_service(role, "sshd") && j < role->accounts.count; j++)
             add_once(&found.shared, accounts, role->accounts.at[j]);
     }
@@ -109,9 +107,7 @@ void accounts_plan(struct plan *plan, const struct token_accounts *accounts)
         if (own)
             plan_group(plan, seen, own->member_of);
     }
-    for (size_t i = 0; i < config->roles.count; i++) {
-        const struct role *role = config->roles.at[i];
-
+    FOR_EACH (const struct role *role, &config->roles) {
         for (size_t j = 0; j < role->unix_groups.count; j++)
             plan_group(plan, seen, role->unix_groups.at[j]);
     }

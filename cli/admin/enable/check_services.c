@@ -53,9 +53,7 @@ static struct list remarks_on(const struct list *remarks, const char *service)
 {
     struct list texts = {0};
 
-    for (size_t i = 0; i < remarks->count; i++) {
-        const struct remark *remark = remarks->at[i];
-
+    FOR_EACH (const struct remark *remark, remarks) {
         if (text_is(remark->service, service))
             list_add(&texts, remark->text);
     }
@@ -68,9 +66,7 @@ static const struct service_report *report_on(const struct config *config, const
 
     if (!text_is(name, WHOLE_HOST))
         examine(config, report);
-    for (size_t i = 0; i < plan->changes.count; i++) {
-        const struct change *change = plan->changes.at[i];
-
+    FOR_EACH (const struct change *change, &plan->changes) {
         if (text_is(change->service, name) && !list_has(&report->mends, change->purpose))
             list_add(&report->mends, change->purpose);
     }
@@ -96,8 +92,7 @@ struct list check_services(const struct config *config)
 
 void check_print_services(const struct list *reports)
 {
-    for (size_t i = 0; i < reports->count; i++) {
-        const struct service_report *report = reports->at[i];
+    FOR_EACH (const struct service_report *report, reports) {
         struct list parts = {0};
 
         if (!text_is(report->name, WHOLE_HOST))
@@ -120,8 +115,7 @@ json_t *check_services_as_json(const struct list *reports)
 {
     json_t *array = json_array();
 
-    for (size_t i = 0; i < reports->count; i++) {
-        const struct service_report *report = reports->at[i];
+    FOR_EACH (const struct service_report *report, reports) {
         json_t *object = json_pack("{so so}", "mends", json_from_list(&report->mends), "refusals",
                                    json_from_list(&report->refusals));
 

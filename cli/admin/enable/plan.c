@@ -189,9 +189,7 @@ static void print_diff(const struct change *change)
 
 void plan_print(const struct plan *plan)
 {
-    for (size_t i = 0; i < plan->changes.count; i++) {
-        const struct change *change = plan->changes.at[i];
-
+    FOR_EACH (const struct change *change, &plan->changes) {
         if (change->kind == CHANGE_FILE)
             print_diff(change);
         else if (describe(change))

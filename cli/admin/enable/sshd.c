@@ -57,8 +57,7 @@ static const char *keyword_of(const struct sshd_line *line)
 /* Whether a Match block gives some logins another answer on passwords than the others get. */
 static const struct sshd_line *find_password_exception(const struct sshd *sshd)
 {
-    for (size_t i = 0; i < sshd->lines.count; i++) {
-        const struct sshd_line *line = sshd->lines.at[i];
+    FOR_EACH (const struct sshd_line *line, &sshd->lines) {
         const char *keyword = keyword_of(line);
 
         if (line->match && (text_is(keyword, PASSWORD) || text_is(keyword, INTERACTIVE)) &&
@@ -93,8 +92,7 @@ static void check_lines(struct plan *plan, const struct sshd *sshd)
 {
     bool is_below_include = false;
 
-    for (size_t i = 0; i < sshd->lines.count; i++) {
-        const struct sshd_line *line = sshd->lines.at[i];
+    FOR_EACH (const struct sshd_line *line, &sshd->lines) {
         const char *value = list_join(&line->values, " ");
 
         is_below_include |= sshd_line_includes_ours(line);
@@ -128,9 +126,7 @@ static struct list key_patterns(const struct sshd *sshd)
     const char *global = map_get(sshd->without_us, "authorizedkeysfile");
     struct list patterns = text_split(global ? global : "", " ");
 
-    for (size_t i = 0; i < sshd->lines.count; i++) {
-        const struct sshd_line *line = sshd->lines.at[i];
-
+    FOR_EACH (const struct sshd_line *line, &sshd->lines) {
         if (line->match && !sshd_file_is_ours(line->file) && text_is(line->keyword, "authorizedkeysfile"))
             list_extend(&patterns, &line->values);
     }

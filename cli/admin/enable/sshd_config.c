@@ -123,9 +123,7 @@ static void include_each(const char *pattern, const char *settings, const char *
         list_add(&paths, SSHD_KEYS);
     }
     list_sort(&paths);
-    for (size_t i = 0; i < paths.count; i++) {
-        const char *path = paths.at[i];
-
+    FOR_EACH (const char *path, &paths) {
         if (sshd_file_is_ours(path))
             path = plan_draft(text_is(path, SSHD_KEYS) ? keys : settings);
         list_add(out, xformat("Include \"%s\"", path));
@@ -162,9 +160,7 @@ struct list keys_guarded_groups(void)
     const struct list lines = sshd_read_lines();
     struct list groups = {0};
 
-    for (size_t i = 0; i < lines.count; i++) {
-        const struct sshd_line *line = lines.at[i];
-
+    FOR_EACH (const struct sshd_line *line, &lines) {
         if (!sshd_file_is_ours(line->file) || !line->match || line->match->values.count != 2)
             continue;
 

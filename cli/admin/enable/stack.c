@@ -89,9 +89,7 @@ static void flatten(const char *name, const char *type, struct list *path, struc
 
     const struct list lines = read_lines(name);
     list_add(path, name);
-    for (size_t i = 0; i < lines.count; i++) {
-        const struct line *line = lines.at[i];
-
+    FOR_EACH (const struct line *line, &lines) {
         if (has_type(line, type) && line->include)
             flatten(line->include, type, path, out);
         else if (has_type(line, type) && line->module)
@@ -157,9 +155,7 @@ struct stack_facts stack_examine(const char *service)
             text_after(module->control, "requi") ||
             (strstr(module->control, "default=die") && !strstr(module->control, "cred_insufficient"));
     }
-    for (size_t i = 0; i < sessions.count; i++) {
-        const struct line *line = sessions.at[i];
-
+    FOR_EACH (const struct line *line, &sessions) {
         facts.records_sessions |= is_ours(line);
         if (facts.records_sessions ? text_is(line->module, "pam_loginuid.so") : opens_selinux(line))
             facts.records_too_late = true;
@@ -269,9 +265,7 @@ static void check_files_of_guides(struct plan *plan, const char *service)
         const struct list inner =
             include && is_file_of_guides(path_of(include)) ? read_lines(include) : (struct list){0};
 
-        for (size_t j = 0; j < inner.count; j++) {
-            const struct line *line = inner.at[j];
-
+        FOR_EACH (const struct line *line, &inner) {
             if (*line->type && !is_ours(line) && !text_is(line->module, "pam_permit.so") && !asks_password(line))
                 plan_refuse(plan, "enable replaces %s, which has a line of your own; move \"%s\" to %s", line->file,
                             text_trim(line->raw), path_of(service));
@@ -293,9 +287,7 @@ static struct list without_module(const char *service)
     const struct list lines = read_lines(service);
     struct list left = {0};
 
-    for (size_t i = 0; i < lines.count; i++) {
-        const struct line *line = lines.at[i];
-
+    FOR_EACH (const struct line *line, &lines) {
         if (is_marked(line) || (is_ours(line) && !text_is(line->type, "account")) ||
             text_is(line->include, "token-session"))
             continue;

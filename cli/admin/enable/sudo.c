@@ -84,8 +84,7 @@ static void check_group(struct plan *plan, const struct sudo *sudo)
     const struct list members = accounts_in_groups(&group, &(struct list){0});
     bool is_given = false, has_rule = false, has_members = false;
 
-    for (size_t i = 0; i < plan->config->roles.count; i++) {
-        const struct role *role = plan->config->roles.at[i];
+    FOR_EACH (const struct role *role, &plan->config->roles) {
         bool gives = list_has(&role->unix_groups, sudo->group);
 
         is_given |= gives;
@@ -133,13 +132,10 @@ static void check_nobody_loses_sudo(struct plan *plan, const struct sudo *sudo)
     const char *rule_today = plan_read(plan, RULE_PATH);
     bool is_in_place = rule_today && strstr(rule_today, "%" SHARED_GROUP);
 
-    for (size_t i = 0; i < names.count; i++) {
-        const char *name = names.at[i];
-
+    FOR_EACH (const char *name, &names) {
         if (is_in_place && account_is_in_any(name, &sudo->accounts->guarded))
             continue;
-        for (size_t j = 0; j < sudo->sudoers.rules.count; j++) {
-            const struct sudoers_rule *rule = sudo->sudoers.rules.at[j];
+        FOR_EACH (const struct sudoers_rule *rule, &sudo->sudoers.rules) {
             bool would_lose =
                 strstr(rule->text, "NOPASSWD") ? !text_after(rule->file, SUDOERS_D "/") : has_password(name);
 
@@ -210,9 +206,7 @@ static void check_later_timestamps(struct plan *plan, const struct sudo *sudo)
 /* A line that an administrator has added to the guides' file would be lost with it. */
 static void check_files_of_guides(struct plan *plan, const struct sudo *sudo)
 {
-    for (size_t i = 0; i < sudo->sudoers.rules.count; i++) {
-        const struct sudoers_rule *rule = sudo->sudoers.rules.at[i];
-
+    FOR_EACH (const struct sudoers_rule *rule, &sudo->sudoers.rules) {
         if (is_ours(rule) && !text_is(rule->file, RULE_PATH) && !is_defaults_of_guides(rule->text) &&
             !text_is(rule->text, xformat("%%%s ALL=(ALL:ALL) ALL", sudo->group)) &&
             !text_is(rule->text, "%sso-users,%sso-shared ALL=(ALL:ALL) ALL"))
@@ -238,9 +232,7 @@ static const char *defaults_text(struct plan *plan, const struct sudo *sudo)
     struct list users = {0};
 
     list_add(&users, xformat("%%%s", list_join(&sudo->accounts->groups, ",%")));
-    for (size_t i = 0; i < plan->config->roles.count; i++) {
-        const struct role *role = plan->config->roles.at[i];
-
+    FOR_EACH (const struct role *role, &plan->config->roles) {
         for (size_t j = 0; lists_sudo(role) && j < role->accounts.count; j++) {
             const char *account = role->accounts.at[j];
 
