@@ -1,8 +1,8 @@
 ACLOCAL_AMFLAGS = -I m4
 AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror --with-pamdir='$${prefix}/lib/security'
 
-AM_CPPFLAGS = -I$(top_srcdir) -D_GNU_SOURCE -DLIBEXEC_DIR='"$(libexecdir)"' -DPAM_DIR='"$(pamdir)"' \
-	$(CRYPTO_CFLAGS) $(JANSSON_CFLAGS) $(YAML_CFLAGS)
+AM_CPPFLAGS = -I$(top_srcdir) -D_GNU_SOURCE -DBIN_DIR='"$(bindir)"' -DLIBEXEC_DIR='"$(libexecdir)"' \
+	-DPAM_DIR='"$(pamdir)"' $(CRYPTO_CFLAGS) $(JANSSON_CFLAGS) $(YAML_CFLAGS)
 AM_CFLAGS = -std=c11 $(WARNING_CFLAGS) $(HARDENING_CFLAGS)
 AM_LDFLAGS = $(HARDENING_LDFLAGS)
 

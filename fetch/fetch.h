@@ -8,7 +8,6 @@
 #include "common/nolibs/clock.h"
 
 void fetch_https(struct deadline deadline, const struct frame *request, struct frame *reply);
-void fetch_https_batch(struct deadline deadline, const struct frame *request, struct frame *reply);
 
 void fetch_report(struct frame *reply, enum helper_tag tag, const char *format, ...) PRINTF_LIKE(3, 4);
 

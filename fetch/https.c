@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "common/nolibs/clock.h"
+#include "common/nolibs/subprocess.h"
 #include "common/util/text.h"
 #include "fetch/fetch.h"
 
@@ -28,7 +29,7 @@ struct call {
 };
 
 /* A connection, and the call that is using it. */
-struct lane {
+struct connection {
     struct deadline deadline;
     CURL *curl;
     struct call *call; /* or NULL */
@@ -39,10 +40,10 @@ struct lane {
     char error[CURL_ERROR_SIZE];
 };
 
-static bool has_room(struct lane *lane, size_t size)
+static bool count_received(struct connection *connection, size_t size)
 {
-    lane->received += size;
-    return lane->received <= MAX_REPLY_BYTES;
+    connection->received += size;
+    return connection->received <= MAX_REPLY_BYTES;
 }
 
 static bool starts_with(const char *data, size_t size, const char *start)
@@ -58,22 +59,22 @@ static void keep_first(const char **value, const char *line, size_t size, const 
 
 static size_t on_header(const char *data, size_t size, size_t count, void *context)
 {
-    struct lane *lane = context;
+    struct connection *connection = context;
 
     if (starts_with(data, size * count, "HTTP/")) /* what came before was a proxy's reply, or a 1xx */
-        lane->date = lane->age = NULL;
-    keep_first(&lane->date, data, size * count, "Date:");
-    keep_first(&lane->age, data, size * count, "Age:");
-    return has_room(lane, size * count) ? size * count : 0;
+        connection->date = connection->age = NULL;
+    keep_first(&connection->date, data, size * count, "Date:");
+    keep_first(&connection->age, data, size * count, "Age:");
+    return count_received(connection, size * count) ? size * count : 0;
 }
 
 static size_t on_body(const char *data, size_t size, size_t count, void *context)
 {
-    struct lane *lane = context;
+    struct connection *connection = context;
 
-    if (!has_room(lane, size * count))
+    if (!count_received(connection, size * count))
         return 0;
-    buffer_add(&lane->body, data, size * count);
+    buffer_add(&connection->body, data, size * count);
     return size * count;
 }
 
@@ -81,73 +82,79 @@ static size_t on_body(const char *data, size_t size, size_t count, void *context
 static int on_traffic(CURL *curl, curl_infotype type, char *data, size_t size,
                       void *context) /* NOLINT: libcurl's type */
 {
-    const struct lane *lane = context;
+    const struct connection *connection = context;
 
     (void)curl;
     if (type == CURLINFO_HEADER_OUT && starts_with(data, size, "POST "))
-        lane->call->times_sent++;
+        connection->call->times_sent++;
     return 0;
 }
 
-static bool open_lane(struct deadline deadline, const struct frame *request, struct lane *lane)
+static bool open_connection(struct deadline deadline, const struct frame *request, struct connection *connection)
 {
     CURL *curl = handle_new(request);
 
-    *lane = (struct lane){.deadline = deadline, .curl = curl};
-    return curl && !curl_easy_setopt(curl, CURLOPT_PRIVATE, lane) &&
-           !curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, lane->error) &&
-           !curl_easy_setopt(curl, CURLOPT_DEBUGFUNCTION, on_traffic) &&
-           !curl_easy_setopt(curl, CURLOPT_DEBUGDATA, lane) && !curl_easy_setopt(curl, CURLOPT_VERBOSE, 1L) &&
+    *connection = (struct connection){.deadline = deadline, .curl = curl};
+    if (!curl)
+        return false;
+    /* CURLOPT_VERBOSE makes libcurl describe each certificate, which takes time. */
+    if (request->field[HELPER_RESENT].data &&
+        (curl_easy_setopt(curl, CURLOPT_DEBUGFUNCTION, on_traffic) ||
+         curl_easy_setopt(curl, CURLOPT_DEBUGDATA, connection) || curl_easy_setopt(curl, CURLOPT_VERBOSE, 1L)))
+        return false;
+    return !curl_easy_setopt(curl, CURLOPT_PRIVATE, connection) &&
+           !curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, connection->error) &&
            !curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header) &&
-           !curl_easy_setopt(curl, CURLOPT_HEADERDATA, lane) &&
-           !curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body) && !curl_easy_setopt(curl, CURLOPT_WRITEDATA, lane);
+           !curl_easy_setopt(curl, CURLOPT_HEADERDATA, connection) &&
+           !curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body) &&
+           !curl_easy_setopt(curl, CURLOPT_WRITEDATA, connection);
 }
 
-static bool start_try(CURLM *multi, struct lane *lane)
+static bool start_try(CURLM *multi, struct connection *connection)
 {
-    const struct call *call = lane->call;
-    int64_t left_ms = lane->deadline.end_ms - clock_steady_ms();
+    const struct call *call = connection->call;
+    int64_t left_ms = connection->deadline.end_ms - clock_steady_ms();
 
-    lane->body = (struct buffer){0};
-    lane->received = 0;
-    lane->running = true;
+    connection->body = (struct buffer){0};
+    connection->received = 0;
+    connection->running = true;
     /* libcurl gives a name's first address half of this time, and then tries the next. */
-    if (curl_easy_setopt(lane->curl, CURLOPT_CONNECTTIMEOUT_MS, (long)(left_ms > 0 ? left_ms : 1)))
+    if (curl_easy_setopt(connection->curl, CURLOPT_CONNECTTIMEOUT_MS, (long)(left_ms > 0 ? left_ms : 1)))
         return false;
-    if (call->body && curl_easy_setopt(lane->curl, CURLOPT_POSTFIELDS, call->body))
+    if (call->body && curl_easy_setopt(connection->curl, CURLOPT_POSTFIELDS, call->body))
         return false;
     /* Object stores send a file that was uploaded gzipped as it is, whether or not the client asks. */
-    if (!call->body && curl_easy_setopt(lane->curl, CURLOPT_ACCEPT_ENCODING, call->undecodable ? NULL : "gzip"))
+    if (!call->body && curl_easy_setopt(connection->curl, CURLOPT_ACCEPT_ENCODING, call->undecodable ? NULL : "gzip"))
         return false;
-    return curl_multi_add_handle(multi, lane->curl) == CURLM_OK;
+    return curl_multi_add_handle(multi, connection->curl) == CURLM_OK;
 }
 
-static long status_of(const struct lane *lane)
+static long status_of(const struct connection *connection)
 {
     long status = 0;
 
-    curl_easy_getinfo(lane->curl, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(connection->curl, CURLINFO_RESPONSE_CODE, &status);
     return status;
 }
 
-static bool is_broken(const struct lane *lane, CURLcode result)
+static bool is_broken(const struct connection *connection, CURLcode result)
 {
     long cause = 0;
 
     /* A reset can also arrive before connect() has returned. */
-    if (result == CURLE_COULDNT_CONNECT && !curl_easy_getinfo(lane->curl, CURLINFO_OS_ERRNO, &cause))
+    if (result == CURLE_COULDNT_CONNECT && !curl_easy_getinfo(connection->curl, CURLINFO_OS_ERRNO, &cause))
         return cause == ECONNRESET;
     return result == CURLE_RECV_ERROR || result == CURLE_SEND_ERROR || result == CURLE_GOT_NOTHING ||
            result == CURLE_PARTIAL_FILE || result == CURLE_SSL_CONNECT_ERROR;
 }
 
 /* How long to wait before another try, or -1 for none. */
-static int64_t retry_delay_ms(const struct lane *lane, CURLcode result)
+static int64_t retry_delay_ms(const struct connection *connection, CURLcode result)
 {
-    struct call *call = lane->call;
+    struct call *call = connection->call;
     curl_off_t seconds = 0;
 
-    if (is_broken(lane, result) && !call->was_broken) {
+    if (is_broken(connection, result) && !call->was_broken) {
         call->was_broken = true;
         return FIRST_RETRY_MS;
     }
@@ -156,17 +163,17 @@ static int64_t retry_delay_ms(const struct lane *lane, CURLcode result)
         call->undecodable = true;
         return 0;
     }
-    if (result == CURLE_OK && status_of(lane) / 100 == 5 && call->retry == RETRY_429_AND_5XX) {
+    if (result == CURLE_OK && status_of(connection) / 100 == 5 && call->retry == RETRY_429_AND_5XX) {
         call->retry = RETRY_429;
         return LONGEST_RETRY_MS;
     }
-    if (result != CURLE_OK || status_of(lane) != 429 || call->retry == RETRY_NO_STATUS)
+    if (result != CURLE_OK || status_of(connection) != 429 || call->retry == RETRY_NO_STATUS)
         return -1;
     /* Some providers send OAuth's slow_down as a 429, and then it is for the caller to wait. */
-    if (strstr(buffer_bytes(&lane->body).data, "\"slow_down\""))
+    if (strstr(buffer_bytes(&connection->body).data, "\"slow_down\""))
         return -1;
 
-    curl_easy_getinfo(lane->curl, CURLINFO_RETRY_AFTER, &seconds);
+    curl_easy_getinfo(connection->curl, CURLINFO_RETRY_AFTER, &seconds);
     if (seconds > 0)
         return seconds > MAX_TIMEOUT_SECONDS ? -1 : seconds * 1000;
     call->backoff_ms = call->backoff_ms ? call->backoff_ms * 2 : FIRST_RETRY_MS;
@@ -185,39 +192,39 @@ static const char *error_in(const struct frame *reply)
     return reply->field[HELPER_ERROR].data ? reply->field[HELPER_ERROR].data : reply->field[HELPER_OWN_ERROR].data;
 }
 
-static void report_success(struct lane *lane, struct frame *reply)
+static void report_success(struct connection *connection, struct frame *reply)
 {
-    long age = lane->age ? strtol(lane->age, NULL, 10) : 0;
+    long age = connection->age ? strtol(connection->age, NULL, 10) : 0;
 
-    frame_set_number(reply, HELPER_STATUS, status_of(lane));
-    frame_set_flag(reply, HELPER_RESENT, lane->call->times_sent > 1);
-    reply->field[HELPER_BODY] = buffer_bytes(&lane->body);
-    if (lane->date)
-        frame_set_number(reply, HELPER_DATE, curl_getdate(lane->date, NULL));
+    frame_set_number(reply, HELPER_STATUS, status_of(connection));
+    frame_set_flag(reply, HELPER_RESENT, connection->call->times_sent > 1);
+    reply->field[HELPER_BODY] = buffer_bytes(&connection->body);
+    if (connection->date)
+        frame_set_number(reply, HELPER_DATE, curl_getdate(connection->date, NULL));
     /* A cache on the way keeps the first Date, and says how long it has kept it. */
     if (age > 0 && age <= INT32_MAX)
         frame_set_number(reply, HELPER_AGE, age);
 }
 
-static void report(struct lane *lane, CURLcode result, struct frame *reply)
+static void report(struct connection *connection, CURLcode result, struct frame *reply)
 {
     if (result == CURLE_OPERATION_TIMEDOUT) {
         report_timeout(reply);
-    } else if (lane->received > MAX_REPLY_BYTES && status_of(lane) / 100 == 4) {
-        frame_set_number(reply, HELPER_STATUS, status_of(lane)); /* a refusal, however long its page */
+    } else if (connection->received > MAX_REPLY_BYTES && status_of(connection) / 100 == 4) {
+        frame_set_number(reply, HELPER_STATUS, status_of(connection)); /* a refusal, however long its page */
         reply->field[HELPER_BODY] = bytes_of("");
-    } else if (lane->received > MAX_REPLY_BYTES) {
+    } else if (connection->received > MAX_REPLY_BYTES) {
         fetch_report(reply, HELPER_ERROR, "the reply is larger than the limit of %d bytes", MAX_REPLY_BYTES);
     } else if (result != CURLE_OK) {
-        if (strchr(lane->error, '@')) /* libcurl quotes a proxy URL that it cannot read, password and all */
-            *lane->error = '\0';
+        if (strchr(connection->error, '@')) /* libcurl quotes a proxy URL that it cannot read, password and all */
+            *connection->error = '\0';
         fetch_report(reply, result == CURLE_OUT_OF_MEMORY ? HELPER_OWN_ERROR : HELPER_ERROR, "%s%s",
-                     *lane->error ? lane->error : curl_easy_strerror(result),
+                     *connection->error ? connection->error : curl_easy_strerror(result),
                      result == CURLE_PEER_FAILED_VERIFICATION
                          ? "; check the host's name, and that caFile or the kubeconfig has the CA of its certificate"
                          : "");
     } else {
-        report_success(lane, reply);
+        report_success(connection, reply);
     }
 }
 
@@ -228,21 +235,21 @@ static void end_try(CURLM *multi, const CURLMsg *message)
 
     curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &private);
 
-    struct lane *lane = (void *)private;
-    int64_t delay_ms = retry_delay_ms(lane, result);
-    lane->call->next_try_ms = clock_steady_ms() + delay_ms;
+    struct connection *connection = (void *)private;
+    int64_t delay_ms = retry_delay_ms(connection, result);
+    connection->call->next_try_ms = clock_steady_ms() + delay_ms;
     /* A try needs some time of its own, or its time-out would hide what the server said. */
-    if (delay_ms < 0 || lane->call->next_try_ms + FIRST_RETRY_MS >= lane->deadline.end_ms) {
-        report(lane, result, &lane->call->reply);
-        lane->call = NULL;
+    if (delay_ms < 0 || connection->call->next_try_ms + FIRST_RETRY_MS >= connection->deadline.end_ms) {
+        report(connection, result, &connection->call->reply);
+        connection->call = NULL;
     }
-    lane->running = false;
-    curl_multi_remove_handle(multi, lane->curl);
+    connection->running = false;
+    curl_multi_remove_handle(multi, connection->curl);
 }
 
-/* Hands the calls to the lanes, until all have a reply or the time is up. False if libcurl fails. */
-static bool drive(struct deadline deadline, CURLM *multi, struct lane *lanes, size_t lane_count, struct call *calls,
-                  size_t count)
+/* Hands the calls to the connections, until all have a reply or the time is up. False if libcurl fails. */
+static bool drive(struct deadline deadline, CURLM *multi, struct connection *connections, size_t connection_count,
+                  struct call *calls, size_t count)
 {
     size_t next = 0;
 
@@ -250,15 +257,15 @@ static bool drive(struct deadline deadline, CURLM *multi, struct lane *lanes, si
         bool busy = false;
         int ignored;
 
-        for (struct lane *lane = lanes; lane < lanes + lane_count; lane++) {
-            if (!lane->call && next < count)
-                lane->call = &calls[next++];
-            busy |= lane->call != NULL;
-            if (!lane->call || lane->running)
+        for (struct connection *connection = connections; connection < connections + connection_count; connection++) {
+            if (!connection->call && next < count)
+                connection->call = &calls[next++];
+            busy |= connection->call != NULL;
+            if (!connection->call || connection->running)
                 continue;
 
-            int64_t early_ms = lane->call->next_try_ms - clock_steady_ms();
-            if (early_ms <= 0 && !start_try(multi, lane))
+            int64_t early_ms = connection->call->next_try_ms - clock_steady_ms();
+            if (early_ms <= 0 && !start_try(multi, connection))
                 return false;
             if (early_ms > 0 && early_ms < wait_ms)
                 wait_ms = early_ms;
@@ -275,7 +282,7 @@ static bool drive(struct deadline deadline, CURLM *multi, struct lane *lanes, si
     return true;
 }
 
-/* It holds the open connections, from one request of MODE_KEPT to the next. */
+/* It holds the open connections, from one request to the next. */
 static CURLM *idle_multi;
 
 static CURLM *take_multi(void)
@@ -294,21 +301,21 @@ static CURLM *take_multi(void)
 static struct call *perform(struct deadline deadline, const struct frame *request, const struct list *bodies,
                             struct frame *reply)
 {
-    size_t lane_count = 1 + bodies->count / CALLS_PER_CONNECTION;
+    size_t connection_count = 1 + bodies->count / CALLS_PER_CONNECTION;
 
-    if (lane_count > MAX_CONNECTIONS)
-        lane_count = MAX_CONNECTIONS;
+    if (connection_count > MAX_CONNECTIONS)
+        connection_count = MAX_CONNECTIONS;
 
-    struct lane *lanes = xalloc(lane_count * sizeof(*lanes));
+    struct connection *connections = xalloc(connection_count * sizeof(*connections));
     struct call *calls = xalloc(bodies->count * sizeof(*calls));
 
     CURLM *multi = take_multi();
     bool ok = multi && !curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, (long)MAX_CONNECTIONS);
-    for (size_t i = 0; ok && i < lane_count; i++)
-        ok = open_lane(deadline, request, &lanes[i]);
+    for (size_t i = 0; ok && i < connection_count; i++)
+        ok = open_connection(deadline, request, &connections[i]);
     for (size_t i = 0; ok && i < bodies->count; i++)
         calls[i] = (struct call){.body = bodies->at[i], .retry = frame_number(request, HELPER_RETRY)};
-    if (!ok || !drive(deadline, multi, lanes, lane_count, calls, bodies->count)) {
+    if (!ok || !drive(deadline, multi, connections, connection_count, calls, bodies->count)) {
         fetch_report(reply, HELPER_OWN_ERROR, "libcurl does not accept the request");
         return NULL;
     }
@@ -323,7 +330,7 @@ static struct call *perform(struct deadline deadline, const struct frame *reques
     return calls;
 }
 
-void fetch_https(struct deadline deadline, const struct frame *request, struct frame *reply)
+static void fetch_one(struct deadline deadline, const struct frame *request, struct frame *reply)
 {
     const void *body = request->field[HELPER_BODY].data;
     const struct call *call = perform(deadline, request, &(struct list){.at = &body, .count = 1, .capacity = 0}, reply);
@@ -332,7 +339,7 @@ void fetch_https(struct deadline deadline, const struct frame *request, struct f
         *reply = call->reply;
 }
 
-void fetch_https_batch(struct deadline deadline, const struct frame *request, struct frame *reply)
+static void fetch_batch(struct deadline deadline, const struct frame *request, struct frame *reply)
 {
     const struct list bodies = bytes_unpack(request->field[HELPER_BODY]);
     struct list outcomes = {0};
@@ -346,4 +353,12 @@ void fetch_https_batch(struct deadline deadline, const struct frame *request, st
         list_add(&outcomes, complaint ? complaint : outcome->field[HELPER_BODY].data);
     }
     reply->field[HELPER_BODY] = bytes_pack(&outcomes);
+}
+
+void fetch_https(struct deadline deadline, const struct frame *request, struct frame *reply)
+{
+    if (request->field[HELPER_IS_BATCH].data)
+        fetch_batch(deadline, request, reply);
+    else
+        fetch_one(deadline, request, reply);
 }

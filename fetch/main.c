@@ -1,7 +1,6 @@
 /*
  * pam-k8s-oidc-fetch: makes the HTTPS requests without root, and runs exec plugins. It is not setuid, so it can do
- * nothing that its caller could not. One request comes on standard input, and one reply goes to standard output.
- * Under MODE_KEPT, more may follow.
+ * nothing that its caller could not. Each request on standard input gets one reply on standard output.
  */
 #include <errno.h>
 #include <signal.h>
@@ -14,6 +13,7 @@
 
 #include "common/nolibs/subprocess.h"
 #include "common/util/privileges.h"
+#include "common/util/worker.h"
 #include "fetch/fetch.h"
 
 /* Runs an exec plugin until the deadline. What it writes to standard error is dropped: it could hold a credential. */
@@ -24,7 +24,7 @@ static void fetch_plugin(struct deadline deadline, const struct frame *request, 
     struct list arguments = bytes_unpack(request->field[HELPER_ARGUMENTS]);
     struct list environment = bytes_unpack(request->field[HELPER_ENVIRONMENT]);
     struct subprocess plugin = {.deadline_ms = deadline.end_ms, .limit = MAX_REPLY_BYTES};
-    struct subprocess_failure room;
+    struct subprocess_failure outcome;
 
     if (arguments.count == 0) {
         fetch_report(reply, HELPER_OWN_ERROR, "its request names no plugin");
@@ -35,7 +35,7 @@ static void fetch_plugin(struct deadline deadline, const struct frame *request, 
 
     int code = subprocess_start_tool(&plugin, (char **)arguments.at, (char **)environment.at, false);
     const char *failure =
-        code ? xformat("cannot be started: %s", strerror(code)) : subprocess_collect(&plugin, bytes_of(NULL), &room);
+        code ? xformat("cannot be started: %s", strerror(code)) : subprocess_collect(&plugin, bytes_of(NULL), &outcome);
     if (failure)
         fetch_report(reply, HELPER_ERROR, "%s", failure);
     else
@@ -93,25 +93,13 @@ static void fetch_qr(struct deadline deadline, const struct frame *request, stru
 
 #endif
 
-enum {
-    REQUEST_SECONDS = 60
-};
-
-static void fetch_kept(struct deadline deadline, const struct frame *request, struct frame *reply)
-{
-    if (text_is(request->field[HELPER_MODE].data, MODE_HTTPS_BATCH))
-        fetch_https_batch(deadline, request, reply);
-    else
-        fetch_https(deadline, request, reply);
-}
-
 static const struct task {
     const char *mode;
     bool keeps_user; /* a plugin reads the files of the module's user */
     void (*run)(struct deadline, const struct frame *, struct frame *);
 } tasks[] = {
-    {MODE_HTTPS, false, fetch_https}, {MODE_HTTPS_BATCH, false, fetch_https_batch},
-    {MODE_KEPT, false, fetch_kept},   {MODE_PLUGIN, true, fetch_plugin},
+    {MODE_HTTPS, false, fetch_https},
+    {MODE_PLUGIN, true, fetch_plugin},
     {MODE_QR, false, fetch_qr},
 };
 
@@ -126,8 +114,8 @@ void fetch_report(struct frame *reply, enum helper_tag tag, const char *format, 
 
 /* How the start of this process went. */
 struct start {
-    bool roomy; /* its caller's resource limits are lifted */
-    int code;   /* why it could not drop root, or 0 */
+    bool has_own_limits; /* its caller's resource limits are lifted */
+    int code;            /* why it could not drop root, or 0 */
 };
 
 static void serve(const struct task *task, struct start start, const struct frame *request, struct frame *reply)
@@ -149,34 +137,30 @@ static void serve(const struct task *task, struct start start, const struct fram
         return;
     }
     alarm((unsigned)(deadline.timeout_ms / 1000 + 2)); /* in case its caller is gone, and a library never returns */
-    if (!task->keeps_user)
-        signal(SIGPIPE, SIG_IGN);
     task->run(deadline, request, reply);
     /* The caller of su chooses its limits, and must not be able to make a server look dead to other logins. */
-    if (!start.roomy && reply->field[HELPER_ERROR].data)
+    if (!start.has_own_limits && reply->field[HELPER_ERROR].data)
         fetch_report(reply, HELPER_OWN_ERROR, "%s (under its caller's resource limits)",
                      reply->field[HELPER_ERROR].data);
 }
 
-static _Noreturn void serve_until_closed(const struct task *task, struct start start)
+static bool serve_next(const struct task *task, struct start start)
 {
-    struct bytes to_send = {0};
-    struct frame request;
+    struct frame request, reply = {0};
 
-    while (!protocol_take_turn(STDIN_FILENO, to_send, deadline_after(MAX_TIMEOUT_SECONDS * 1000L).end_ms, &request)) {
-        struct frame reply = {0};
-
-        serve(task, start, &request, &reply);
-        alarm(0);
-        to_send = frame_bytes(&reply);
-    }
-    _exit(0);
+    alarm(MAX_TIMEOUT_SECONDS); /* in case its caller is stopped */
+    if (!worker_read_request(&request))
+        return false;
+    /* A plugin must not inherit an ignored signal. */
+    signal(SIGPIPE, task->keeps_user ? SIG_DFL : SIG_IGN);
+    serve(task, start, &request, &reply);
+    signal(SIGPIPE, SIG_IGN);
+    return bytes_write(STDOUT_FILENO, frame_bytes(&reply));
 }
 
 int main(int argc, char **argv)
 {
     const struct task *task = NULL;
-    struct frame request, reply = {0};
 
     for (size_t i = 0; argc == 2 && i < COUNT(tasks); i++)
         if (text_is(argv[1], tasks[i].mode))
@@ -188,22 +172,14 @@ int main(int argc, char **argv)
     subprocess_close_inherited();
     umask(022);
 
-    struct start start = {.roomy = privileges_lift_limits()};
+    struct start start = {.has_own_limits = privileges_lift_limits()};
     if (!task->keeps_user && !privileges_drop_root())
         start.code = errno;
-    if (text_is(task->mode, MODE_KEPT))
-        serve_until_closed(task, start);
-    alarm(REQUEST_SECONDS);
-    if (frame_read_request(&request))
-        serve(task, start, &request, &reply);
-    else
-        fetch_report(&reply, HELPER_OWN_ERROR, "its request is not a complete frame");
-    signal(SIGPIPE, SIG_IGN);
-
-    bool sent = bytes_write(STDOUT_FILENO, frame_bytes(&reply));
+    while (serve_next(task, start))
+        continue;
     shutdown(STDOUT_FILENO, SHUT_WR);
     /* Its caller ends this process group too, but may be gone. Whatever a plugin has left running is in it. */
     if (task->keeps_user && getpgrp() == getpid())
         kill(0, SIGKILL);
-    _exit(sent ? 0 : 1); /* a name lookup may still be running in libcurl's thread */
+    _exit(0); /* a name lookup may still be running in libcurl's thread */
 }

@@ -1,82 +1,19 @@
 /* Finds and calls the verifier. Whatever becomes of that process, the result is a reply, and only a sound one says
  * `ok`. */
 #include <dlfcn.h>
-#include <limits.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/nolibs/bounds.h"
 #include "common/nolibs/clock.h"
+#include "common/nolibs/locate.h"
 #include "common/nolibs/verifier_protocol.h"
 #include "pam/internal.h"
-
-/* Finding the verifier, also in an installation that has been moved. */
-
-#define INSTALLED LIBEXEC_DIR "/" VERIFIER_NAME
-
-/* The stack does not name this program. So only root and the effective user may be able to change it. */
-static bool is_safe(const char *real_path)
-{
-    char step[PATH_MAX];
-    struct stat status;
-
-    stpcpy(step, real_path);
-    for (char *slash; (slash = strrchr(step, '/')); *slash = '\0') {
-        if (lstat(step, &status) != 0 || (status.st_uid != 0 && status.st_uid != geteuid()))
-            return false;
-        if ((status.st_mode & (S_IWGRP | S_IWOTH)) && !(S_ISDIR(status.st_mode) && (status.st_mode & S_ISVTX)))
-            return false;
-    }
-    return true;
-}
-
-/*
- * Tries the first `size` bytes of `start`, followed by `rest`. Someone else may have put a link there, which leads to
- * another of root's programs. So the file at its end must have the verifier's name too.
- */
-static bool try_path(const char *start, size_t size, const char *rest, char out[PATH_MAX])
-{
-    char path[PATH_MAX];
-
-    snprintf(path, sizeof(path), "%.*s%s", (int)size, start, rest);
-    return !text_is(path, INSTALLED) && realpath(path, out) && text_ends(out, "/" VERIFIER_NAME) && is_safe(out);
-}
-
-/* A module that was installed in PREFIX/lib/security, and is now in OTHER/lib/security, looks in OTHER/libexec. */
-static bool try_moved(char out[PATH_MAX])
-{
-    static const char module[] = PAM_DIR "/pam_k8s_oidc.so", verifier[] = INSTALLED;
-    size_t prefix = 0;
-    Dl_info loaded;
-
-    for (size_t i = 0; module[i] && module[i] == verifier[i]; i++)
-        if (module[i] == '/')
-            prefix = i;
-    if (!dladdr(module, &loaded) || *loaded.dli_fname != '/' || !text_ends(loaded.dli_fname, module + prefix))
-        return false;
-    return try_path(loaded.dli_fname, strlen(loaded.dli_fname) - strlen(module + prefix), verifier + prefix, out);
-}
-
-/*
- * The first of these: the verifier beside `helper`, which may be NULL; the one that was moved together with this
- * module; the one where it was installed. The result may be in `room`.
- */
-static const char *locate_verifier(const char *helper, char buffer[PATH_MAX])
-{
-    if (helper && try_path(helper, (size_t)(strrchr(helper, '/') - helper), "/" VERIFIER_NAME, buffer))
-        return buffer;
-    if (text_is(helper, LIBEXEC_DIR "/" HELPER_NAME) || !try_moved(buffer))
-        return INSTALLED;
-    return buffer;
-}
-
-/* Calling the verifier. */
 
 enum {
     FIRST_NOTICE_MS = 5000, /* until the verifier has said how long it needs */
@@ -191,9 +128,19 @@ static const char *read_reply(const char *task, struct verifier_reply *reply)
     return NULL;
 }
 
+static const char *locate_verifier(const char *helper, char buffer[PATH_MAX])
+{
+    struct locate_from from = {.helper = helper, .installed_in = PAM_DIR};
+    Dl_info loaded;
+
+    if (dladdr(inherited, &loaded))
+        from.self = loaded.dli_fname;
+    return locate_program(from, VERIFIER_NAME, buffer);
+}
+
 static void exchange(const char *path, const char *task, struct bytes request, struct verifier_reply *reply)
 {
-    struct subprocess_failure buffer;
+    struct subprocess_failure outcome;
     int code = start(path, task, &reply->verifier);
 
     if (code) {
@@ -202,7 +149,7 @@ static void exchange(const char *path, const char *task, struct bytes request, s
         return;
     }
 
-    const char *failure = subprocess_collect(&reply->verifier, request, &buffer);
+    const char *failure = subprocess_collect(&reply->verifier, request, &outcome);
     /* After a decision it ends while the audit line is written. After any other task, a prompt may follow. */
     if (!text_is(task, TASK_DECIDE))
         subprocess_stop(&reply->verifier);

@@ -14,6 +14,7 @@
 #include "common/https/helper.h"
 #include "common/nolibs/subprocess.h"
 #include "common/util/privileges.h"
+#include "common/util/worker.h"
 #include "host/decision/decide.h"
 #include "verifier/verifier.h"
 
@@ -65,7 +66,7 @@ static bool prepare(struct error *error, struct task *task, bool needs_no_config
 {
     const struct bytes *field = task->request.field;
     bool left_caller = leave_caller(error);
-    bool is_whole = frame_read_request(&task->request);
+    bool is_whole = worker_read_request(&task->request);
 
     if (is_whole && !protocol_is_ours(field[REQUEST_VERSION].data)) {
         error_set(error, REASON_UNAVAILABLE,

@@ -80,11 +80,10 @@ static bool check_directory(struct error *error, const char *key, const char *pa
 static void find_host_risks(struct list *warnings)
 {
     unsigned sandbox = sandbox_probe();
+    const char *verifier = helper_locate(VERIFIER_NAME);
 
-    if (eaccess(file_beside(helper_path(), VERIFIER_NAME), X_OK) != 0 &&
-        eaccess(LIBEXEC_DIR "/" VERIFIER_NAME, X_OK) != 0)
-        list_add(warnings, xformat("the verifier %s is missing, so every token is refused",
-                                   file_beside(helper_path(), VERIFIER_NAME)));
+    if (eaccess(verifier, X_OK) != 0)
+        list_add(warnings, xformat("the verifier %s is missing, so every token is refused", verifier));
     if (eaccess(helper_path(), X_OK) != 0)
         list_add(warnings, xformat("the helper %s is missing, so no request can be made", helper_path()));
     if (sandbox == 0)

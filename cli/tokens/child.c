@@ -219,7 +219,7 @@ enum tool_result child_capture(struct error *error, struct tool tool, struct byt
     struct subprocess process = {.deadline_ms = tool.limit_ms ? clock_steady_ms() + tool.limit_ms : INT64_MAX,
                                  .limit = MAX_REPLY_BYTES,
                                  .watch = end_if_told};
-    struct subprocess_failure room;
+    struct subprocess_failure outcome;
 
     if (is_fork)
         defer_ending();
@@ -234,8 +234,8 @@ enum tool_result child_capture(struct error *error, struct tool tool, struct byt
         return TOOL_DID_NOT_START;
     }
 
-    const char *failure = subprocess_collect(&process, (struct bytes){0}, &room);
-    tool_was_ended = text_is(failure, SUBPROCESS_TIMED_OUT);
+    const char *failure = subprocess_collect(&process, (struct bytes){0}, &outcome);
+    tool_was_ended = outcome.has_timed_out;
     if (tool_was_ended && must_end_tool)
         error_set(error, REASON_UNAVAILABLE, "%s was interrupted", tool.what);
     else if (tool_was_ended)

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "common/kube/kubeconfig.h"
+#include "common/nolibs/bounds.h"
 #include "common/util/bytes.h"
 #include "common/util/error.h"
 #include "common/util/yaml_tree.h"
@@ -16,10 +17,6 @@
  * It is written in place, as kubectl writes it. So its links, owner, mode, ACL and other attributes stay as they are,
  * and no copy of it ever exists.
  */
-
-enum {
-    MAX_LINKS = 40 /* as in Linux */
-};
 
 struct locked_file {
     const char *path;

@@ -29,17 +29,12 @@ static bool cannot_save(struct error *error, const struct locked_file *file, int
 /* kubectl adds ".lock" to the name that it was given. That may be any symbolic link on the way, or the file. */
 static struct list list_locks(const char *path)
 {
+    const struct list chain = file_link_chain(path);
     struct list locks = {0};
-    char target[PATH_MAX];
 
-    for (;;) {
-        ssize_t size = readlink(path, target, sizeof(target));
-
-        list_add(&locks, xformat("%s.lock", path));
-        if (size < 0 || locks.count > MAX_LINKS)
-            return locks;
-        path = file_beside(path, text_slice(target, (size_t)size));
-    }
+    FOR_EACH (const char *name, &chain)
+        list_add(&locks, xformat("%s.lock", name));
+    return locks;
 }
 
 /* Sets `*busy` to a lock that another program holds. */

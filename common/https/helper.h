@@ -4,6 +4,7 @@
 
 #include "common/https/protocol.h"
 #include "common/nolibs/clock.h"
+#include "common/nolibs/subprocess.h"
 
 /* Whose fault a failure is. Only the server's is an outage, which other logins are told of. */
 enum fault {
@@ -17,15 +18,21 @@ enum fault {
 void helper_choose(const char *path);
 const char *helper_path(void);
 
-/* Returns by the deadline, or a moment after it, and leaves no process behind. Any fault is `unavailable`. */
-enum fault helper_call(struct error *error, const struct deadline *deadline, const char *mode, struct frame *request,
-                       struct frame *reply);
-
 /*
- * The same for HTTPS, but the helper stays in `kept` with its connections, unless the call fails. `kept` starts as
+ * Returns by the deadline, or a moment after it. Any fault is `unavailable`. With `persistent` NULL, it leaves no
+ * process behind. Otherwise the helper stays there with its connections, unless the call fails. `*persistent` starts as
  * zeros, and the caller ends it with subprocess_end().
  */
-enum fault helper_call_kept(struct error *error, const struct deadline *deadline, struct subprocess *kept,
-                            const char *mode, struct frame *request, struct frame *reply);
+enum fault helper_call(struct error *error, const struct deadline *deadline, const char *mode,
+                       struct subprocess *persistent, struct frame *request, struct frame *reply);
+
+/* Starts a helper for the next HTTPS request, so that it loads its libraries while the caller does other work. */
+void helper_start_early(void);
+
+/* Ends that helper, if no request has taken it. */
+void helper_end_unused(void);
+
+/* One of our programs in libexec, by locate_program(). */
+const char *helper_locate(const char *name);
 
 #endif

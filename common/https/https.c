@@ -50,7 +50,7 @@ static void redact_pieces(struct bytes *body, const char *secret)
                 redact(body, pieces.at[i]);
 }
 
-static enum fault call(struct error *error, const struct deadline *deadline, const char *mode,
+static enum fault call(struct error *error, const struct deadline *deadline, bool is_batch,
                        const struct connection *connection, const struct request *request, struct bytes body,
                        struct frame *reply)
 {
@@ -70,8 +70,10 @@ static enum fault call(struct error *error, const struct deadline *deadline, con
                           }};
     struct bytes *received = &reply->field[HELPER_BODY];
 
-    enum fault fault = connection->kept ? helper_call_kept(error, deadline, connection->kept, mode, &frame, reply)
-                                        : helper_call(error, deadline, mode, &frame, reply);
+    frame_set_flag(&frame, HELPER_IS_BATCH, is_batch);
+    frame_set_flag(&frame, HELPER_RESENT, connection->persistent != NULL);
+
+    enum fault fault = helper_call(error, deadline, MODE_HTTPS, connection->persistent, &frame, reply);
     if (fault != FAULT_NONE) {
         error_prefix(error, request->url);
         return fault;
@@ -93,7 +95,7 @@ bool https_send(struct error *error, const struct deadline *deadline, const stru
     struct frame reply;
 
     *out = (struct reply){.body = bytes_of("")};
-    out->fault = call(error, deadline, MODE_HTTPS, connection, request, bytes_of(request->body), &reply);
+    out->fault = call(error, deadline, false, connection, request, bytes_of(request->body), &reply);
     if (out->fault != FAULT_NONE)
         return false;
     out->status = (int)frame_number(&reply, HELPER_STATUS);
@@ -111,7 +113,7 @@ const struct reply *https_post_all(struct error *error, const struct deadline *d
 
     struct frame frame;
 
-    if (call(error, deadline, MODE_HTTPS_BATCH, connection, &(struct request){.url = url, .content_type = CONTENT_JSON},
+    if (call(error, deadline, true, connection, &(struct request){.url = url, .content_type = CONTENT_JSON},
              bytes_pack(bodies), &frame) != FAULT_NONE)
         return NULL;
 

@@ -15,8 +15,8 @@ struct connection {
     const char *proxy;
     const char *server_name; /* to expect in the certificate, in place of the URL's host */
     const char *certificate, *key;
-    const char *authorization; /* "SCHEME CREDENTIAL" */
-    struct subprocess *kept;   /* see helper_call_kept() */
+    const char *authorization;     /* "SCHEME CREDENTIAL" */
+    struct subprocess *persistent; /* see helper_call() */
 };
 
 /* Whether the text could be a `ca`. Only the helper parses it. */
@@ -38,7 +38,7 @@ struct reply {
     int64_t age;       /* seconds for which a cache on the way has kept it */
     int64_t date;      /* the server's clock in seconds, or 0 */
     enum fault fault;  /* if there is no status */
-    bool was_resent;   /* the server may also have acted on an earlier try */
+    bool was_resent;   /* the server may also have acted on an earlier try; known only with `persistent` */
 };
 
 /*

@@ -1,21 +1,14 @@
-/* What is said to the fetch helper, and what it answers: one frame each way, and then the end of the stream. */
+/* What is said to the fetch helper, and what it answers: one frame for each, until its input ends. */
 #ifndef COMMON_HTTPS_PROTOCOL_H
 #define COMMON_HTTPS_PROTOCOL_H
 
 #include "common/nolibs/bounds.h"
 #include "common/util/bytes.h"
 
-/*
- * The helper's one argument. In a batch, the request's HELPER_BODY is a list of bodies to post. The reply's has
- * two strings for each: the status and the body, or "" and the error.
- */
+/* The helper's one argument. In MODE_HTTPS it keeps its connections open from one request to the next. */
 #define MODE_HTTPS "https"
-#define MODE_HTTPS_BATCH "https-batch"
 #define MODE_PLUGIN "plugin"
 #define MODE_QR "qr"
-
-/* In this mode it answers one request after another until the stream ends, and keeps its connections open. */
-#define MODE_KEPT "https-kept"
 
 /* The numbers never change: see PROTOCOL_VERSION. */
 enum helper_tag {
@@ -40,14 +33,13 @@ enum helper_tag {
     HELPER_AGE = 15,       /* how many seconds a cache has kept the reply */
     HELPER_ERROR = 16,     /* the server or the plugin failed, in words */
     HELPER_OWN_ERROR = 17, /* the helper itself did */
-    HELPER_RESENT = 18,    /* set if the request went out more than once */
+    HELPER_RESENT = 18,    /* the request went out more than once; only if the request has this flag too */
     /* More for requests */
     HELPER_METHOD = 19, /* in place of GET */
-    HELPER_MODE = 20,   /* under MODE_KEPT: MODE_HTTPS or MODE_HTTPS_BATCH */
+    /* HELPER_BODY is a list of bodies to post. The reply's has two strings for each: the status and the body, or "" and
+     * the error. */
+    HELPER_IS_BATCH = 20,
     HELPER_VERSION = 21,
 };
-
-/* For both sides of MODE_KEPT: sends the bytes, and waits for one frame. Returns NULL, or what the other side did. */
-const char *protocol_take_turn(int fd, struct bytes to_send, int64_t end_ms, struct frame *out);
 
 #endif

@@ -1,4 +1,4 @@
-/* Every size limit of the product. Input past one is refused. doc/limits.md publishes them. */
+/* The limits that several files share. Input past one is refused. doc/limits.md publishes those that users can meet. */
 #ifndef COMMON_NOLIBS_BOUNDS_H
 #define COMMON_NOLIBS_BOUNDS_H
 
@@ -16,6 +16,7 @@ enum {
     MAX_ALIASES = 16,              /* of one source */
     MAX_AUDIENCES = 100,           /* likewise */
     MAX_TIMEOUT_SECONDS = 3600,
+    MAX_LINKS = 40, /* symbolic links on the way to one file, as in Linux */
 };
 
 #endif

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,7 @@
 #include <unistd.h>
 
 #include "common/nolibs/clock.h"
+#include "common/nolibs/frame.h"
 #include "common/nolibs/portable.h"
 
 enum {
@@ -52,6 +54,11 @@ static bool make_ends(bool is_socket, int ends[2])
 #endif
 }
 
+bool subprocess_pipe(int ends[2])
+{
+    return make_ends(false, ends);
+}
+
 static bool isolate(posix_spawn_file_actions_t *files, posix_spawnattr_t *attributes)
 {
     sigset_t all, none;
@@ -77,7 +84,7 @@ static int start(struct subprocess *process, char *const *arguments, char *const
     posix_spawn_file_actions_init(&files);
     posix_spawnattr_init(&attributes);
     if (!posix_spawn_file_actions_adddup2(&files, ends[1], STDOUT_FILENO) &&
-        (process->is_tool || isolate(&files, &attributes)) &&
+        (process->kind == SUBPROCESS_TOOL || isolate(&files, &attributes)) &&
         (gets_stdin || !posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0)))
         code = posix_spawnp(&process->pid, arguments[0], &files, &attributes, arguments, environment);
     posix_spawnattr_destroy(&attributes);
@@ -105,13 +112,20 @@ int subprocess_start_tool(struct subprocess *process, char *const *arguments, ch
 {
     int ends[2];
 
-    process->is_tool = true;
+    process->kind = SUBPROCESS_TOOL;
     if (!make_ends(false, ends))
         return errno;
     return start(process, arguments, environment, ends, gets_stdin);
 }
 
-static void wipe_output(struct subprocess *process)
+void subprocess_forget_output(struct subprocess *process)
+{
+    if (process->output)
+        explicit_bzero(process->output, process->size);
+    process->size = 0;
+}
+
+static void free_output(struct subprocess *process)
 {
     if (process->output)
         explicit_bzero(process->output, process->size);
@@ -130,23 +144,23 @@ static bool grow_output(struct subprocess *process)
         return false;
     if (process->output)
         memcpy(larger, process->output, process->size);
-    wipe_output(process);
+    free_output(process);
     process->output = larger;
     process->capacity = capacity;
     return true;
 }
 
-/* Sends what the socket takes, and closes our half after the last byte. MSG_NOSIGNAL prevents a SIGPIPE. */
-static void send_some(int fd, struct bytes *left)
+/* Sends what the socket takes. MSG_NOSIGNAL prevents a SIGPIPE. */
+static void send_some(const struct subprocess *process, struct bytes *left)
 {
-    ssize_t sent = send(fd, left->data, left->size, MSG_NOSIGNAL | MSG_DONTWAIT);
+    ssize_t sent = send(process->fd, left->data, left->size, MSG_NOSIGNAL | MSG_DONTWAIT);
 
     if (sent >= 0)
         *left = (struct bytes){.data = left->data + sent, .size = left->size - (size_t)sent};
     else if (errno != EAGAIN && errno != EINTR)
         left->size = 0;
-    if (left->size == 0)
-        shutdown(fd, SHUT_WR);
+    if (left->size == 0 && !process->is_persistent)
+        shutdown(process->fd, SHUT_WR);
 }
 
 /* False at the end of the output. */
@@ -166,49 +180,83 @@ static bool peek(pid_t pid, siginfo_t *exit)
     return waitid(P_PID, (id_t)pid, exit, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
-static const char *describe_exit(const siginfo_t *exit, struct subprocess_failure *buffer)
+static PRINTF_LIKE(2, 3) const char *fail(struct subprocess_failure *failure, const char *format, ...)
 {
-    if (exit->si_code == CLD_EXITED && exit->si_status == 0)
-        return NULL;
-    snprintf(buffer->text, sizeof(buffer->text), "%s %d",
-             exit->si_code == CLD_EXITED ? "failed with exit status" : "was killed by signal", exit->si_status);
-    return buffer->text;
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(failure->text, sizeof(failure->text), format, args);
+    va_end(args);
+    return failure->text;
 }
 
-const char *subprocess_collect(struct subprocess *process, struct bytes input, struct subprocess_failure *buffer)
+static const char *describe_exit(const siginfo_t *exit, struct subprocess_failure *failure)
+{
+    if (exit->si_code != CLD_EXITED)
+        return fail(failure, "was killed by signal %d", exit->si_status);
+    if (exit->si_status != 0)
+        return fail(failure, "failed with exit status %d", exit->si_status);
+    return NULL;
+}
+
+/* Waits a moment, and moves what can be moved. Returns what poll() does. `*is_open` ends with the output. */
+static int exchange_some(struct subprocess *process, struct bytes *input, bool may_wait, bool *is_open)
+{
+    struct pollfd event = {.fd = process->fd, .events = POLLIN};
+    int wait_ms = POLL_MS;
+
+    if (input->size)
+        event.events |= POLLOUT;
+    if (!*is_open) { /* only the exit of a tool is left to wait for */
+        event.fd = -1;
+        wait_ms = 1;
+    }
+
+    int ready = poll(&event, 1, may_wait ? wait_ms : 0);
+    if (event.revents & POLLOUT)
+        send_some(process, input);
+    if (event.revents & ~POLLOUT)
+        *is_open = receive_some(process);
+    return ready;
+}
+
+static bool has_whole_frame(const struct subprocess *process)
+{
+    return frame_decode((struct bytes){.data = process->output, .size = process->size}, &(struct frame){0});
+}
+
+const char *subprocess_collect(struct subprocess *process, struct bytes input, struct subprocess_failure *failure)
 {
     siginfo_t exit = {0};
+    bool is_open = true;
 
-    for (bool open = true; process->size <= process->limit;) {
-        struct pollfd event = {
-            .fd = open ? process->fd : -1, .events = POLLIN | (input.size ? POLLOUT : 0), .revents = 0};
-
+    failure->has_timed_out = false;
+    while (process->size <= process->limit) {
         if (process->watch)
             process->watch(process);
         if (!grow_output(process))
-            return "printed more than there is memory for";
+            return fail(failure, "printed more than there is memory for");
 
         /* What is there already is read even after the deadline: it may be this process that was held up. */
-        bool late = clock_steady_ms() >= process->deadline_ms;
-        int ready = poll(&event, 1, late || exit.si_pid ? 0 : open ? POLL_MS : 1);
-        if (event.revents & POLLOUT)
-            send_some(process->fd, &input);
-        if (event.revents & ~POLLOUT)
-            open = receive_some(process);
+        bool is_late = clock_steady_ms() >= process->deadline_ms;
+        int ready = exchange_some(process, &input, !is_late && !exit.si_pid, &is_open);
 
-        /* Our own programs are judged by their output alone: an application that ignores SIGCHLD gets no status. */
-        if (!open && !process->is_tool)
+        if (process->is_persistent && has_whole_frame(process))
+            return NULL;
+        /* Only a tool's status counts: an application that ignores SIGCHLD gets none. */
+        if (!is_open && process->kind != SUBPROCESS_TOOL)
             return NULL;
         /* A tool's pipe may stay open for hours in a browser that it has started. */
         if (ready == 0 && exit.si_pid)
-            return describe_exit(&exit, buffer);
-        if (ready <= 0 && late)
-            return SUBPROCESS_TIMED_OUT;
-        if (process->is_tool)
+            return describe_exit(&exit, failure);
+        if (ready <= 0 && is_late) {
+            failure->has_timed_out = true;
+            return fail(failure, SUBPROCESS_TIMED_OUT);
+        }
+        if (process->kind == SUBPROCESS_TOOL)
             peek(process->pid, &exit);
     }
-    snprintf(buffer->text, sizeof(buffer->text), "printed more than the limit of %zu bytes", process->limit);
-    return buffer->text;
+    return fail(failure, "printed more than the limit of %zu bytes", process->limit);
 }
 
 void subprocess_stop(struct subprocess *process)
@@ -223,16 +271,21 @@ void subprocess_stop(struct subprocess *process)
     /* If the application has reaped the process, the id may be someone else's by now. */
     if (!peek(pid, &exit))
         return;
-    kill(pid, process->is_tool ? SIGTERM : SIGKILL);
-    if (!process->is_tool)
+    if (process->kind == SUBPROCESS_TOOL) {
+        kill(pid, SIGTERM);
+        waitpid(pid, NULL, WNOHANG);
+        return;
+    }
+    kill(pid, SIGKILL);
+    if (process->kind == SUBPROCESS_OURS)
         kill(-pid, SIGKILL);
-    while (waitpid(pid, NULL, process->is_tool ? WNOHANG : 0) < 0 && errno == EINTR)
+    while (waitpid(pid, NULL, 0) < 0 && errno == EINTR)
         continue;
 }
 
 void subprocess_end(struct subprocess *process)
 {
     subprocess_stop(process);
-    wipe_output(process);
+    free_output(process);
     *process = (struct subprocess){0};
 }

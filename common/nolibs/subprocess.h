@@ -10,18 +10,28 @@
 
 #include "common/nolibs/ascii.h"
 
+enum subprocess_kind {
+    SUBPROCESS_OURS, /* a program of ours, which is judged by its output alone */
+    SUBPROCESS_TOOL, /* someone else's program, whose exit status counts */
+    SUBPROCESS_FORK, /* a fork of this process */
+};
+
 struct subprocess {
     /* Set by the caller. */
     int64_t deadline_ms;                /* on clock_steady_ms() */
     size_t limit;                       /* of its output */
     void (*watch)(struct subprocess *); /* if set, is called often, and may change the deadline */
+    bool is_persistent;                 /* its input stays open, and its output is complete after one frame */
 
+    enum subprocess_kind kind;
     pid_t pid;
     int fd;       /* our end of its output */
-    bool is_tool; /* another's program, whose exit status counts */
     char *output; /* ends in a NUL */
     size_t size, capacity;
 };
+
+/* pipe(), with ends that no program inherits. */
+bool subprocess_pipe(int ends[2]);
 
 /*
  * Starts a program of ours in a session of its own, so that the caller's terminal cannot stop it. Its standard input
@@ -33,12 +43,18 @@ int subprocess_start_isolated(struct subprocess *process, char *const *arguments
 int subprocess_start_tool(struct subprocess *process, char *const *arguments, char *const *environment,
                           bool gets_stdin);
 
-/* Returns NULL once all the output is there. Otherwise it returns what the process did, such as "timed out". */
 #define SUBPROCESS_TIMED_OUT "timed out"
+
 struct subprocess_failure {
+    bool has_timed_out;
     char text[80];
 };
-const char *subprocess_collect(struct subprocess *process, struct bytes input, struct subprocess_failure *buffer);
+
+/* Returns NULL once all the output is there. Otherwise it returns `failure->text`, which says what the process did. */
+const char *subprocess_collect(struct subprocess *process, struct bytes input, struct subprocess_failure *failure);
+
+/* Wipes the output, so that a persistent process can give the next. */
+void subprocess_forget_output(struct subprocess *process);
 
 /* Ends the process if it still runs. A program of ours is killed with all its children. */
 void subprocess_stop(struct subprocess *process);

@@ -157,6 +157,28 @@ bool file_is_same(const char *path, const char *other)
            first.st_ino == second.st_ino;
 }
 
+const char *file_read_link(const char *path)
+{
+    char target[PATH_MAX];
+    ssize_t size = readlink(path, target, sizeof(target));
+
+    return size > 0 ? text_slice(target, (size_t)size) : NULL;
+}
+
+struct list file_link_chain(const char *path)
+{
+    struct list chain = {0};
+
+    for (;;) {
+        const char *target = file_read_link(path);
+
+        list_add(&chain, path);
+        if (!target || chain.count > MAX_LINKS)
+            return chain;
+        path = file_beside(path, target);
+    }
+}
+
 const char *file_own_program(void)
 {
 #ifdef __APPLE__

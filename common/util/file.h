@@ -47,6 +47,12 @@ bool file_is_absent(const char *path);
 /* Whether the two paths are equal, or lead to one file. */
 bool file_is_same(const char *path, const char *other);
 
+/* What a symbolic link holds, or NULL with errno set. */
+const char *file_read_link(const char *path);
+
+/* The path, and then each path that its symbolic links lead to, one after another. Past MAX_LINKS it stops. */
+struct list file_link_chain(const char *path);
+
 /* The path of the running program, or NULL. */
 const char *file_own_program(void);
 

@@ -8,12 +8,10 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "common/nolibs/bounds.h"
+#include "common/util/file.h"
 #include "common/util/secret.h"
 #include "common/util/text.h"
-
-enum {
-    MAX_LINKS = 40
-};
 
 /* What is wanted of the last step. */
 enum aim {
@@ -102,12 +100,13 @@ static enum safety walk(struct error *error, const char *path, enum aim aim)
             return PATH_UNSAFE;
 
         if (S_ISLNK(status.st_mode)) {
-            char target[PATH_MAX];
-            ssize_t size = readlink(step, target, sizeof(target));
+            const char *target = file_read_link(step);
 
-            if (size <= 0 || ++links > MAX_LINKS)
-                return cannot_open(error, path, size < 0 ? errno : ELOOP);
-            rest = xformat("%.*s/%s", (int)size, target, rest);
+            if (!target)
+                return cannot_open(error, path, errno);
+            if (++links > MAX_LINKS)
+                return cannot_open(error, path, ELOOP);
+            rest = xformat("%s/%s", target, rest);
             step = *target == '/' || !*parent ? "/" : parent;
             continue;
         }

@@ -40,7 +40,7 @@ static enum tool_result run(struct error *error, const char **arguments, const c
 {
     static const char *const environment[] = {"PATH=/usr/sbin:/usr/bin:/sbin:/bin", NULL};
     struct subprocess tool = {.deadline_ms = clock_steady_ms() + TOOL_MS, .limit = MAX_FILE_BYTES};
-    struct subprocess_failure room;
+    struct subprocess_failure outcome;
     const char *name = arguments[0];
 
     *output = "";
@@ -53,14 +53,14 @@ static enum tool_result run(struct error *error, const char **arguments, const c
         return TOOL_FAILED;
     }
 
-    const char *failure = subprocess_collect(&tool, bytes_of(NULL), &room);
+    const char *failure = subprocess_collect(&tool, bytes_of(NULL), &outcome);
     if (tool.output)
         *output = xformat("%s", tool.output);
     subprocess_end(&tool);
     if (!failure)
         return TOOL_SUCCEEDED;
     error_set(error, REASON_UNAVAILABLE, "%s %s", name, failure);
-    return text_is(failure, SUBPROCESS_TIMED_OUT) ? TOOL_TIMED_OUT : TOOL_FAILED;
+    return outcome.has_timed_out ? TOOL_TIMED_OUT : TOOL_FAILED;
 }
 
 enum tool_result tool_run(struct error *error, const char **arguments)

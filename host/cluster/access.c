@@ -256,7 +256,7 @@ static enum fault run(struct error *error, const struct deadline *deadline, stru
                       struct plugin_result *result)
 {
     struct frame reply;
-    enum fault fault = helper_call(error, deadline, MODE_PLUGIN, &plugin->request, &reply);
+    enum fault fault = helper_call(error, deadline, MODE_PLUGIN, NULL, &plugin->request, &reply);
 
     if (fault != FAULT_NONE) {
         error_prefix(error, xformat("the exec plugin %s", plugin->program));

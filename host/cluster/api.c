@@ -36,7 +36,7 @@ bool api_open(struct error *error, const struct config *config, const struct sou
         return false;
     if (source != held.cluster)
         return true;
-    out->access.connection.kept = &held.helper;
+    out->access.connection.persistent = &held.helper;
     if (out->access.exec && held.plugin.output.data) {
         out->plugin = held.plugin;
         use_plugin_credential(out);
@@ -51,7 +51,7 @@ static bool ask_plugin(struct error *error, const struct deadline *deadline, str
         api->plugin = (struct plugin_result){0};
         return false;
     }
-    if (api->access.connection.kept)
+    if (api->access.connection.persistent)
         held.plugin = api->plugin;
     use_plugin_credential(api);
     return true;

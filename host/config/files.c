@@ -18,10 +18,6 @@
 
 /* Which files are the drop-ins of a config. */
 
-enum {
-    MAX_LINKS = 40 /* the kernel follows no more */
-};
-
 const char *drop_ins_directory(const char *config_path)
 {
     static const char *const endings[] = {".yaml", ".yml", ".json"};
@@ -44,14 +40,12 @@ static bool drop_ins_are_absent(const char *directory)
 /* Fails if the config is a link, and its target has drop-ins that are not its own. */
 static bool drop_ins_check_link(struct error *error, const char *config_path)
 {
-    const char *here = drop_ins_directory(config_path), *path = config_path;
-    char target[PATH_MAX];
-    ssize_t size;
+    const char *here = drop_ins_directory(config_path);
+    const struct list chain = file_link_chain(config_path);
 
-    for (int hops = 0; hops < MAX_LINKS && (size = readlink(path, target, sizeof(target))) > 0; hops++) {
-        path = file_beside(path, text_slice(target, (size_t)size));
+    for (size_t i = 1; i < chain.count; i++) {
+        const char *there = drop_ins_directory(chain.at[i]);
 
-        const char *there = drop_ins_directory(path);
         if (drop_ins_are_absent(there) || file_is_same(here, there))
             continue;
         error_set(error, REASON_CONFIG, "%s is a link, and a deny rule in %s would be skipped", config_path, there);

@@ -206,6 +206,15 @@ static void plan_for_lease(struct context *c)
     c->deadline.end_ms -= c->deadline.timeout_ms / 4;
 }
 
+/* With another kind of source too, a helper that is never used would slow its logins down. */
+static bool has_only_token_review(const struct config *config)
+{
+    FOR_EACH (const struct source *source, &config->sources)
+        if (!source_uses_review(source))
+            return false;
+    return config->sources.count > 0;
+}
+
 static bool authenticate(struct context *c)
 {
     struct decision *decision = c->decision;
@@ -214,6 +223,8 @@ static bool authenticate(struct context *c)
     if (!sent_token_split(c->error, c->request->token, &c->sent))
         return false;
     c->main.jws = c->sent.jws;
+    if (has_only_token_review(c->config))
+        helper_start_early();
 
     bool routed = take_hint(c, c->trace, &c->main);
     decision->source = c->main.hint.source;
@@ -295,6 +306,7 @@ bool decide(struct error *error, struct trace *trace, const struct deadline *dea
 
     bool allowed = authenticate(&c) && authorize_here(&c) && prevent_replay(&c);
     api_release();
+    helper_end_unused();
     if (allowed)
         return true;
     if (was_cut(&c)) {

@@ -18,6 +18,7 @@
 #include "common/util/bytes.h"
 #include "common/util/privileges.h"
 #include "common/util/text.h"
+#include "common/util/worker.h"
 #include "host/policy/policy.h"
 
 /* The confinement of the token reader. */
@@ -96,6 +97,8 @@ unsigned sandbox_probe(void)
     return pid > 0 && waitpid(pid, &status, 0) == pid && WIFEXITED(status) ? (unsigned)WEXITSTATUS(status) : 0;
 }
 
+#define READER_NAME "the token reader"
+
 enum {
     STEP_STRINGS = 6
 };
@@ -133,7 +136,7 @@ static bool read_token(struct error *error, struct trace *trace, const struct co
     return identity_of_token(error, trace, source, &token, clock_wall_ms() / 1000, &identity);
 }
 
-struct bytes reader_reply(const struct config *config, const char *token, bool traces, bool is_confined)
+struct frame reader_reply(const struct config *config, const char *token, bool traces, bool is_confined)
 {
     struct trace trace = {.enabled = traces, .current = "token"};
     struct list steps = {0}, refusal = {0};
@@ -152,7 +155,7 @@ struct bytes reader_reply(const struct config *config, const char *token, bool t
     }
     hint.field[HINT_STEPS] = bytes_pack(&steps);
     hint.field[HINT_REFUSAL] = bytes_pack(&refusal);
-    return frame_bytes(&hint);
+    return hint;
 }
 
 /* In its parent */
@@ -160,23 +163,16 @@ struct bytes reader_reply(const struct config *config, const char *token, bool t
 bool reader_start(struct error *error, const struct config *config, const char *token, bool traces,
                   struct deadline deadline, struct subprocess *reader)
 {
-    int ends[2];
+    if (!worker_fork(error, READER_NAME, deadline.end_ms, reader))
+        return false;
+    if (reader->pid != 0)
+        return true;
+    alarm((unsigned)(deadline.timeout_ms / 1000 + 1)); /* in case its parent is killed */
 
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return FAIL(error, REASON_UNAVAILABLE, "cannot make a pipe to the token reader: %s", strerror(errno));
-    *reader =
-        (struct subprocess){.deadline_ms = deadline.end_ms, .limit = MAX_FRAME_BYTES, .pid = fork(), .fd = ends[0]};
-    if (reader->pid == 0) {
-        alarm((unsigned)(deadline.timeout_ms / 1000 + 1)); /* in case its parent is killed */
-        bool is_confined = sandbox_enter(ends[1]) != 0;
-        _exit(bytes_write(STDOUT_FILENO, reader_reply(config, token, traces, is_confined)) ? 0 : 1);
-    }
-    if (reader->pid < 0) {
-        error_set(error, REASON_UNAVAILABLE, "cannot start the token reader: %s", strerror(errno));
-        close(ends[0]);
-    }
-    close(ends[1]);
-    return reader->pid > 0;
+    bool is_confined = sandbox_enter(reader->fd) != 0;
+    const struct frame hint = reader_reply(config, token, traces, is_confined);
+    reader->fd = STDOUT_FILENO;
+    worker_reply(reader, &hint);
 }
 
 /* `strings` has STEP_STRINGS members from `first` on. A reason that is unknown counts as `unavailable`. */
@@ -226,6 +222,5 @@ bool reader_finish(struct error *error, const struct config *config, struct subp
 {
     struct frame frame;
 
-    return frame_collect(error, "the token reader", reader, NULL, &frame) &&
-           take_hint(error, config, &frame, trace, out);
+    return worker_collect(error, READER_NAME, reader, NULL, &frame) && take_hint(error, config, &frame, trace, out);
 }

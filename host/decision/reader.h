@@ -10,6 +10,7 @@
 #include <stdbool.h>
 
 #include "common/nolibs/clock.h"
+#include "common/nolibs/frame.h"
 #include "common/nolibs/subprocess.h"
 #include "common/oidc/token.h"
 #include "common/util/error.h"
@@ -47,7 +48,7 @@ struct hint {
 };
 
 /* The frame that the reader sends. Unless it is confined, it reads no token. */
-struct bytes reader_reply(const struct config *config, const char *token, bool traces, bool is_confined);
+struct frame reader_reply(const struct config *config, const char *token, bool traces, bool is_confined);
 
 /* Starts the reader. The caller may do other work before reader_finish(). */
 bool reader_start(struct error *error, const struct config *config, const char *token, bool traces,

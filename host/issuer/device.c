@@ -133,7 +133,7 @@ const char *device_qr_code(const struct device_grant *grant)
     const struct deadline deadline = deadline_after(grant->timeout_ms);
     struct frame reply, request = {.field = {[HELPER_BODY] = bytes_of(grant->link)}};
 
-    if (helper_call(IGNORE_ERROR, &deadline, MODE_QR, &request, &reply) != FAULT_NONE)
+    if (helper_call(IGNORE_ERROR, &deadline, MODE_QR, NULL, &request, &reply) != FAULT_NONE)
         return NULL;
     return reply.field[HELPER_BODY].data;
 }

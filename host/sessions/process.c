@@ -15,20 +15,12 @@
 
 #include "common/nolibs/frame.h"
 #include "common/util/file.h"
+#include "common/util/proc_stat.h"
 #include "common/util/text.h"
 
 enum {
     TEXT_BYTES = 1024, /* enough of each file that is read here */
     MAX_ROUNDS = 1000,
-};
-
-/* The columns of /proc/PID/stat, as proc(5) numbers them. */
-enum column {
-    STATE = 3,
-    PARENT = 4,
-    TERMINAL = 7,
-    THREADS = 20,
-    START = 22,
 };
 
 /* A process that could not be read counts as ended. That must not be for want of memory or files. */
@@ -52,14 +44,6 @@ static bool read_text(int directory, const char *name, char text[TEXT_BYTES])
     return size > 0;
 }
 
-/* `state` points at the space before the column STATE. */
-static int64_t read_column(const char *state, enum column column)
-{
-    for (enum column at = STATE; state && at < column; at++)
-        state = strchr(state + 1, ' ');
-    return state ? strtoll(state, NULL, 10) : 0;
-}
-
 static int64_t read_audit_session(int directory, const char *name)
 {
     char text[TEXT_BYTES];
@@ -75,21 +59,17 @@ int64_t process_own_audit_session(void)
 static bool read_open(int directory, struct process *process)
 {
     char text[TEXT_BYTES];
+    struct proc_stat stat;
 
-    /* The name before it is the process's own choice, and may hold spaces and brackets. */
-    const char *state = read_text(directory, "stat", text) ? strrchr(text, ')') : NULL;
-    if (!state || !strchr(text, '('))
+    if (!read_text(directory, "stat", text) || !proc_stat_parse(text, &stat))
         return false;
-
-    const char *name = strchr(text, '(') + 1;
-    snprintf(process->name, sizeof(process->name), "%.*s", (int)(state - name), name);
-    state++;
     /* If only the first thread has ended, it is a zombie while the others run on. */
-    if ((text_after(state, " Z") || text_after(state, " X")) && read_column(state, THREADS) <= 1)
+    if ((stat.state == 'Z' || stat.state == 'X') && stat.threads <= 1)
         return false;
-    process->id = (struct process_id){.pid = strtoll(text, NULL, 10), .start = read_column(state, START)};
-    process->parent = read_column(state, PARENT);
-    process->terminal = (uint32_t)read_column(state, TERMINAL);
+    snprintf(process->name, sizeof(process->name), "%s", stat.name);
+    process->id = (struct process_id){.pid = stat.pid, .start = stat.start};
+    process->parent = stat.parent;
+    process->terminal = (uint32_t)stat.terminal;
     process->audit_session = read_audit_session(directory, "sessionid");
     return true;
 }

@@ -95,7 +95,8 @@ def cross_build(built, target, libraries):
     def compile_one(path):
         name = out / str(path.relative_to(built / "source").with_suffix(".o")).replace("/", "-")
         cc("-c", "-o", name, "-std=c11", "-D_GNU_SOURCE", "-DWITHOUT_MODULE", f"-I{built}/source", "-isystem",
-           out / "include", *(f'-D{macro}="/none"' for macro in ("LIBEXEC_DIR", "PACKAGE_VERSION", "FETCH_USER")),
+           out / "include",
+           *(f'-D{macro}="/none"' for macro in ("BIN_DIR", "LIBEXEC_DIR", "PACKAGE_VERSION", "FETCH_USER")),
            *re.search(r"(?m)^WARNING_CFLAGS = (.*)", makefile)[1].split(), path)
         return name
 

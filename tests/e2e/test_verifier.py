@@ -103,7 +103,7 @@ def test_check_warns_of_a_missing_verifier(host, token, copy):
 
     assert "is missing" not in check()
     (copy / "libexec" / NAME).unlink()
-    assert f"the verifier {copy / 'libexec' / NAME} is missing" in check()
+    assert "/pam-k8s-oidc-verify is missing" in check()
 
 
 def test_a_verifier_that_is_not_a_program(host, token):

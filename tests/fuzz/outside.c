@@ -15,10 +15,11 @@ int64_t fake_wall_clock(void) WRAPS(clock_wall_ms);
 bool fake_input(struct error *error, file_opener *opener, const char *path, size_t limit, struct bytes *out)
     WRAPS(file_read);
 const char *fake_file(struct error *error, file_opener *opener, const char *path) WRAPS(file_read_text);
-enum fault fake_helper(struct error *error, const struct deadline *deadline, const char *mode, struct frame *request,
-                       struct frame *reply) WRAPS(helper_call);
+enum fault fake_helper(struct error *error, const struct deadline *deadline, const char *mode,
+                       struct subprocess *persistent, struct frame *request, struct frame *reply) WRAPS(helper_call);
 bool fake_keys(struct error *error, struct trace *trace, const struct deadline *deadline, const struct config *config,
                const struct source *source, const struct jws *jws, const char **outage) WRAPS(keys_verify);
+void fake_early_start(void) WRAPS(helper_start_early);
 enum safety no_path(void) WRAPS(safe_path_check);
 enum safety no_directory(void) WRAPS(safe_path_open_directory);
 
@@ -72,12 +73,13 @@ const char *fake_file(struct error *error, file_opener *opener, const char *path
     return NULL;
 }
 
-enum fault fake_helper(struct error *error, const struct deadline *deadline, const char *mode, struct frame *request,
-                       struct frame *reply)
+enum fault fake_helper(struct error *error, const struct deadline *deadline, const char *mode,
+                       struct subprocess *persistent, struct frame *request, struct frame *reply)
 {
     struct bytes body = next_piece(&content_left, '\n'), status = next_piece(&body, ' ');
 
     (void)deadline;
+    (void)persistent;
     EXPECT(text_is(mode, MODE_HTTPS) && text_is_https(request->field[HELPER_URL].data));
     if (!status.data) {
         error_set(error, REASON_UNAVAILABLE, "no reply");
@@ -85,6 +87,10 @@ enum fault fake_helper(struct error *error, const struct deadline *deadline, con
     }
     *reply = (struct frame){{[HELPER_STATUS] = status, [HELPER_BODY] = body}};
     return FAULT_NONE;
+}
+
+void fake_early_start(void)
+{
 }
 
 /* A fuzzer cannot sign, so any signature passes that is not empty. The target "jwks" has the real check. */

@@ -13,7 +13,7 @@ bool fake_reader_start(struct error *error, const struct config *config, const c
                        struct deadline deadline, struct subprocess *reader) WRAPS(reader_start);
 int fake_start(struct subprocess *process, char *const *arguments, char *const *environment)
     WRAPS(subprocess_start_isolated);
-const char *fake_collect(struct subprocess *process, struct bytes input, struct subprocess_failure *buffer)
+const char *fake_collect(struct subprocess *process, struct bytes input, struct subprocess_failure *failure)
     WRAPS(subprocess_collect);
 
 static struct bytes next_output;
@@ -29,8 +29,11 @@ bool fake_reader_start(struct error *error, const struct config *config, const c
     (void)error;
     (void)deadline;
     *reader = (struct subprocess){.fd = -1};
-    if (!next_output.data)
-        next_output = reader_reply(config, token, traces, true);
+    if (next_output.data)
+        return true;
+
+    const struct frame hint = reader_reply(config, token, traces, true);
+    next_output = frame_bytes(&hint);
     return true;
 }
 
@@ -42,10 +45,10 @@ int fake_start(struct subprocess *process, char *const *arguments, char *const *
     return 0;
 }
 
-const char *fake_collect(struct subprocess *process, struct bytes input, struct subprocess_failure *buffer)
+const char *fake_collect(struct subprocess *process, struct bytes input, struct subprocess_failure *failure)
 {
     (void)input;
-    (void)buffer;
+    (void)failure;
     process->output = calloc(1, next_output.size + 1);
     EXPECT(process->output && next_output.data);
     memcpy(process->output, next_output.data, next_output.size);

@@ -84,9 +84,8 @@ static const char *template_of(struct plan *plan, const char *profile)
 /* Our profile links to the stacks of the one that it was made from. NULL if it does not. */
 static const char *base_profile(void)
 {
-    char target[PATH_MAX];
-    ssize_t size = readlink(PROFILE_DIRECTORY "/system-auth", target, sizeof(target));
-    const struct list steps = text_split(size > 0 ? text_slice(target, (size_t)size) : "", "/");
+    const char *target = file_read_link(PROFILE_DIRECTORY "/system-auth");
+    const struct list steps = text_split(target ? target : "", "/");
 
     if (steps.count < 3)
         return NULL;
