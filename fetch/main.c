@@ -47,7 +47,6 @@ static void fetch_plugin(struct deadline deadline, const struct frame *request, 
 #ifdef HAVE_QRENCODE
 
 #include <qrencode.h>
-#include <string.h>
 
 enum {
     MARGIN = 2,

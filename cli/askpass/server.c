@@ -22,7 +22,7 @@ struct kept_login {
 
 static void *tree;
 static struct kept_login *entries;
-static size_t count, count_after_sweep;
+static size_t login_count, count_after_sweep;
 
 static struct bytes kept_copy(struct bytes bytes)
 {
@@ -65,9 +65,9 @@ static void sweep(bool all)
         kept_free(entry->key);
         kept_free(entry->login);
         free(entry);
-        count--;
+        login_count--;
     }
-    count_after_sweep = count;
+    count_after_sweep = login_count;
 }
 
 static bool kept_find_login(const char *key, struct login *out)
@@ -84,7 +84,7 @@ static bool kept_find_login(const char *key, struct login *out)
 static struct kept_login *add(const char *key)
 {
     /* A sweep looks at every process. Doing it only when their number has doubled keeps the cost linear. */
-    if (count > 2 * count_after_sweep)
+    if (login_count > 2 * count_after_sweep)
         sweep(false);
 
     struct kept_login *entry = malloc(sizeof(*entry));
@@ -92,7 +92,7 @@ static struct kept_login *add(const char *key)
         out_of_memory();
     *entry = (struct kept_login){.key = kept_copy(bytes_of(key)), .next = entries};
     entries = entry;
-    count++;
+    login_count++;
     if (!tsearch(entry, &tree, compare))
         out_of_memory();
     return entry;

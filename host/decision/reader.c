@@ -171,8 +171,7 @@ bool reader_start(struct error *error, const struct config *config, const char *
 
     bool is_confined = sandbox_enter(reader->fd) != 0;
     const struct frame hint = reader_reply(config, token, traces, is_confined);
-    reader->fd = STDOUT_FILENO;
-    worker_reply(reader, &hint);
+    _exit(bytes_write(STDOUT_FILENO, frame_bytes(&hint)) ? 0 : 1);
 }
 
 /* `strings` has STEP_STRINGS members from `first` on. A reason that is unknown counts as `unavailable`. */

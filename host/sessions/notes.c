@@ -33,8 +33,7 @@ bool notes_write(struct error *error, json_t *notes)
 
     if (directory < 0)
         return false;
-    json_object_foreach(notes, id, note)
-    {
+    json_object_foreach (notes, id, note) {
         if (session_is_recorded(id))
             json_object_set(still_needed, id, note);
     }

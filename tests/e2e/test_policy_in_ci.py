@@ -155,7 +155,7 @@ def test_claims_never_open_a_login(host, issuer):
     host.trust(issuer.source())
     host.login(json.dumps(issuer.claims())).expect("not-a-token")
     programs = product.COMMAND, product.VERIFIER, product.MODULE
-    assert [" simulate\n" in run("nm", program).stdout for program in programs] == [True, False, False]
+    assert [b"--claims" in program.read_bytes() for program in programs] == [True, False, False]
 
 
 @pytest.mark.parametrize("content", ["", "[]", "iss: x", "eyJhIjoxfQ.eyJhIjoxfQ.c2VjcmV0", '{"a": 1, "a": 2}'])

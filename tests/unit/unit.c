@@ -116,8 +116,7 @@ json_t *changed(struct error *error, const char *base, const char *changes)
     json_t *out = object(error, base), *members = object(error, changes), *value;
     const char *key;
 
-    json_object_foreach(members, key, value)
-    {
+    json_object_foreach (members, key, value) {
         if (text_is(json_string_value(value), "-"))
             json_object_del(out, key);
         else

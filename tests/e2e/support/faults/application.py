@@ -180,9 +180,8 @@ def children(pid):
 
 
 def helper_of(verifier):
-    """The process id of the fetch helper that this verifier waits for."""
-    (pid,) = children(verifier)
-    return pid
+    """The process id of the fetch helper that this verifier waits for. One that it has started early may be idle."""
+    return children(verifier)[-1]
 
 
 @contextlib.contextmanager
