@@ -29,7 +29,7 @@ struct call {
 };
 
 /* A connection, and the call that is using it. */
-struct connection {
+struct http_connection {
     struct deadline deadline;
     CURL *curl;
     struct call *call; /* or NULL */
@@ -40,7 +40,10 @@ struct connection {
     char error[CURL_ERROR_SIZE];
 };
 
-static bool count_received(struct connection *connection, size_t size)
+/* Holds the open connections from one request to the next. */
+static CURLM *idle_multi;
+
+static bool count_received(struct http_connection *connection, size_t size)
 {
     connection->received += size;
     return connection->received <= MAX_REPLY_BYTES;
@@ -59,18 +62,20 @@ static void keep_first(const char **value, const char *line, size_t size, const 
 
 static size_t on_header(const char *data, size_t size, size_t count, void *context)
 {
-    struct connection *connection = context;
+    struct http_connection *connection = context;
 
     if (starts_with(data, size * count, "HTTP/")) /* what came before was a proxy's reply, or a 1xx */
         connection->date = connection->age = NULL;
     keep_first(&connection->date, data, size * count, "Date:");
     keep_first(&connection->age, data, size * count, "Age:");
-    return count_received(connection, size * count) ? size * count : 0;
+    if (!count_received(connection, size * count))
+        return 0;
+    return size * count;
 }
 
 static size_t on_body(const char *data, size_t size, size_t count, void *context)
 {
-    struct connection *connection = context;
+    struct http_connection *connection = context;
 
     if (!count_received(connection, size * count))
         return 0;
@@ -82,7 +87,7 @@ static size_t on_body(const char *data, size_t size, size_t count, void *context
 static int on_traffic(CURL *curl, curl_infotype type, char *data, size_t size,
                       void *context) /* NOLINT: libcurl's type */
 {
-    const struct connection *connection = context;
+    const struct http_connection *connection = context;
 
     (void)curl;
     if (type == CURLINFO_HEADER_OUT && starts_with(data, size, "POST "))
@@ -90,11 +95,11 @@ static int on_traffic(CURL *curl, curl_infotype type, char *data, size_t size,
     return 0;
 }
 
-static bool open_connection(struct deadline deadline, const struct frame *request, struct connection *connection)
+static bool open_connection(struct deadline deadline, const struct frame *request, struct http_connection *connection)
 {
     CURL *curl = handle_new(request);
 
-    *connection = (struct connection){.deadline = deadline, .curl = curl};
+    *connection = (struct http_connection){.deadline = deadline, .curl = curl};
     if (!curl)
         return false;
     /* CURLOPT_VERBOSE makes libcurl describe each certificate, which takes time. */
@@ -110,7 +115,7 @@ static bool open_connection(struct deadline deadline, const struct frame *reques
            !curl_easy_setopt(curl, CURLOPT_WRITEDATA, connection);
 }
 
-static bool start_try(CURLM *multi, struct connection *connection)
+static bool start_try(CURLM *multi, struct http_connection *connection)
 {
     const struct call *call = connection->call;
     int64_t left_ms = connection->deadline.end_ms - clock_steady_ms();
@@ -118,8 +123,10 @@ static bool start_try(CURLM *multi, struct connection *connection)
     connection->body = (struct buffer){0};
     connection->received = 0;
     connection->running = true;
-    /* libcurl gives a name's first address half of this time, and then tries the next. */
-    if (curl_easy_setopt(connection->curl, CURLOPT_CONNECTTIMEOUT_MS, (long)(left_ms > 0 ? left_ms : 1)))
+    if (left_ms < 1)
+        left_ms = 1; /* 0 would mean libcurl's default */
+                     /* libcurl gives a name's first address half of this time, and then tries the next. */
+    if (curl_easy_setopt(connection->curl, CURLOPT_CONNECTTIMEOUT_MS, (long)left_ms))
         return false;
     if (call->body && curl_easy_setopt(connection->curl, CURLOPT_POSTFIELDS, call->body))
         return false;
@@ -129,7 +136,7 @@ static bool start_try(CURLM *multi, struct connection *connection)
     return curl_multi_add_handle(multi, connection->curl) == CURLM_OK;
 }
 
-static long status_of(const struct connection *connection)
+static long status_of(const struct http_connection *connection)
 {
     long status = 0;
 
@@ -137,7 +144,7 @@ static long status_of(const struct connection *connection)
     return status;
 }
 
-static bool is_broken(const struct connection *connection, CURLcode result)
+static bool is_broken(const struct http_connection *connection, CURLcode result)
 {
     long cause = 0;
 
@@ -149,7 +156,7 @@ static bool is_broken(const struct connection *connection, CURLcode result)
 }
 
 /* How long to wait before another try, or -1 for none. */
-static int64_t retry_delay_ms(const struct connection *connection, CURLcode result)
+static int64_t retry_delay_ms(const struct http_connection *connection, CURLcode result)
 {
     struct call *call = connection->call;
     curl_off_t seconds = 0;
@@ -174,8 +181,10 @@ static int64_t retry_delay_ms(const struct connection *connection, CURLcode resu
         return -1;
 
     curl_easy_getinfo(connection->curl, CURLINFO_RETRY_AFTER, &seconds);
+    if (seconds > MAX_TIMEOUT_SECONDS)
+        return -1;
     if (seconds > 0)
-        return seconds > MAX_TIMEOUT_SECONDS ? -1 : seconds * 1000;
+        return seconds * 1000;
     call->backoff_ms = call->backoff_ms ? call->backoff_ms * 2 : FIRST_RETRY_MS;
     if (call->backoff_ms > LONGEST_RETRY_MS)
         call->backoff_ms = LONGEST_RETRY_MS;
@@ -189,10 +198,12 @@ static void report_timeout(struct frame *reply)
 
 static const char *error_in(const struct frame *reply)
 {
-    return reply->field[HELPER_ERROR].data ? reply->field[HELPER_ERROR].data : reply->field[HELPER_OWN_ERROR].data;
+    if (reply->field[HELPER_ERROR].data)
+        return reply->field[HELPER_ERROR].data;
+    return reply->field[HELPER_OWN_ERROR].data;
 }
 
-static void report_success(struct connection *connection, struct frame *reply)
+static void report_success(struct http_connection *connection, struct frame *reply)
 {
     long age = connection->age ? strtol(connection->age, NULL, 10) : 0;
 
@@ -206,7 +217,24 @@ static void report_success(struct connection *connection, struct frame *reply)
         frame_set_number(reply, HELPER_AGE, age);
 }
 
-static void report(struct connection *connection, CURLcode result, struct frame *reply)
+static void report_curl_error(const struct http_connection *connection, CURLcode result, struct frame *reply)
+{
+    const char *text = connection->error;
+
+    /* libcurl quotes a proxy URL that it cannot read, with its password. */
+    if (!*text || strchr(text, '@'))
+        text = curl_easy_strerror(result);
+    if (result == CURLE_OUT_OF_MEMORY)
+        fetch_report(reply, HELPER_OWN_ERROR, "%s", text);
+    else if (result == CURLE_PEER_FAILED_VERIFICATION)
+        fetch_report(reply, HELPER_ERROR,
+                     "%s; check the host's name, and that caFile or the kubeconfig has the CA of its certificate",
+                     text);
+    else
+        fetch_report(reply, HELPER_ERROR, "%s", text);
+}
+
+static void report(struct http_connection *connection, CURLcode result, struct frame *reply)
 {
     if (result == CURLE_OPERATION_TIMEDOUT) {
         report_timeout(reply);
@@ -216,13 +244,7 @@ static void report(struct connection *connection, CURLcode result, struct frame 
     } else if (connection->received > MAX_REPLY_BYTES) {
         fetch_report(reply, HELPER_ERROR, "the reply is larger than the limit of %d bytes", MAX_REPLY_BYTES);
     } else if (result != CURLE_OK) {
-        if (strchr(connection->error, '@')) /* libcurl quotes a proxy URL that it cannot read, password and all */
-            *connection->error = '\0';
-        fetch_report(reply, result == CURLE_OUT_OF_MEMORY ? HELPER_OWN_ERROR : HELPER_ERROR, "%s%s",
-                     *connection->error ? connection->error : curl_easy_strerror(result),
-                     result == CURLE_PEER_FAILED_VERIFICATION
-                         ? "; check the host's name, and that caFile or the kubeconfig has the CA of its certificate"
-                         : "");
+        report_curl_error(connection, result, reply);
     } else {
         report_success(connection, reply);
     }
@@ -235,10 +257,10 @@ static void end_try(CURLM *multi, const CURLMsg *message)
 
     curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &private);
 
-    struct connection *connection = (void *)private;
+    struct http_connection *connection = (void *)private;
     int64_t delay_ms = retry_delay_ms(connection, result);
     connection->call->next_try_ms = clock_steady_ms() + delay_ms;
-    /* A try needs some time of its own, or its time-out would hide what the server said. */
+    /* Do not try again just before the deadline. The time-out of that try would hide what the server said. */
     if (delay_ms < 0 || connection->call->next_try_ms + FIRST_RETRY_MS >= connection->deadline.end_ms) {
         report(connection, result, &connection->call->reply);
         connection->call = NULL;
@@ -248,7 +270,7 @@ static void end_try(CURLM *multi, const CURLMsg *message)
 }
 
 /* Hands the calls to the connections, until all have a reply or the time is up. False if libcurl fails. */
-static bool drive(struct deadline deadline, CURLM *multi, struct connection *connections, size_t connection_count,
+static bool drive(struct deadline deadline, CURLM *multi, struct http_connection *connections, size_t connection_count,
                   struct call *calls, size_t count)
 {
     size_t next = 0;
@@ -257,11 +279,14 @@ static bool drive(struct deadline deadline, CURLM *multi, struct connection *con
         bool busy = false;
         int ignored;
 
-        for (struct connection *connection = connections; connection < connections + connection_count; connection++) {
+        for (struct http_connection *connection = connections; connection < connections + connection_count;
+             connection++) {
             if (!connection->call && next < count)
                 connection->call = &calls[next++];
-            busy |= connection->call != NULL;
-            if (!connection->call || connection->running)
+            if (!connection->call)
+                continue;
+            busy = true;
+            if (connection->running)
                 continue;
 
             int64_t early_ms = connection->call->next_try_ms - clock_steady_ms();
@@ -282,9 +307,6 @@ static bool drive(struct deadline deadline, CURLM *multi, struct connection *con
     return true;
 }
 
-/* It holds the open connections, from one request to the next. */
-static CURLM *idle_multi;
-
 static CURLM *take_multi(void)
 {
     CURLM *multi = idle_multi;
@@ -294,7 +316,9 @@ static CURLM *take_multi(void)
         return multi;
     /* TLS fetches its ciphers by name, so OpenSSL's old table of them would only cost time. */
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ADD_ALL_CIPHERS, NULL);
-    return curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? curl_multi_init() : NULL;
+    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+        return NULL;
+    return curl_multi_init();
 }
 
 /* The calls with their replies, or NULL with the error in `reply`. */
@@ -306,7 +330,7 @@ static struct call *perform(struct deadline deadline, const struct frame *reques
     if (connection_count > MAX_CONNECTIONS)
         connection_count = MAX_CONNECTIONS;
 
-    struct connection *connections = xalloc(connection_count * sizeof(*connections));
+    struct http_connection *connections = xalloc(connection_count * sizeof(*connections));
     struct call *calls = xalloc(bodies->count * sizeof(*calls));
 
     CURLM *multi = take_multi();
@@ -333,7 +357,7 @@ static struct call *perform(struct deadline deadline, const struct frame *reques
 static void fetch_one(struct deadline deadline, const struct frame *request, struct frame *reply)
 {
     const void *body = request->field[HELPER_BODY].data;
-    const struct call *call = perform(deadline, request, &(struct list){.at = &body, .count = 1, .capacity = 0}, reply);
+    const struct call *call = perform(deadline, request, &(struct list){.at = &body, .count = 1}, reply);
 
     if (call)
         *reply = call->reply;
@@ -347,10 +371,15 @@ static void fetch_batch(struct deadline deadline, const struct frame *request, s
     const struct call *calls = perform(deadline, request, &bodies, reply);
     for (size_t i = 0; calls && i < bodies.count; i++) {
         const struct frame *outcome = &calls[i].reply;
-        const char *complaint = error_in(outcome);
+        const char *error = error_in(outcome);
 
-        list_add(&outcomes, complaint ? "" : outcome->field[HELPER_STATUS].data);
-        list_add(&outcomes, complaint ? complaint : outcome->field[HELPER_BODY].data);
+        if (error) {
+            list_add(&outcomes, "");
+            list_add(&outcomes, error);
+        } else {
+            list_add(&outcomes, outcome->field[HELPER_STATUS].data);
+            list_add(&outcomes, outcome->field[HELPER_BODY].data);
+        }
     }
     reply->field[HELPER_BODY] = bytes_pack(&outcomes);
 }

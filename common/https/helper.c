@@ -14,12 +14,12 @@ enum {
     GRACE_MS = 200 /* for the helper to report its own time-out */
 };
 
-static const char *chosen;
-static struct subprocess early;
+static const char *chosen_path;        /* by helper= or --helper; or NULL */
+static struct subprocess early_helper; /* started, and waiting for its first request */
 
 void helper_choose(const char *path)
 {
-    chosen = path;
+    chosen_path = path;
 }
 
 static struct locate_from own_location(void)
@@ -27,7 +27,8 @@ static struct locate_from own_location(void)
     const char *self = file_own_program();
     bool is_verifier = self && text_ends(self, "/" VERIFIER_NAME);
 
-    return (struct locate_from){.helper = chosen, .self = self, .installed_in = is_verifier ? LIBEXEC_DIR : BIN_DIR};
+    return (struct locate_from){
+        .helper = chosen_path, .self = self, .installed_in = is_verifier ? LIBEXEC_DIR : BIN_DIR};
 }
 
 const char *helper_locate(const char *name)
@@ -37,15 +38,15 @@ const char *helper_locate(const char *name)
 
 const char *helper_path(void)
 {
-    return chosen ? chosen : helper_locate(HELPER_NAME);
+    return chosen_path ? chosen_path : helper_locate(HELPER_NAME);
 }
 
-/* A client that was unpacked under a group's directory has its helper, but may not use it. */
+/* Sets the error and returns true if the moved helper exists, but was passed over because others can change it. */
 static bool explain_unsafe_helper(struct error *error)
 {
     char moved[PATH_MAX];
 
-    if (chosen || !locate_moved(own_location(), HELPER_NAME, moved) || access(moved, X_OK) != 0)
+    if (chosen_path || !locate_moved(own_location(), HELPER_NAME, moved) || access(moved, X_OK) != 0)
         return false;
     if (safe_path_check(error, moved, false) != PATH_UNSAFE)
         return false;
@@ -58,9 +59,9 @@ static bool start(struct error *error, const char *path, const char *mode, struc
 {
     char *const arguments[] = {(char *)path, (char *)mode, NULL}, *const environment[] = {NULL};
 
-    if (early.pid && text_is(mode, MODE_HTTPS)) {
-        *helper = early;
-        early = (struct subprocess){0};
+    if (early_helper.pid && text_is(mode, MODE_HTTPS)) {
+        *helper = early_helper;
+        early_helper = (struct subprocess){0};
         return true;
     }
 
@@ -73,16 +74,16 @@ static bool start(struct error *error, const char *path, const char *mode, struc
     return ADVISE(error, "install it, or give its path with helper= or --helper");
 }
 
-/* If it cannot start, the request tries again and reports why. */
+/* If the helper cannot start now, the request tries again and reports why. */
 void helper_start_early(void)
 {
-    if (!early.pid)
-        start(IGNORE_ERROR, helper_path(), MODE_HTTPS, &early);
+    if (!early_helper.pid)
+        start(IGNORE_ERROR, helper_path(), MODE_HTTPS, &early_helper);
 }
 
 void helper_end_unused(void)
 {
-    subprocess_end(&early);
+    subprocess_end(&early_helper);
 }
 
 static enum fault fault_in(struct error *error, const struct frame *reply)
@@ -119,7 +120,7 @@ enum fault helper_call(struct error *error, const struct deadline *deadline, con
         return FAULT_HELPER;
 
     enum fault fault = fault_in(error, reply);
-    if (fault != FAULT_NONE) /* a request that timed out may still be running in it */
+    if (fault != FAULT_NONE) /* a request that timed out may still be running in the helper */
         subprocess_end(helper);
     return fault;
 }

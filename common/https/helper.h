@@ -6,7 +6,7 @@
 #include "common/nolibs/clock.h"
 #include "common/nolibs/subprocess.h"
 
-/* Whose fault a failure is. Only the server's is an outage, which other logins are told of. */
+/* Whose fault a failure is. Only FAULT_SERVER counts as an outage, which is recorded for other logins. */
 enum fault {
     FAULT_NONE,
     FAULT_SERVER, /* or the plugin's */
@@ -14,14 +14,14 @@ enum fault {
     FAULT_CONFIG,
 };
 
-/* A program calls this once. Without a path, it takes the helper that was installed or moved together with itself. */
+/* Names the helper. With NULL, or without this call, helper_path() finds the helper by helper_locate(). */
 void helper_choose(const char *path);
 const char *helper_path(void);
 
 /*
  * Returns by the deadline, or a moment after it. Any fault is `unavailable`. With `persistent` NULL, it leaves no
- * process behind. Otherwise the helper stays there with its connections, unless the call fails. `*persistent` starts as
- * zeros, and the caller ends it with subprocess_end().
+ * process behind. Otherwise the helper stays in `*persistent` with its connections, unless the call fails.
+ * `*persistent` starts as zeros, and the caller ends it with subprocess_end().
  */
 enum fault helper_call(struct error *error, const struct deadline *deadline, const char *mode,
                        struct subprocess *persistent, struct frame *request, struct frame *reply);

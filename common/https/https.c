@@ -6,7 +6,7 @@
 
 #include "common/util/text.h"
 
-/* Redacting anything shorter could hit the reply's own words, and a stranger chooses a token's pieces. */
+/* Shorter text is not redacted. It could match the reply's own words, and a stranger chooses a token's pieces. */
 enum {
     MIN_SECRET_BYTES = 8,
     MIN_PIECE_BYTES = 32,
@@ -34,27 +34,31 @@ static void redact(struct bytes *body, const char *secret)
     char *at = (char *)body->data; /* our own copy */
     const char *end = body->data + body->size;
 
-    while (size >= MIN_SECRET_BYTES && (at = memmem(at, (size_t)(end - at), secret, size)))
-        at = (char *)memset(at, '*', size) + size;
+    if (size < MIN_SECRET_BYTES)
+        return;
+    while ((at = memmem(at, (size_t)(end - at), secret, size))) {
+        memset(at, '*', size);
+        at += size;
+    }
 }
 
-/* Each piece of a JWS by itself, so that a server which quotes only one leaks nothing either. */
+/* Also redacts each piece of a JWS, because a server may quote only one piece. */
 static void redact_pieces(struct bytes *body, const char *secret)
 {
     const struct list pieces = text_split(secret, ".");
 
     redact(body, secret);
-    if (pieces.count == 3 && text_after(secret, "eyJ"))
-        for (size_t i = 0; i < pieces.count; i++)
-            if (strlen(pieces.at[i]) >= MIN_PIECE_BYTES)
-                redact(body, pieces.at[i]);
+    if (pieces.count != 3 || !text_after(secret, "eyJ"))
+        return;
+    FOR_EACH (const char *piece, &pieces)
+        if (strlen(piece) >= MIN_PIECE_BYTES)
+            redact(body, piece);
 }
 
 static enum fault call(struct error *error, const struct deadline *deadline, bool is_batch,
                        const struct connection *connection, const struct request *request, struct bytes body,
                        struct frame *reply)
 {
-    const char *credential = connection->authorization ? strchr(connection->authorization, ' ') : NULL;
     struct frame frame = {.field = {
                               [HELPER_URL] = bytes_of(request->url),
                               [HELPER_CONTENT_TYPE] = bytes_of(request->content_type),
@@ -80,8 +84,12 @@ static enum fault call(struct error *error, const struct deadline *deadline, boo
     }
     if (!received->data)
         *received = bytes_of("");
-    if (credential)
-        redact_pieces(received, credential + 1);
+    if (connection->authorization) {
+        const char *after_scheme = strchr(connection->authorization, ' ');
+
+        if (after_scheme)
+            redact_pieces(received, after_scheme + 1);
+    }
     if (request->secret) {
         redact_pieces(received, request->secret);
         redact(received, text_form_encode(request->secret));
@@ -110,11 +118,10 @@ const struct reply *https_post_all(struct error *error, const struct deadline *d
                                    const struct connection *connection, const char *url, const struct list *bodies)
 {
     struct reply *replies = xalloc(bodies->count * sizeof(*replies));
-
+    const struct request request = {.url = url, .content_type = CONTENT_JSON};
     struct frame frame;
 
-    if (call(error, deadline, true, connection, &(struct request){.url = url, .content_type = CONTENT_JSON},
-             bytes_pack(bodies), &frame) != FAULT_NONE)
+    if (call(error, deadline, true, connection, &request, bytes_pack(bodies), &frame) != FAULT_NONE)
         return NULL;
 
     const struct list outcomes = bytes_unpack(frame.field[HELPER_BODY]);
@@ -141,10 +148,15 @@ const json_t *https_json(struct error *error, const char *url, const struct repl
         return body;
 
     /* Kubernetes says `message`; OAuth says `error`. */
-    const char *said = json_text(body, "message") ? json_text(body, "message") : json_text(body, "error");
-    const char *more = json_text(body, "error_description");
-    error_set(error, REASON_UNAVAILABLE, "%s: HTTP %d%s%.300s%s%.300s", url, reply->status, said ? ": " : "",
-              said ? said : "", more ? ": " : "", more ? more : "");
+    const char *said = json_text(body, "message"), *description = json_text(body, "error_description");
+    const char *detail = xformat("%s: HTTP %d", url, reply->status);
+    if (!said)
+        said = json_text(body, "error");
+    if (said)
+        detail = xformat("%s: %.300s", detail, said);
+    if (description)
+        detail = xformat("%s: %.300s", detail, description);
+    error_set(error, REASON_UNAVAILABLE, "%s", detail);
     if (reply->status / 100 == 3)
         error_advise(error, "a redirect is never followed, so give the final URL");
     return NULL;
@@ -155,7 +167,7 @@ const json_t *https_get_json(struct error *error, const struct deadline *deadlin
 {
     struct reply reply;
 
-    return https_send(error, deadline, connection, &(struct request){.url = url}, &reply)
-               ? https_json(error, url, &reply)
-               : NULL;
+    if (!https_send(error, deadline, connection, &(struct request){.url = url}, &reply))
+        return NULL;
+    return https_json(error, url, &reply);
 }

@@ -1,4 +1,4 @@
-/* HTTPS through the helper. A request that fails is `unavailable`, and starts with the URL. */
+/* HTTPS through the helper. A request that fails is `unavailable`, and its message starts with the URL. */
 #ifndef COMMON_HTTPS_HTTPS_H
 #define COMMON_HTTPS_HTTPS_H
 

@@ -1,4 +1,4 @@
-/* What is said to the fetch helper, and what it answers: one frame for each, until its input ends. */
+/* What is said to the fetch helper, and what it answers: one frame for each request and for each reply. */
 #ifndef COMMON_HTTPS_PROTOCOL_H
 #define COMMON_HTTPS_PROTOCOL_H
 
@@ -36,8 +36,10 @@ enum helper_tag {
     HELPER_RESENT = 18,    /* the request went out more than once; only if the request has this flag too */
     /* More for requests */
     HELPER_METHOD = 19, /* in place of GET */
-    /* HELPER_BODY is a list of bodies to post. The reply's has two strings for each: the status and the body, or "" and
-     * the error. */
+    /*
+     * A flag: the request's HELPER_BODY is a list of bodies to post. The reply's HELPER_BODY has two strings for each
+     * of them: the status and the body, or "" and the error.
+     */
     HELPER_IS_BATCH = 20,
     HELPER_VERSION = 21,
 };

@@ -12,7 +12,9 @@ static json_t *plugin_settings(const struct kube_cluster *cluster)
 {
     const struct node *extensions = tree_get(cluster->node, "extensions");
 
-    for (const struct node_entry *entry = extensions ? extensions->first : NULL; entry; entry = entry->next) {
+    if (!extensions)
+        return NULL;
+    for (const struct node_entry *entry = extensions->first; entry; entry = entry->next) {
         const struct node *extension = tree_get(entry->value, "extension");
 
         if (extension && text_is(tree_text(entry->value, "name"), "client.authentication.k8s.io/exec"))
@@ -23,8 +25,10 @@ static json_t *plugin_settings(const struct kube_cluster *cluster)
 
 static json_t *describe_cluster(const struct kube_cluster *cluster, const char *ca)
 {
-    const char *ca_data = ca ? base64_encode(bytes_of(xformat("%s\n", ca))) : NULL;
+    const char *ca_data = NULL;
 
+    if (ca)
+        ca_data = base64_encode(bytes_of(xformat("%s\n", ca)));
     return json_pack("{s:O*, s:s*, s:s*, s:s*, s:s*}", "config", plugin_settings(cluster), "server", cluster->server,
                      "tls-server-name", cluster->server_name, "certificate-authority-data", ca_data, "proxy-url",
                      cluster->proxy);
@@ -46,13 +50,16 @@ static void set_variable(struct list *environment, const char *name, const char 
 void exec_environment(const struct kube_exec *exec, const struct kube_cluster *cluster, const char *ca,
                       bool interactive, struct list *environment)
 {
-    const json_t *info =
-        json_pack("{s:s, s:s, s:{s:O*, s:b}}", "kind", "ExecCredential", "apiVersion", exec->api_version, "spec",
-                  "cluster", exec->wants_cluster ? describe_cluster(cluster, ca) : NULL, "interactive", interactive);
+    json_t *cluster_info = NULL;
 
-    FOR_EACH (const struct kube_variable *variable, &exec->variables) {
+    if (exec->wants_cluster)
+        cluster_info = describe_cluster(cluster, ca);
+
+    const json_t *info = json_pack("{s:s, s:s, s:{s:O*, s:b}}", "kind", "ExecCredential", "apiVersion",
+                                   exec->api_version, "spec", "cluster", cluster_info, "interactive", interactive);
+
+    FOR_EACH (const struct kube_variable *variable, &exec->variables)
         set_variable(environment, variable->name, variable->value);
-    }
     set_variable(environment, "KUBERNETES_EXEC_INFO", json_show(info));
 }
 
@@ -77,7 +84,9 @@ bool exec_read_output(struct error *error, const struct kube_exec *exec, struct 
         return FAIL(error, REASON_UNAVAILABLE, "%s has no token and no certificate in \"status\"", what);
     if (out->token && !text_is_word(out->token))
         return FAIL(error, REASON_UNAVAILABLE, "%s has a token with a space or another odd character", what);
-    if (!json_is_absent(expiry) && !(json_is_string(expiry) && date_parse(json_string_value(expiry), &out->expires)))
+    if (json_is_absent(expiry))
+        return true;
+    if (!json_is_string(expiry) || !date_parse(json_string_value(expiry), &out->expires))
         return FAIL(error, REASON_UNAVAILABLE, "%s has an expirationTimestamp that is not an RFC 3339 date", what);
     return true;
 }

@@ -8,8 +8,8 @@
 #include "common/util/bytes.h"
 
 struct credential {
-    const char *token;             /* either this */
-    const char *certificate, *key; /* or these, or all */
+    const char *token;             /* NULL if there is only a certificate */
+    const char *certificate, *key; /* both or neither */
     int64_t expires;               /* seconds since 1970; INT64_MAX if the plugin gave no time */
 };
 

@@ -11,6 +11,8 @@
 #include "common/util/yaml_schema.h"
 
 #define CLUSTER(member) .offset = offsetof(struct kube_cluster, member)
+#define EXEC(member) .offset = offsetof(struct kube_exec, member)
+#define USER(member) .offset = offsetof(struct kube_user, member)
 
 static const struct field cluster_fields[] = {
     {"server", FIELD_TEXT, CLUSTER(server)},
@@ -55,8 +57,6 @@ static bool finish_exec(struct error *error, void *object)
                      exec->api_version);
 }
 
-#define EXEC(member) .offset = offsetof(struct kube_exec, member)
-
 static const char *const interactive_modes[] = {
     [INTERACTIVE_IF_AVAILABLE] = "IfAvailable", [INTERACTIVE_NEVER] = "Never", [INTERACTIVE_ALWAYS] = "Always", NULL};
 
@@ -73,8 +73,6 @@ static const struct field exec_fields[] = {
 
 static const struct schema exec_schema = {
     .what = "exec", .size = sizeof(struct kube_exec), .fields = exec_fields, .foreign = true, .finish = finish_exec};
-
-#define USER(member) .offset = offsetof(struct kube_user, member)
 
 static const struct field user_fields[] = {
     {"token", FIELD_ANY_TEXT, USER(token)},
@@ -97,9 +95,11 @@ static bool find_in(struct error *error, const struct node *root, const char *ki
     const char *key = xformat("%ss", kind);
     const struct node *list = tree_get(root, key);
 
-    if (list && !schema_expect(error, key, list, NODE_LIST))
+    if (!list)
+        return true;
+    if (!schema_expect(error, key, list, NODE_LIST))
         return false;
-    for (const struct node_entry *entry = list ? list->first : NULL; entry; entry = entry->next) {
+    for (const struct node_entry *entry = list->first; entry; entry = entry->next) {
         const char *entry_name = tree_text(entry->value, "name");
 
         if (!text_is(entry_name, name)) {
@@ -126,12 +126,14 @@ static const struct node *find(struct error *error, const struct list *roots, co
         tree_fail(error, place, "this context names no %s; add one", kind);
         return NULL;
     }
-    for (size_t i = 0; i < roots->count && !found; i++)
-        if (!find_in(error, roots->at[i], kind, name, &others, &found))
+    FOR_EACH (const struct node *root, roots) {
+        if (!find_in(error, root, kind, name, &others, &found))
             return NULL;
-    if (!found)
-        tree_fail(error, place, "there is no %s \"%s\"; %s", kind, name, schema_suggest(name, &others, "it has:"));
-    return found;
+        if (found)
+            return found;
+    }
+    tree_fail(error, place, "there is no %s \"%s\"; %s", kind, name, schema_suggest(name, &others, "it has:"));
+    return NULL;
 }
 
 bool kubeconfig_select(struct error *error, const struct list *roots, const char *name, struct kube_context *out)
@@ -164,18 +166,26 @@ bool kubeconfig_select(struct error *error, const struct list *roots, const char
     return out->user != NULL;
 }
 
+static bool is_missing_or_empty(const char *path)
+{
+    struct stat status;
+
+    if (stat(path, &status) != 0)
+        return errno == ENOENT;
+    return status.st_size == 0;
+}
+
 bool kubeconfig_load(struct error *error, file_opener *opener, const struct list *paths, const char *name,
                      struct kube_context *out)
 {
     struct list roots = {0};
 
-    for (size_t i = 0; i < paths->count; i++) {
-        const char *path = file_absolute(error, paths->at[i]);
-        struct stat status;
+    FOR_EACH (const char *given, paths) {
+        const char *path = file_absolute(error, given);
 
         if (!path)
             return false;
-        if (paths->count > 1 && (stat(path, &status) != 0 ? errno == ENOENT : status.st_size == 0))
+        if (paths->count > 1 && is_missing_or_empty(path))
             continue;
 
         const struct node *root = tree_read(error, opener, path);

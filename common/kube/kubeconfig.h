@@ -49,9 +49,8 @@ struct kube_context {
 };
 
 /*
- * Reads a list of files as kubectl reads KUBECONFIG: the first to define a name wins, and in a list of
- * several a missing file is skipped. `name` is the context, or NULL for the current one. Only that context is
- * checked.
+ * Reads a list of files as kubectl reads KUBECONFIG. The first file to define a name wins. In a list of several, a
+ * missing or empty file is skipped. `name` is the context, or NULL for the current context. Only that one is checked.
  */
 bool kubeconfig_load(struct error *error, file_opener *opener, const struct list *paths, const char *name,
                      struct kube_context *out);

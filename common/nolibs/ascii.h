@@ -13,7 +13,7 @@
 #define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define SPACES " \t\r\n\v\f"
 
-/* Whatever makes bytes puts a NUL after them, which `size` does not count. */
+/* A function that makes new bytes puts a NUL after them, which `size` does not count. A slice may lack that NUL. */
 struct bytes {
     const char *data;
     size_t size;

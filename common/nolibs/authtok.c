@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* sudo; ssh; su and pamtester. */
+/* The longest answer that a prompt takes: in sudo, in ssh, and in su or pamtester. */
 static const size_t prompt_limits[] = {511, 1023, 4095};
 
 /* An answer without a "K/N:" label is part 1 of 1. */
@@ -19,14 +19,17 @@ struct part {
 static struct part read_part(const char *answer)
 {
     const char *text = answer + strspn(answer, SPACES);
-    size_t first = strspn(text, DIGITS), second = first && text[first] == '/' ? strspn(text + first + 1, DIGITS) : 0;
+    const struct part whole = {.labelled = false, .number = 1, .total = 1, .piece = text};
+    const char *slash = text + strspn(text, DIGITS);
 
-    if (!second || text[first + 1 + second] != ':')
-        return (struct part){.labelled = false, .number = 1, .total = 1, .piece = text};
-    return (struct part){.labelled = true,
-                         .number = strtoul(text, NULL, 10),
-                         .total = strtoul(text + first + 1, NULL, 10),
-                         .piece = text + first + second + 2};
+    if (slash == text || *slash != '/')
+        return whole;
+
+    const char *total = slash + 1, *colon = total + strspn(total, DIGITS);
+    if (colon == total || *colon != ':')
+        return whole;
+    return (struct part){
+        .labelled = true, .number = strtoul(text, NULL, 10), .total = strtoul(total, NULL, 10), .piece = colon + 1};
 }
 
 bool authtok_is_token(const char *answer)
@@ -89,7 +92,7 @@ enum reason authtok_add(struct authtok *authtok, const char *answer)
     if (authtok->size + size <= MAX_TOKEN_BYTES)
         memcpy(authtok->token + authtok->size, part.piece, size);
     authtok->size += size;
-    /* Every part is read even past the limit. One typed after we gave up would land in the user's shell. */
+    /* Every part is read even past the limit. Otherwise the later parts would be typed into the user's shell. */
     if (authtok->parts == authtok->total && authtok->size > MAX_TOKEN_BYTES)
         return refuse(authtok, REASON_TOO_LARGE, "the token is over the limit of %d bytes", MAX_TOKEN_BYTES);
     return REASON_OK;

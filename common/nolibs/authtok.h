@@ -6,7 +6,7 @@
 #include "common/nolibs/bounds.h"
 #include "common/nolibs/reason.h"
 
-/* What the module asks, and so what `run` knows to answer. */
+/* The module's prompts. `run` recognizes them, and answers them. */
 #define BROWSER_PROMPT "Password or token (Enter to use a browser): "
 #define PART_PROMPT "Token part %lu/%lu: "
 
@@ -14,10 +14,10 @@ enum {
     MIN_TOKEN_BYTES = 64
 };
 
-/* Needs no memory and no file, so a password passes through whatever else is broken. */
+/* This needs no memory and no file. So a password reaches the next module even if everything else is broken. */
 bool authtok_is_token(const char *answer);
 
-/* A token that is being put together. All zeroes is the start. */
+/* A token that is being put together. It starts as all zeroes. */
 struct authtok {
     unsigned long parts, total; /* how many have come, and of how many */
     size_t cut_at;              /* the length of an answer that was exactly as long as some prompt allows; else 0 */

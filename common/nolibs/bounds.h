@@ -1,4 +1,4 @@
-/* The limits that several files share. Input past one is refused. doc/limits.md publishes those that users can meet. */
+/* The limits that several files share. Input past a limit is refused. doc/limits.md lists them for users. */
 #ifndef COMMON_NOLIBS_BOUNDS_H
 #define COMMON_NOLIBS_BOUNDS_H
 
@@ -14,7 +14,7 @@ enum {
     MAX_KEYS = 1000,               /* in one key set */
     MAX_SOURCES = 1000,            /* issuers and clusters together */
     MAX_ALIASES = 16,              /* of one source */
-    MAX_AUDIENCES = 100,           /* likewise */
+    MAX_AUDIENCES = 100,           /* of one source */
     MAX_TIMEOUT_SECONDS = 3600,
     MAX_LINKS = 40, /* symbolic links on the way to one file, as in Linux */
 };

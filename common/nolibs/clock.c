@@ -1,3 +1,4 @@
+/* Clocks in milliseconds, and deadlines. */
 #include "common/nolibs/clock.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* Clocks in milliseconds, and deadlines. */
 #ifndef COMMON_NOLIBS_CLOCK_H
 #define COMMON_NOLIBS_CLOCK_H
 
@@ -21,7 +22,7 @@ void clock_sleep_ms(int64_t duration);
 /* After which HTTP statuses a request is sent again, if there is time. The numbers are sent to the helper. */
 enum retry {
     RETRY_429 = 0,
-    RETRY_429_AND_5XX = 1, /* a 5xx once: a failure would make a person start again */
+    RETRY_429_AND_5XX = 1, /* a 5xx only once; for a request whose failure would make a person start again */
     RETRY_NO_STATUS = 2,   /* the caller polls at its own pace, or can do without */
 };
 

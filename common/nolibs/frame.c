@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum {
-    HEAD = 1 + sizeof(uint32_t)
+    FIELD_HEADER_BYTES = 1 + sizeof(uint32_t)
 };
 
 size_t frame_encode(const struct frame *frame, char *out)
@@ -22,10 +22,10 @@ size_t frame_encode(const struct frame *frame, char *out)
         if (out) {
             out[at] = (char)tag;
             memcpy(out + at + 1, &size, sizeof(size));
-            memcpy(out + at + HEAD, field.data, field.size);
-            out[at + HEAD + field.size] = '\0';
+            memcpy(out + at + FIELD_HEADER_BYTES, field.data, field.size);
+            out[at + FIELD_HEADER_BYTES + field.size] = '\0';
         }
-        at += HEAD + field.size + 1;
+        at += FIELD_HEADER_BYTES + field.size + 1;
     }
     if (out)
         out[at] = FRAME_END;
@@ -37,14 +37,16 @@ bool frame_decode(struct bytes input, struct frame *out)
     size_t at = 0;
 
     *out = (struct frame){0};
-    while (input.size - at > HEAD) {
+    while (input.size - at > FIELD_HEADER_BYTES) {
         unsigned char tag = (unsigned char)input.data[at];
         uint32_t size;
 
         memcpy(&size, input.data + at + 1, sizeof(size));
         size = ntohl(size);
-        at += HEAD;
-        if (tag >= FRAME_TAGS || out->field[tag].data || size >= input.size - at || input.data[at + size] != '\0')
+        at += FIELD_HEADER_BYTES;
+        if (tag >= FRAME_TAGS || out->field[tag].data)
+            return false;
+        if (size >= input.size - at || input.data[at + size] != '\0')
             return false;
         out->field[tag] = (struct bytes){.data = input.data + at, .size = size};
         at += size + 1;
@@ -54,7 +56,9 @@ bool frame_decode(struct bytes input, struct frame *out)
 
 int64_t frame_number(const struct frame *frame, unsigned tag)
 {
-    return frame->field[tag].data ? strtoll(frame->field[tag].data, NULL, 10) : 0;
+    if (!frame->field[tag].data)
+        return 0;
+    return strtoll(frame->field[tag].data, NULL, 10);
 }
 
 bool protocol_is_ours(const char *version)
@@ -64,7 +68,11 @@ bool protocol_is_ours(const char *version)
 
 const char *frame_next_string(struct bytes list, const char *previous)
 {
-    size_t at = previous ? (size_t)(previous - list.data) + strlen(previous) + 1 : 0;
+    size_t at = 0;
 
-    return at < list.size ? list.data + at : NULL;
+    if (previous)
+        at = (size_t)(previous - list.data) + strlen(previous) + 1;
+    if (at >= list.size)
+        return NULL;
+    return list.data + at;
 }

@@ -21,7 +21,7 @@
 
 enum {
     FRAME_TAGS = 48,
-    FRAME_END = '?', /* no tag, or a frame that was cut could look whole */
+    FRAME_END = '?', /* must not be a tag. Otherwise a frame that was cut could look whole. */
     MAX_FRAME_BYTES = 8 * 1024 * 1024,
 };
 
@@ -39,7 +39,7 @@ bool frame_decode(struct bytes input, struct frame *out);
 /* 0 if the field is not there. */
 int64_t frame_number(const struct frame *frame, unsigned tag);
 
-/* Whether this program can talk to one that sent this version, which is NULL if it sent none. */
+/* Whether this program speaks the version that another program sent. NULL means that no version was sent. */
 bool protocol_is_ours(const char *version);
 
 /* The string of a list that follows `previous`, or the first for NULL. NULL at the end. */

@@ -9,7 +9,7 @@
 
 #include "common/nolibs/ascii.h"
 
-/* Nobody has named this program. So only root and the effective user may be able to change it. */
+/* No administrator has named this program. So nobody but root and the effective user may be able to change it. */
 static bool is_safe(const char *real_path)
 {
     char step[PATH_MAX];
@@ -19,19 +19,23 @@ static bool is_safe(const char *real_path)
     for (char *slash; (slash = strrchr(step, '/')); *slash = '\0') {
         if (lstat(step, &status) != 0 || (status.st_uid != 0 && status.st_uid != geteuid()))
             return false;
-        if ((status.st_mode & (S_IWGRP | S_IWOTH)) && !(S_ISDIR(status.st_mode) && (status.st_mode & S_ISVTX)))
+
+        bool is_sticky_directory = S_ISDIR(status.st_mode) && (status.st_mode & S_ISVTX);
+        if ((status.st_mode & (S_IWGRP | S_IWOTH)) && !is_sticky_directory)
             return false;
     }
     return true;
 }
 
-/* Someone else may have put a link there, which leads to another of root's programs. So the name must stay the same. */
+/* Another user may have made a link that leads to another of root's programs. So the file must keep its name. */
 static bool resolve(const char *path, char out[PATH_MAX])
 {
-    return realpath(path, out) && text_is(strrchr(out, '/'), strrchr(path, '/')) && is_safe(out);
+    if (!realpath(path, out))
+        return false;
+    return text_is(strrchr(out, '/'), strrchr(path, '/')) && is_safe(out);
 }
 
-/* How much of two absolute directories is the same, in whole steps. */
+/* The length of the longest directory that two absolute paths start with. */
 static size_t shared_size(const char *one, const char *other)
 {
     size_t shared = 0;
@@ -68,12 +72,19 @@ bool locate_moved(struct locate_from from, const char *name, char out[PATH_MAX])
     return join(from.self, new_prefix_size, libexec + prefix_size, name, out);
 }
 
+static bool join_beside(const char *file, const char *name, char out[PATH_MAX])
+{
+    const char *slash = strrchr(file, '/');
+
+    return slash && join(file, (size_t)(slash - file), "", name, out);
+}
+
 const char *locate_program(struct locate_from from, const char *name, char out[PATH_MAX])
 {
     char installed[PATH_MAX], path[PATH_MAX] = "";
 
     join("", 0, LIBEXEC_DIR, name, installed);
-    if (from.helper && join(from.helper, (size_t)(strrchr(from.helper, '/') - from.helper), "", name, path)) {
+    if (from.helper && join_beside(from.helper, name, path)) {
         if (text_is(path, installed))
             return memcpy(out, installed, strlen(installed) + 1);
         if (resolve(path, out))

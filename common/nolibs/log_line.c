@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* With `=` escaped too, not even a plain grep for "result=allowed" can be fooled by a value. */
+/* `=` is escaped too, so that a value cannot fool a plain grep for "result=allowed". */
 void log_line_add(struct log_line *line, const char *key, const char *value, size_t limit)
 {
     char escaped[ESCAPED_SIZE(LOG_LONG)];
@@ -18,12 +18,14 @@ void log_line_add(struct log_line *line, const char *key, const char *value, siz
     snprintf(line->text + used, sizeof(line->text) - used, "%s%s=%s%s%s", used ? " " : "", key, quote, escaped, quote);
 }
 
-/* Messages quote names. Single quotes need no escape, and so stay readable. */
+/* Messages put names in double quotes. Those become single quotes, which need no escape and so stay readable. */
 void log_line_add_detail(struct log_line *line, const char *detail)
 {
     char copy[LOG_LONG + 2] = "";
 
-    for (size_t i = 0; detail && detail[i] && i <= LOG_LONG; i++)
+    if (!detail)
+        return;
+    for (size_t i = 0; detail[i] && i <= LOG_LONG; i++)
         copy[i] = (char)(detail[i] == '"' ? '\'' : detail[i]);
-    log_line_add(line, "detail", detail ? copy : NULL, LOG_LONG);
+    log_line_add(line, "detail", copy, LOG_LONG);
 }

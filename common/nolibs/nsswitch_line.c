@@ -9,7 +9,7 @@ const char *nsswitch_line_find(const char *text, const char *database)
 {
     const char *found = "";
 
-    while (*(text += strspn(text, SPACES))) {
+    for (text += strspn(text, SPACES); *text; text += strspn(text, SPACES)) {
         const char *rest = text_after(text, database);
 
         if (rest && strspn(rest, BLANKS ":") > 0)
@@ -21,8 +21,11 @@ const char *nsswitch_line_find(const char *text, const char *database)
 
 size_t nsswitch_line_next(const char **rest)
 {
-    while (*(*rest += strspn(*rest, BLANKS ":]")) == '[')
+    *rest += strspn(*rest, BLANKS ":]");
+    while (**rest == '[') {
         *rest += strcspn(*rest, "]" NSSWITCH_LINE_ENDS);
+        *rest += strspn(*rest, BLANKS ":]");
+    }
     return strcspn(*rest, BLANKS "[" NSSWITCH_LINE_ENDS);
 }
 

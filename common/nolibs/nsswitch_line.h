@@ -1,4 +1,4 @@
-/* What the NSS module and the host both need of NSS. Nothing here allocates. */
+/* One line of /etc/nsswitch.conf, and the interface of NSS modules. The NSS module uses this, so nothing allocates. */
 #ifndef COMMON_NOLIBS_NSSWITCH_LINE_H
 #define COMMON_NOLIBS_NSSWITCH_LINE_H
 
@@ -7,8 +7,7 @@
 
 #include "common/nolibs/ascii.h"
 
-/* The interface of NSS modules. musl loads none, and has no header for it. */
-
+/* musl loads no NSS modules, and has no header for their interface. */
 #ifdef __GLIBC__
 #include <nss.h>
 #else
@@ -23,8 +22,6 @@ typedef enum nss_status nss_getpwnam_r(const char *, struct passwd *, char *, si
 typedef enum nss_status nss_getpwuid_r(uid_t, struct passwd *, char *, size_t, int *);
 typedef enum nss_status nss_getgrnam_r(const char *, struct group *, char *, size_t, int *);
 #endif
-
-/* One line of /etc/nsswitch.conf. The NSS module reads it too, so nothing here allocates. */
 
 #define NSSWITCH_PATH "/etc/nsswitch.conf"
 #define NSSWITCH_LINE_ENDS "#\n"

@@ -10,7 +10,7 @@ enum {
     NO_16_BIT_UID = 65535,
 };
 
-/* A package that is installed later would take over such an account, and sudoers or sshd_config may name one. */
+/* A package that is installed later would take over an account of such a name. sudoers may also list the name. */
 static const char well_known[] =
     " abrt adm admin administrator alertmanager almalinux amavis ansible apache apache2 asterisk at audit avahi"
     " avahi-autoipd azureuser backup bacula bin bind bitnami caddy cassandra centos ceph chrony clamav clickhouse"
@@ -57,8 +57,11 @@ bool provisional_decode(struct bytes input, struct account_template *out)
         .shell = frame.field[TEMPLATE_SHELL].data,
         .listed = frame.field[TEMPLATE_LISTED],
     };
-    return out->config && provisional_range_is_valid(first_uid, last_uid) && gid > 0 && gid < UINT32_MAX &&
-           provisional_path_is_valid(out->home_base) && provisional_path_is_valid(out->shell);
+    if (!out->config || !provisional_range_is_valid(first_uid, last_uid))
+        return false;
+    if (gid <= 0 || gid >= UINT32_MAX)
+        return false;
+    return provisional_path_is_valid(out->home_base) && provisional_path_is_valid(out->shell);
 }
 
 bool provisional_name_is_plain(const char *name)
@@ -89,7 +92,7 @@ const char *provisional_name_error(const char *name, struct bytes listed)
     return NULL;
 }
 
-/* 64-bit FNV-1a. No hash into so few uids could resist a chosen name, so a uid that is or was taken is refused. */
+/* 64-bit FNV-1a. With so few uids, any hash has collisions. So the host refuses a uid that is or was in use. */
 uid_t provisional_uid(const struct account_template *template, const char *name)
 {
     uint64_t hash = 0xcbf29ce484222325;

@@ -58,7 +58,7 @@ bool provisional_range_is_valid(long long first_uid, long long last_uid);
 /* Whether it is absolute, and fit for a field of passwd. */
 bool provisional_path_is_valid(const char *path);
 
-/* Whether the name has the form of one that we make. Such a name is safe as a file's name, and as an argument. */
+/* Whether the name has the form that a new account needs. Such a name is safe as a file's name, and as an argument. */
 bool provisional_name_is_plain(const char *name);
 
 /* Why no account of this name is ever made, or NULL. */

@@ -23,16 +23,7 @@ enum {
     FIRST_CAPACITY = 4096,
 };
 
-/* Without glibc 2.34, our programs do this for themselves: see subprocess_close_inherited(). */
-static bool close_other_files(posix_spawn_file_actions_t *files)
-{
-#ifdef HAS_CLOSEFROM
-    return !posix_spawn_file_actions_addclosefrom_np(files, STDERR_FILENO + 1);
-#else
-    return files;
-#endif
-}
-
+/* From glibc 2.34, isolate() has closed the other files already. */
 void subprocess_close_inherited(void)
 {
 #ifndef HAS_CLOSEFROM
@@ -40,24 +31,44 @@ void subprocess_close_inherited(void)
 #endif
 }
 
-/* An application may have threads, so on Linux no other program can inherit an end, even for a moment. */
-static bool make_ends(bool is_socket, int ends[2])
-{
+/* An application may have threads. On Linux, a program that another thread starts can never inherit an end. */
 #ifdef __linux__
-    return (is_socket ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) : pipe2(ends, O_CLOEXEC)) == 0;
+
+bool subprocess_pipe(int ends[2])
+{
+    return pipe2(ends, O_CLOEXEC) == 0;
+}
+
+static bool make_socket_pair(int ends[2])
+{
+    return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
+}
+
 #else
-    if ((is_socket ? socketpair(AF_UNIX, SOCK_STREAM, 0, ends) : pipe(ends)) != 0)
-        return false;
+
+static void set_close_on_exec(const int ends[2])
+{
     fcntl(ends[0], F_SETFD, FD_CLOEXEC);
     fcntl(ends[1], F_SETFD, FD_CLOEXEC);
-    return true;
-#endif
 }
 
 bool subprocess_pipe(int ends[2])
 {
-    return make_ends(false, ends);
+    if (pipe(ends) != 0)
+        return false;
+    set_close_on_exec(ends);
+    return true;
 }
+
+static bool make_socket_pair(int ends[2])
+{
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
+        return false;
+    set_close_on_exec(ends);
+    return true;
+}
+
+#endif
 
 static bool isolate(posix_spawn_file_actions_t *files, posix_spawnattr_t *attributes)
 {
@@ -65,14 +76,36 @@ static bool isolate(posix_spawn_file_actions_t *files, posix_spawnattr_t *attrib
 
     sigfillset(&all);
     sigemptyset(&none);
-    return !posix_spawn_file_actions_adddup2(files, STDOUT_FILENO, STDIN_FILENO) &&
-           !posix_spawn_file_actions_addopen(files, STDERR_FILENO, "/dev/null", O_WRONLY, 0) &&
-           close_other_files(files) && !posix_spawn_file_actions_addchdir_np(files, "/") &&
-           !posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK) &&
-           !posix_spawnattr_setsigdefault(attributes, &all) && !posix_spawnattr_setsigmask(attributes, &none);
+    if (posix_spawn_file_actions_adddup2(files, STDOUT_FILENO, STDIN_FILENO) != 0)
+        return false;
+    if (posix_spawn_file_actions_addopen(files, STDERR_FILENO, "/dev/null", O_WRONLY, 0) != 0)
+        return false;
+#ifdef HAS_CLOSEFROM
+    if (posix_spawn_file_actions_addclosefrom_np(files, STDERR_FILENO + 1) != 0)
+        return false;
+#endif
+    if (posix_spawn_file_actions_addchdir_np(files, "/") != 0)
+        return false;
+    if (posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK) != 0)
+        return false;
+    if (posix_spawnattr_setsigdefault(attributes, &all) != 0)
+        return false;
+    return posix_spawnattr_setsigmask(attributes, &none) == 0;
 }
 
-/* ends[1] becomes its standard output. */
+static bool prepare_spawn(enum subprocess_kind kind, int output, bool gets_stdin, posix_spawn_file_actions_t *files,
+                          posix_spawnattr_t *attributes)
+{
+    if (posix_spawn_file_actions_adddup2(files, output, STDOUT_FILENO) != 0)
+        return false;
+    if (kind != SUBPROCESS_TOOL && !isolate(files, attributes))
+        return false;
+    if (gets_stdin)
+        return true;
+    return posix_spawn_file_actions_addopen(files, STDIN_FILENO, "/dev/null", O_RDONLY, 0) == 0;
+}
+
+/* ends[1] becomes the process's standard output. Returns 0 or an errno value. */
 static int start(struct subprocess *process, char *const *arguments, char *const *environment, const int ends[2],
                  bool gets_stdin)
 {
@@ -83,9 +116,7 @@ static int start(struct subprocess *process, char *const *arguments, char *const
     /* Neither allocates, so neither can fail. */
     posix_spawn_file_actions_init(&files);
     posix_spawnattr_init(&attributes);
-    if (!posix_spawn_file_actions_adddup2(&files, ends[1], STDOUT_FILENO) &&
-        (process->kind == SUBPROCESS_TOOL || isolate(&files, &attributes)) &&
-        (gets_stdin || !posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0)))
+    if (prepare_spawn(process->kind, ends[1], gets_stdin, &files, &attributes))
         code = posix_spawnp(&process->pid, arguments[0], &files, &attributes, arguments, environment);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&files);
@@ -103,7 +134,7 @@ int subprocess_start_isolated(struct subprocess *process, char *const *arguments
 {
     int ends[2];
 
-    if (!make_ends(true, ends))
+    if (!make_socket_pair(ends))
         return errno;
     return start(process, arguments, environment, ends, true);
 }
@@ -113,7 +144,7 @@ int subprocess_start_tool(struct subprocess *process, char *const *arguments, ch
     int ends[2];
 
     process->kind = SUBPROCESS_TOOL;
-    if (!make_ends(false, ends))
+    if (!subprocess_pipe(ends))
         return errno;
     return start(process, arguments, environment, ends, gets_stdin);
 }
@@ -132,7 +163,7 @@ static void free_output(struct subprocess *process)
     free(process->output);
 }
 
-/* Not by realloc(), which would leave a copy of a credential behind. */
+/* realloc() is not used, because it would leave a copy of a credential behind. */
 static bool grow_output(struct subprocess *process)
 {
     if (process->capacity - process->size > 1)
@@ -199,7 +230,7 @@ static const char *describe_exit(const siginfo_t *exit, struct subprocess_failur
     return NULL;
 }
 
-/* Waits a moment, and moves what can be moved. Returns what poll() does. `*is_open` ends with the output. */
+/* Polls once, then sends and receives what it can. Returns poll()'s result. Clears `*is_open` at the output's end. */
 static int exchange_some(struct subprocess *process, struct bytes *input, bool may_wait, bool *is_open)
 {
     struct pollfd event = {.fd = process->fd, .events = POLLIN};
@@ -211,8 +242,10 @@ static int exchange_some(struct subprocess *process, struct bytes *input, bool m
         event.fd = -1;
         wait_ms = 1;
     }
+    if (!may_wait)
+        wait_ms = 0;
 
-    int ready = poll(&event, 1, may_wait ? wait_ms : 0);
+    int ready = poll(&event, 1, wait_ms);
     if (event.revents & POLLOUT)
         send_some(process, input);
     if (event.revents & ~POLLOUT)
@@ -237,16 +270,16 @@ const char *subprocess_collect(struct subprocess *process, struct bytes input, s
         if (!grow_output(process))
             return fail(failure, "printed more than there is memory for");
 
-        /* What is there already is read even after the deadline: it may be this process that was held up. */
+        /* Output that is waiting is read even after the deadline, because the delay may have been on our side. */
         bool is_late = clock_steady_ms() >= process->deadline_ms;
         int ready = exchange_some(process, &input, !is_late && !exit.si_pid, &is_open);
 
         if (process->is_persistent && has_whole_frame(process))
             return NULL;
-        /* Only a tool's status counts: an application that ignores SIGCHLD gets none. */
+        /* Our own processes are judged by output alone. An application that ignores SIGCHLD gets no exit status. */
         if (!is_open && process->kind != SUBPROCESS_TOOL)
             return NULL;
-        /* A tool's pipe may stay open for hours in a browser that it has started. */
+        /* Do not wait for the end of a tool's output. A browser that the tool started may keep the pipe open. */
         if (ready == 0 && exit.si_pid)
             return describe_exit(&exit, failure);
         if (ready <= 0 && is_late) {

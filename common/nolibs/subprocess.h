@@ -53,10 +53,10 @@ struct subprocess_failure {
 /* Returns NULL once all the output is there. Otherwise it returns `failure->text`, which says what the process did. */
 const char *subprocess_collect(struct subprocess *process, struct bytes input, struct subprocess_failure *failure);
 
-/* Wipes the output, so that a persistent process can give the next. */
+/* Wipes the output, to make way for a persistent process's next reply. */
 void subprocess_forget_output(struct subprocess *process);
 
-/* Ends the process if it still runs. A program of ours is killed with all its children. */
+/* Ends the process if it still runs. A program of ours is killed with its process group. A tool gets SIGTERM. */
 void subprocess_stop(struct subprocess *process);
 
 /* The same, and wipes its output. */

@@ -51,14 +51,18 @@ bool sent_token_split(struct error *error, const char *text, struct sent_token *
 
 bool sent_token_parse(struct error *error, const char *text, struct sent_token *out)
 {
-    return sent_token_split(error, text, out) && jws_parse(error, out->jws.text, &out->jws);
+    if (!sent_token_split(error, text, out))
+        return false;
+    return jws_parse(error, out->jws.text, &out->jws);
 }
 
 const char *key_nonce_find(const json_t *claims)
 {
     const char *nonce = json_text(claims, "nonce");
 
-    return nonce && text_after(nonce, NONCE_PREFIX) ? nonce : NULL;
+    if (!nonce || !text_after(nonce, NONCE_PREFIX))
+        return NULL;
+    return nonce;
 }
 
 bool key_nonce_parse(const char *text, struct key_nonce *out)

@@ -1,6 +1,6 @@
 /*
  * The format of a bound token, TOKEN~SIGN_IN~AUDIENCE~SIGNATURE, and of the nonce that names its key. doc/binding.md
- * describes both. Nothing here parses JSON or checks a signature.
+ * describes both. Nothing here checks a signature. sent_token_split() parses no JSON.
  */
 #ifndef COMMON_OIDC_BOUND_H
 #define COMMON_OIDC_BOUND_H

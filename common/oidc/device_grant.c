@@ -8,15 +8,22 @@
 enum {
     MAX_LINK_BYTES = 1000,
     MAX_CODE_BYTES = 64,
+    MAX_DURATION_SECONDS = 24 * 60 * 60,
 };
 
 /* A positive number of seconds, as milliseconds; some providers send it as a string. */
 static int64_t duration_ms(const json_t *reply, const char *name, int64_t fallback)
 {
     const char *text = json_text(reply, name);
-    double seconds = text ? (double)strtol(text, NULL, 10) : json_number_value(json_object_get(reply, name));
+    double seconds = json_number_value(json_object_get(reply, name));
 
-    return seconds < 1 ? fallback : seconds > 86400 ? 86400 * 1000 : (int64_t)(seconds * 1000);
+    if (text)
+        seconds = (double)strtol(text, NULL, 10);
+    if (seconds < 1)
+        return fallback;
+    if (seconds > MAX_DURATION_SECONDS)
+        seconds = MAX_DURATION_SECONDS;
+    return (int64_t)(seconds * 1000);
 }
 
 bool device_read_code(struct error *error, const json_t *reply, struct device_grant *grant)
@@ -25,8 +32,11 @@ bool device_read_code(struct error *error, const json_t *reply, struct device_gr
                                         "verification_url" /* Google */};
     const char *code = json_text(reply, "user_code"), *link = NULL;
 
-    for (size_t i = 0; !(link && *link) && i < COUNT(links); i++)
+    for (size_t i = 0; i < COUNT(links); i++) {
         link = json_text(reply, links[i]);
+        if (link && *link)
+            break;
+    }
     grant->device_code = json_text(reply, "device_code");
     if (!grant->device_code || !code || !*code || !link)
         return FAIL(error, REASON_UNAVAILABLE, "the provider's reply lacks device_code, user_code or verification_uri");
@@ -54,7 +64,9 @@ bool device_ask(struct error *error, const char *url, const char *scope, struct 
         return false;
 
     const json_t *body = oauth_json(error, &grant->client, &request, &grant->reply);
-    return body && device_read_code(error, body, grant);
+    if (!body)
+        return false;
+    return device_read_code(error, body, grant);
 }
 
 enum poll_result device_poll(struct error *error, struct deadline deadline, struct device_grant *grant,
@@ -104,13 +116,15 @@ const json_t *device_wait_for(struct error *error, struct device_grant *grant, i
         if (result == POLL_ENDED)
             return tokens;
 
-        int64_t wait_ms = grant->interval_ms + (result == POLL_OUTAGE ? backoff_ms : 0);
+        int64_t wait_ms = grant->interval_ms;
+        if (result == POLL_OUTAGE)
+            wait_ms += backoff_ms; /* RFC 8628 asks for fewer polls during an outage */
         if (clock_steady_ms() + wait_ms > end_ms) {
             if (result == POLL_PENDING)
                 error_set(error, REASON_EXPIRED, "the sign-in was not approved in time");
             return NULL;
         }
         clock_sleep_ms(wait_ms);
-        backoff_ms = result == POLL_OUTAGE ? wait_ms : 0; /* RFC 8628 asks for fewer polls during an outage */
+        backoff_ms = result == POLL_OUTAGE ? wait_ms : 0;
     }
 }

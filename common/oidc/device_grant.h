@@ -13,7 +13,7 @@ struct device_grant {
     struct oauth_client client;
     int64_t timeout_ms;
     const char *token_url, *device_code, *code_verifier;
-    int64_t interval_ms, expires_ms; /* the latter on clock_steady_ms() */
+    int64_t interval_ms, expires_ms; /* expires_ms is on clock_steady_ms() */
     struct reply reply;              /* the latest */
 
     /* For the person. Both are printable ASCII, whatever the provider sent. */
@@ -29,14 +29,14 @@ enum poll_result {
 /* Asks for a code. `grant` has its client and timeout already, and `scope` is encoded. */
 bool device_ask(struct error *error, const char *url, const char *scope, struct device_grant *grant);
 
-/* Reads the issuer's answer to that. */
+/* Reads the issuer's reply to the request for a code. */
 bool device_read_code(struct error *error, const json_t *reply, struct device_grant *grant);
 
 /* Asks once whether the person has approved. If so, `*tokens` is the reply, which has an id_token. */
 enum poll_result device_poll(struct error *error, struct deadline deadline, struct device_grant *grant,
                              const json_t **tokens);
 
-/* Polls until that reply comes, the code expires or `limit_ms` is over. */
+/* Calls device_poll() until the tokens come, the code expires or `limit_ms` is over. */
 const json_t *device_wait_for(struct error *error, struct device_grant *grant, int64_t limit_ms);
 
 #endif

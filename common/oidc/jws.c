@@ -1,4 +1,4 @@
-/* A compact JWS (RFC 7515), taken apart strictly. */
+/* The signature algorithms, and a compact JWS (RFC 7515) that is taken apart strictly. */
 #include "common/oidc/jws.h"
 
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "common/util/json.h"
 #include "common/util/text.h"
 
-/* The signature algorithms that exist here. */
+#define NOT_CANONICAL "the token's %s is not canonical base64url"
 
 static const struct algorithm algorithms[] = {
     {"RS256", SCHEME_PKCS1, "SHA256", NULL, 0},     {"RS384", SCHEME_PKCS1, "SHA384", NULL, 0},
@@ -42,13 +42,12 @@ struct list algorithm_names(void)
     return names;
 }
 
-#define NOT_CANONICAL "the token's %s is not canonical base64url"
-
 /* Each run of bytes has one spelling, so a token cannot be made to look like another. */
 static bool decode(struct error *error, const char *what, const char *text, size_t size, struct bytes *out)
 {
-    return base64url_decode((struct bytes){.data = text, .size = size}, out) ||
-           FAIL(error, REASON_MALFORMED, NOT_CANONICAL, what);
+    if (base64url_decode((struct bytes){.data = text, .size = size}, out))
+        return true;
+    return FAIL(error, REASON_MALFORMED, NOT_CANONICAL, what);
 }
 
 static bool read_header(struct error *error, struct bytes text, struct jws *out)
@@ -66,7 +65,7 @@ static bool read_header(struct error *error, struct bytes text, struct jws *out)
         return FAIL(error, REASON_MALFORMED, "the token's \"kid\" is not a string");
     if (json_object_get(header, "crit") || (encoded && !json_is_true(encoded)))
         return FAIL(error, REASON_MALFORMED, "the token's header demands an extension (\"crit\" or \"b64\")");
-    out->key_id = json_string_length(key_id) ? json_string_value(key_id) : NULL;
+    out->key_id = json_filled_text(header, "kid");
     return true;
 }
 
@@ -95,9 +94,13 @@ bool jws_parse(struct error *error, const char *text, struct jws *out)
     size_t header_size = strcspn(text, ".");
     struct bytes header;
 
-    return jws_split(error, text, out) && decode(error, "header", text, header_size, &header) &&
-           decode(error, "payload", text + header_size + 1, out->signed_part.size - header_size - 1, &out->payload) &&
-           read_header(error, header, out);
+    if (!jws_split(error, text, out))
+        return false;
+    if (!decode(error, "header", text, header_size, &header))
+        return false;
+    if (!decode(error, "payload", text + header_size + 1, out->signed_part.size - header_size - 1, &out->payload))
+        return false;
+    return read_header(error, header, out);
 }
 
 bool jws_looks_whole(const struct jws *jws)
@@ -107,5 +110,7 @@ bool jws_looks_whole(const struct jws *jws)
 
     if (!algorithm)
         return jws->algorithm != NULL;
-    return algorithm->curve ? size == 2 * algorithm->field_size : size >= 256 && size % 128 == 0;
+    if (algorithm->curve)
+        return size == 2 * algorithm->field_size;
+    return size >= 256 && size % 128 == 0; /* RSA of 2048 bits or more, in steps of 1024 */
 }

@@ -1,4 +1,4 @@
-/* A compact JWS (RFC 7515), taken apart strictly. Nothing in it is trusted yet. */
+/* The signature algorithms, and a compact JWS (RFC 7515) that is taken apart strictly but not trusted yet. */
 #ifndef COMMON_OIDC_JWS_H
 #define COMMON_OIDC_JWS_H
 
@@ -6,8 +6,7 @@
 #include "common/util/error.h"
 #include "common/util/list.h"
 
-/* The signature algorithms that exist here. HMAC and "none" do not, so no config can turn them on. */
-
+/* HMAC and "none" are not implemented, so no config can turn them on. */
 enum scheme {
     SCHEME_PKCS1,
     SCHEME_PSS,
@@ -45,7 +44,7 @@ struct jws {
  */
 bool jws_split(struct error *error, const char *text, struct jws *out);
 
-/* The same, and the rest. Of the header it reads only `alg` and `kid`: keys and URLs there are ignored. */
+/* The same, and decodes header and payload. It keeps `alg` and `kid`, and ignores keys and URLs in the header. */
 bool jws_parse(struct error *error, const char *text, struct jws *out);
 
 /* Whether the signature is as long as its algorithm's usually are. */

@@ -8,7 +8,7 @@
 
 enum {
     SECRET_PART_BYTES = 8, /* a shorter match could be chance */
-    VERIFIER_BYTES = 32,
+    CODE_VERIFIER_BYTES = 32,
 };
 
 const char *oauth_endpoint(struct error *error, const json_t *discovery, const char *name)
@@ -24,45 +24,47 @@ const char *oauth_endpoint(struct error *error, const json_t *discovery, const c
 struct oauth_client oauth_client(struct connection connection, const json_t *discovery, const char *id,
                                  const char *secret)
 {
+    struct oauth_client client = {.connection = connection, .id = id, .method = AUTH_POST};
     struct list methods = {0};
 
     if (!secret || !*secret)
-        return (struct oauth_client){.connection = connection, .id = id, .secret = NULL, .method = AUTH_POST};
+        return client;
+    client.secret = secret;
     json_to_list(json_object_get(discovery, "token_endpoint_auth_methods_supported"), &methods);
-    return (struct oauth_client){.connection = connection,
-                                 .id = id,
-                                 .secret = secret,
-                                 .method = list_has(&methods, "client_secret_post") ? AUTH_POST : AUTH_BASIC};
+    if (!list_has(&methods, "client_secret_post"))
+        client.method = AUTH_BASIC;
+    return client;
 }
 
 const char *oauth_pkce(struct error *error, const char **verifier)
 {
     struct bytes digest;
 
-    *verifier = base64url_random(VERIFIER_BYTES);
-    return sha256(error, bytes_of(*verifier), &digest) ? base64url_encode(digest) : NULL;
+    *verifier = base64url_random(CODE_VERIFIER_BYTES);
+    if (!sha256(error, bytes_of(*verifier), &digest))
+        return NULL;
+    return base64url_encode(digest);
 }
 
-static bool post_by(struct error *error, const struct deadline *deadline, const struct oauth_client *client,
-                    enum auth_method method, const struct oauth_request *request, struct reply *out)
+static bool post_with_method(struct error *error, const struct deadline *deadline, const struct oauth_client *client,
+                             enum auth_method method, const struct oauth_request *request, struct reply *out)
 {
     const char *id = text_form_encode(client->id), *form = request->fields;
-    const char *secret = client->secret ? text_form_encode(client->secret) : NULL;
     struct connection connection = client->connection;
 
     if (method != AUTH_BASIC)
         form = xformat("%s&client_id=%s", form, id);
-    if (secret && method == AUTH_POST)
-        form = xformat("%s&client_secret=%s", form, secret);
-    if (secret && method != AUTH_POST) {
-        const char *pair = xformat("%s:%s", id, secret);
+    if (client->secret && method == AUTH_POST)
+        form = xformat("%s&client_secret=%s", form, text_form_encode(client->secret));
+    if (client->secret && method != AUTH_POST) {
+        const char *pair = xformat("%s:%s", id, text_form_encode(client->secret));
 
         connection.authorization = xformat("Basic %s", base64_encode(bytes_of(pair)));
     }
-    return https_send(
-        error, deadline, &connection,
-        &(struct request){.url = request->url, .content_type = CONTENT_FORM, .body = form, .secret = client->secret},
-        out);
+
+    const struct request post = {
+        .url = request->url, .content_type = CONTENT_FORM, .body = form, .secret = client->secret};
+    return https_send(error, deadline, &connection, &post, out);
 }
 
 const char *oauth_error(const struct reply *reply)
@@ -88,7 +90,7 @@ static bool may_refuse_method(const struct reply *reply)
 bool oauth_post(struct error *error, const struct deadline *deadline, struct oauth_client *client,
                 const struct oauth_request *request, struct reply *out)
 {
-    if (!post_by(error, deadline, client, client->method, request, out))
+    if (!post_with_method(error, deadline, client, client->method, request, out))
         return false;
     if (!client->secret || !may_refuse_method(out))
         return true;
@@ -96,7 +98,7 @@ bool oauth_post(struct error *error, const struct deadline *deadline, struct oau
         enum auth_method method = (client->method + step) % AUTH_METHODS;
         struct reply reply;
 
-        if (!post_by(error, deadline, client, method, request, &reply)) {
+        if (!post_with_method(error, deadline, client, method, request, &reply)) {
             *out = reply;
             return false;
         }
@@ -110,8 +112,8 @@ bool oauth_post(struct error *error, const struct deadline *deadline, struct oau
 }
 
 /*
- * Changes the failure and not the reply, because a good reply may hold the same refresh token again. It looks for
- * parts, because the provider or https_json() may have cut the secret short.
+ * Hides the secret in the error. The reply is not changed, because a good reply may hold the same refresh token again.
+ * Parts of the secret are hidden too, because the provider or https_json() may have cut the secret short.
  */
 static void redact_failure(struct error *error, const char *secret)
 {

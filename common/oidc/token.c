@@ -18,7 +18,11 @@ static bool read_date(struct error *error, const json_t *claims, const char *nam
         return FAIL(error, REASON_MALFORMED, "the token's \"%s\" is not a number", name);
 
     double seconds = json_number_value(value);
-    *out = (struct date){.present = true, .seconds = (int64_t)(seconds > last ? last : seconds < 0 ? 0 : seconds)};
+    if (seconds > last)
+        seconds = last;
+    if (seconds < 0)
+        seconds = 0;
+    *out = (struct date){.present = true, .seconds = (int64_t)seconds};
     return true;
 }
 
@@ -42,16 +46,22 @@ static bool read_claims(struct error *error, struct token *token)
             return FAIL(error, REASON_MALFORMED, "the token's \"%s\" is not a string", strings[i]);
     if (!json_to_list(json_object_get(claims, "aud"), &token->audiences))
         return FAIL(error, REASON_MALFORMED, "the token's \"aud\" is not a string or an array of strings");
-    return read_date(error, claims, "exp", &token->expires) && read_date(error, claims, "nbf", &token->not_before) &&
-           read_date(error, claims, "iat", &token->issued);
+    if (!read_date(error, claims, "exp", &token->expires))
+        return false;
+    if (!read_date(error, claims, "nbf", &token->not_before))
+        return false;
+    return read_date(error, claims, "iat", &token->issued);
 }
 
 bool token_parse(struct error *error, const char *text, struct token *out)
 {
     *out = (struct token){0};
-    return jws_parse(error, text, &out->jws) &&
-           (out->claims = json_read_object(error, out->jws.payload, REASON_MALFORMED, "the token's payload")) &&
-           read_claims(error, out);
+    if (!jws_parse(error, text, &out->jws))
+        return false;
+    out->claims = json_read_object(error, out->jws.payload, REASON_MALFORMED, "the token's payload");
+    if (!out->claims)
+        return false;
+    return read_claims(error, out);
 }
 
 bool token_from_claims(struct error *error, const json_t *claims, struct token *out)
@@ -77,8 +87,8 @@ static bool check_started(struct error *error, const char *name, struct date dat
 
 bool token_check_dates(struct error *error, const struct token *token, int64_t now, int64_t max_lifetime)
 {
-    int64_t expires = token->expires.seconds,
-            lifetime = expires - (token->issued.present ? token->issued.seconds : now);
+    int64_t issued = token->issued.present ? token->issued.seconds : now;
+    int64_t expires = token->expires.seconds, lifetime = expires - issued;
 
     if (token_has_expired(token, now)) {
         error_set(error, REASON_EXPIRED, "the token expired %" PRId64 " s ago", now - expires);
@@ -95,22 +105,34 @@ bool token_check_dates(struct error *error, const struct token *token, int64_t n
     return true;
 }
 
-/* One step of a JSON Pointer (RFC 6901). */
+/* Follows one step of a JSON Pointer (RFC 6901), in which "~1" stands for "/" and "~0" for "~". */
 static const json_t *follow(const json_t *value, const char *step, size_t size)
 {
     char *key = xalloc(size + 1), *end = key;
 
-    for (size_t i = 0; i < size; i++)
-        *end++ = (char)(step[i] != '~' ? step[i] : step[++i] == '1' ? '/' : '~');
+    for (size_t i = 0; i < size; i++) {
+        char c = step[i];
+
+        if (c == '~') {
+            i++;
+            if (step[i] == '1')
+                c = '/';
+        }
+        *end++ = c;
+    }
     if (!json_is_array(value))
         return json_object_get(value, key);
-    return text_only(key, DIGITS) && (*key != '0' || size == 1) ? json_array_get(value, strtoul(key, NULL, 10)) : NULL;
+    if (!text_only(key, DIGITS) || (*key == '0' && size != 1))
+        return NULL;
+    return json_array_get(value, strtoul(key, NULL, 10));
 }
 
 const json_t *token_claim(const json_t *claims, const char *name)
 {
-    const json_t *value = *name == '/' ? claims : json_object_get(claims, name);
+    const json_t *value = claims;
 
+    if (*name != '/')
+        value = json_object_get(claims, name);
     for (size_t size; value && *name == '/'; name += 1 + size) {
         size = strcspn(name + 1, "/");
         value = follow(value, name + 1, size);
@@ -118,13 +140,14 @@ const json_t *token_claim(const json_t *claims, const char *name)
     return json_is_absent(value) ? NULL : value;
 }
 
-/* What the audit line and the client are told about a token. */
-
+/* A claim that is a string or an integer, as text. Otherwise NULL. */
 static const char *claim_text(const json_t *claims, const char *name)
 {
     const json_t *value = token_claim(claims, name);
 
-    return json_is_integer(value) ? json_show(value) : json_string_value(value);
+    if (json_is_integer(value))
+        return json_show(value);
+    return json_string_value(value);
 }
 
 struct token_summary token_summarize(const struct token *token, int64_t now)
@@ -134,14 +157,18 @@ struct token_summary token_summarize(const struct token *token, int64_t now)
     const char *namespace = claim_text(claims, "/kubernetes.io/namespace");
     const char *run = claim_text(claims, "run_id"); /* GitHub Actions */
 
+    if (!run)
+        run = claim_text(claims, "pipeline_id"); /* GitLab */
+    if (pod && namespace)
+        pod = xformat("%s/%s", namespace, pod);
     return (struct token_summary){
         .claims =
             {
                 [SUMMARY_ISS] = json_text(claims, "iss"),
                 [SUMMARY_SUB] = json_text(claims, "sub"),
                 [SUMMARY_JTI] = claim_text(claims, "jti"),
-                [SUMMARY_POD] = pod && namespace ? xformat("%s/%s", namespace, pod) : pod,
-                [SUMMARY_RUN] = run ? run : claim_text(claims, "pipeline_id"), /* GitLab */
+                [SUMMARY_POD] = pod,
+                [SUMMARY_RUN] = run,
             },
         .expired = token_has_expired(token, now),
     };

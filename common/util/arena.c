@@ -32,8 +32,10 @@ void out_of_memory(void)
 
 void *xalloc(size_t size)
 {
-    struct block *block = size <= INT32_MAX ? calloc(1, sizeof(*block) + size) : NULL;
+    if (size > INT32_MAX)
+        out_of_memory();
 
+    struct block *block = calloc(1, sizeof(*block) + size);
     if (!block)
         out_of_memory();
     block->size = (uint32_t)size;
@@ -72,7 +74,9 @@ const struct block *arena_mark(void)
 
 void arena_defer(void (*release)(void *), void *object)
 {
-    *(struct deferred *)xalloc(sizeof(struct deferred)) = (struct deferred){.release = release, .object = object};
+    struct deferred *deferred = xalloc(sizeof(*deferred));
+
+    *deferred = (struct deferred){.release = release, .object = object};
     newest->deferred = true;
 }
 

@@ -1,6 +1,6 @@
 /*
- * The memory of our programs. They are short-lived, so nothing is freed by itself, and no caller checks an
- * allocation: a program that runs out of memory exits. The module, which must not exit, links none of this.
+ * The memory of our programs. They are short-lived, so no caller frees an object or checks an allocation.
+ * A program that runs out of memory exits. The module links none of this, because it runs inside the application.
  */
 #ifndef COMMON_UTIL_ARENA_H
 #define COMMON_UTIL_ARENA_H

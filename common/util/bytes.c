@@ -1,4 +1,4 @@
-/* Runs of bytes, and their encodings. */
+/* Runs of bytes: buffers, reading and writing, base64, and making frames. */
 #include "common/util/bytes.h"
 
 #include <errno.h>
@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "common/nolibs/frame.h"
-#include "common/util/text.h"
 
 enum {
     READ_SIZE = 4096
@@ -18,17 +17,17 @@ enum {
 
 struct bytes bytes_without_bom(struct bytes bytes)
 {
-    bool has_mark = bytes.size >= 3 && memcmp(bytes.data, "\xef\xbb\xbf", 3) == 0;
-
-    return has_mark ? (struct bytes){.data = bytes.data + 3, .size = bytes.size - 3} : bytes;
+    if (bytes.size < 3 || memcmp(bytes.data, "\xef\xbb\xbf", 3) != 0)
+        return bytes;
+    return (struct bytes){.data = bytes.data + 3, .size = bytes.size - 3};
 }
 
 struct bytes bytes_pack(const struct list *strings)
 {
     struct buffer buffer = {0};
 
-    for (size_t i = 0; i < strings->count; i++)
-        buffer_add(&buffer, strings->at[i], strlen(strings->at[i]) + 1);
+    FOR_EACH (const char *text, strings)
+        buffer_add(&buffer, text, strlen(text) + 1);
     return buffer_bytes(&buffer);
 }
 
@@ -36,7 +35,7 @@ struct list bytes_unpack(struct bytes packed)
 {
     struct list strings = {0};
 
-    for (const char *text = NULL; (text = frame_next_string(packed, text));)
+    for (const char *text = frame_next_string(packed, NULL); text; text = frame_next_string(packed, text))
         list_add(&strings, text);
     return strings;
 }
@@ -97,6 +96,16 @@ bool bytes_write(int fd, struct bytes bytes)
     return true;
 }
 
+/* Turns a digit of base64url into the same digit of base64. */
+static unsigned char standard_digit(unsigned char digit)
+{
+    if (digit == '-')
+        return '+';
+    if (digit == '_')
+        return '/';
+    return digit;
+}
+
 bool base64_decode(const char *text, size_t size, struct bytes *out)
 {
     unsigned char *padded = xalloc(size + 4), *data = xalloc(size + 4);
@@ -113,7 +122,7 @@ bool base64_decode(const char *text, size_t size, struct bytes *out)
         else if (ended)
             return false;
         else
-            padded[digits++] = c == '-' ? '+' : c == '_' ? '/' : c;
+            padded[digits++] = standard_digit(c);
     }
 
     size_t total = (digits + 3) / 4 * 4;
@@ -160,8 +169,6 @@ const char *base64url_random(size_t size)
         abort(); /* only a kernel without getrandom() refuses */
     return base64url_encode((struct bytes){.data = random, .size = size});
 }
-
-/* Frames for our programs, which can allocate. */
 
 struct bytes frame_bytes(const struct frame *frame)
 {

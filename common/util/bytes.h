@@ -1,4 +1,4 @@
-/* Runs of bytes, and their encodings. */
+/* Runs of bytes: buffers, reading and writing, base64, and making frames. */
 #ifndef COMMON_UTIL_BYTES_H
 #define COMMON_UTIL_BYTES_H
 
@@ -40,8 +40,7 @@ const char *base64url_encode(struct bytes bytes);
 /* This many random bytes, at most 256, as base64url. */
 const char *base64url_random(size_t size);
 
-/* Frames for our programs, which can allocate. */
-
+/* These add to common/nolibs/frame.h what needs memory. */
 struct bytes frame_bytes(const struct frame *frame);
 
 void frame_set_number(struct frame *frame, unsigned tag, int64_t number);

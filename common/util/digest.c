@@ -1,3 +1,4 @@
+/* Starting OpenSSL, and SHA-256. */
 #include "common/util/digest.h"
 
 #include <openssl/evp.h>
@@ -5,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* OpenSSL's own lack of memory would pass for a bad key or a bad signature. */
+/* Exits if memory runs out. Otherwise OpenSSL would report that as a bad key or a bad signature. */
 static void *reallocate(void *old, size_t size, const char *file, int line)
 {
     void *memory = realloc(old, size ? size : 1);
@@ -28,8 +29,9 @@ bool crypto_start(struct error *error)
                           OPENSSL_INIT_NO_ADD_ALL_DIGESTS | OPENSSL_INIT_NO_ATEXIT;
 
     CRYPTO_set_mem_functions(allocate, reallocate, NULL);
-    return OPENSSL_init_crypto(lean | OPENSSL_INIT_LOAD_CONFIG, NULL) == 1 ||
-           FAIL(error, REASON_UNAVAILABLE, "OpenSSL cannot start; check the system's openssl.cnf");
+    if (OPENSSL_init_crypto(lean | OPENSSL_INIT_LOAD_CONFIG, NULL) != 1)
+        return FAIL(error, REASON_UNAVAILABLE, "OpenSSL cannot start; check the system's openssl.cnf");
+    return true;
 }
 
 bool sha256(struct error *error, struct bytes input, struct bytes *digest)
@@ -39,8 +41,9 @@ bool sha256(struct error *error, struct bytes input, struct bytes *digest)
     *digest = (struct bytes){.data = (char *)out, .size = SHA256_DIGEST_LENGTH};
     if (!crypto_start(error))
         return false;
-    return EVP_Q_digest(NULL, "SHA256", NULL, input.data, input.size, out, NULL) == 1 ||
-           FAIL(error, REASON_UNAVAILABLE, "OpenSSL cannot compute SHA-256; check the system's openssl.cnf");
+    if (EVP_Q_digest(NULL, "SHA256", NULL, input.data, input.size, out, NULL) != 1)
+        return FAIL(error, REASON_UNAVAILABLE, "OpenSSL cannot compute SHA-256; check the system's openssl.cnf");
+    return true;
 }
 
 const char *sha256_hex(struct error *error, struct bytes input)

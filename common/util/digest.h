@@ -1,3 +1,4 @@
+/* Starting OpenSSL, and SHA-256. */
 #ifndef COMMON_UTIL_DIGEST_H
 #define COMMON_UTIL_DIGEST_H
 

@@ -1,4 +1,4 @@
-/* Why something failed. */
+/* Why something failed, and the trace of a decision. */
 #include "common/util/error.h"
 
 void error_set(struct error *error, enum reason reason, const char *format, ...)
@@ -36,13 +36,13 @@ const char *error_message(const struct error *error)
 
     if (error->expected)
         text = xformat("%s (expected %s, got %s)", text, error->expected, error->actual);
-    return error->fix ? xformat("%s; %s", text, error->fix) : text;
+    if (error->fix)
+        text = xformat("%s; %s", text, error->fix);
+    return text;
 }
-
-/* The steps of a decision, for `explain` and for the module's `debug`. */
 
 void trace_add(struct trace *trace, const char *name, struct error outcome)
 {
     if (trace->enabled)
-        list_add(&trace->steps, XCOPY((struct step){name, outcome}));
+        list_add(&trace->steps, XCOPY((struct step){.name = name, .outcome = outcome}));
 }

@@ -50,6 +50,7 @@ void trace_add(struct trace *trace, const char *name, struct error outcome);
 
 /* Adds a step that passed. The arguments are evaluated only if the trace is enabled. */
 #define TRACE(trace, name, ...)                                                                                        \
-    ((trace)->enabled ? trace_add(trace, name, (struct error){REASON_OK, xformat(__VA_ARGS__)}) : (void)0)
+    ((trace)->enabled ? trace_add(trace, name, (struct error){.reason = REASON_OK, .detail = xformat(__VA_ARGS__)})    \
+                      : (void)0)
 
 #endif

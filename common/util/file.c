@@ -48,8 +48,10 @@ int file_open_safe(struct error *error, const char *path)
     if (safe_path_check(error, path, false) != PATH_SAFE)
         return -1;
 
-    int fd = open_or_fail(error, path, O_NONBLOCK); /* or a FIFO would hang the login */
-    if (fd < 0 || (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && safe_path_status(&status)))
+    int fd = open_or_fail(error, path, O_NONBLOCK); /* otherwise a FIFO would hang the login */
+    if (fd < 0)
+        return -1;
+    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && safe_path_status(&status))
         return fd;
     close(fd);
     error_set(error, REASON_CONFIG, "%s is not a regular file that only its owner can write", path);
@@ -127,7 +129,9 @@ const char *file_beside(const char *file, const char *path)
 {
     const char *slash = strrchr(file, '/');
 
-    return *path == '/' || !slash ? path : xformat("%.*s/%s", (int)(slash - file), file, path);
+    if (*path == '/' || !slash)
+        return path;
+    return xformat("%.*s/%s", (int)(slash - file), file, path);
 }
 
 const char *file_absolute(struct error *error, const char *path)
@@ -153,8 +157,9 @@ bool file_is_same(const char *path, const char *other)
 
     if (text_is(path, other))
         return true;
-    return stat(path, &first) == 0 && stat(other, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
+    if (stat(path, &first) != 0 || stat(other, &second) != 0)
+        return false;
+    return first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
 const char *file_read_link(const char *path)
@@ -162,7 +167,9 @@ const char *file_read_link(const char *path)
     char target[PATH_MAX];
     ssize_t size = readlink(path, target, sizeof(target));
 
-    return size > 0 ? text_slice(target, (size_t)size) : NULL;
+    if (size <= 0)
+        return NULL;
+    return text_slice(target, (size_t)size);
 }
 
 struct list file_link_chain(const char *path)
@@ -184,7 +191,9 @@ const char *file_own_program(void)
 #ifdef __APPLE__
     char path[PATH_MAX];
 
-    return _NSGetExecutablePath(path, &(uint32_t){sizeof(path)}) == 0 ? realpath(path, xalloc(PATH_MAX)) : NULL;
+    if (_NSGetExecutablePath(path, &(uint32_t){sizeof(path)}) != 0)
+        return NULL;
+    return realpath(path, xalloc(PATH_MAX));
 #else
     return realpath("/proc/self/exe", xalloc(PATH_MAX));
 #endif
@@ -193,14 +202,17 @@ const char *file_own_program(void)
 DIR *file_list(int parent, const char *name)
 {
     int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
 
-    if (fd >= 0 && !listing)
+    if (fd < 0)
+        return NULL;
+
+    DIR *listing = fdopendir(fd);
+    if (!listing)
         close(fd);
     return listing;
 }
 
-/* What killed writers left. Any user can kill their own sudo, as often as they like. */
+/* Removes the temporary files of writers that were killed. Any user can kill their own sudo again and again. */
 static void remove_leftovers(int directory)
 {
     DIR *listing = file_list(directory, ".");
@@ -208,12 +220,24 @@ static void remove_leftovers(int directory)
 
     if (!listing)
         return;
-    for (const struct dirent *entry; (entry = readdir(listing));)
-        if (text_after(entry->d_name, TEMPORARY_PREFIX) &&
-            fstatat(directory, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-            llabs(clock_age_ms(status.st_mtim)) > LEFTOVER_MS)
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        if (!text_after(entry->d_name, TEMPORARY_PREFIX))
+            continue;
+        if (fstatat(directory, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+            continue;
+        if (llabs(clock_age_ms(status.st_mtim)) > LEFTOVER_MS)
             unlinkat(directory, entry->d_name, 0);
+    }
     closedir(listing);
+}
+
+static bool write_temporary(int fd, mode_t mode, struct bytes content, const struct timespec *date, bool durable)
+{
+    if (!bytes_write(fd, content) || fchmod(fd, mode) != 0)
+        return false;
+    if (date && futimens(fd, (struct timespec[]){*date, *date}) != 0)
+        return false;
+    return !durable || fsync(fd) == 0;
 }
 
 static bool replace(int directory, const char *name, mode_t mode, struct bytes content, const struct timespec *date,
@@ -227,16 +251,16 @@ static bool replace(int directory, const char *name, mode_t mode, struct bytes c
     if (fd < 0)
         return false;
 
-    bool ok = bytes_write(fd, content) && fchmod(fd, mode) == 0 &&
-              (!date || futimens(fd, (struct timespec[]){*date, *date}) == 0) && (!durable || fsync(fd) == 0);
-    ok = close(fd) == 0 && ok && renameat(directory, temporary, directory, name) == 0;
-    if (!ok) {
+    bool is_written = write_temporary(fd, mode, content, date, durable);
+    bool is_closed = close(fd) == 0;
+    if (!is_written || !is_closed || renameat(directory, temporary, directory, name) != 0) {
         int code = errno;
 
         unlinkat(directory, temporary, 0);
         errno = code;
+        return false;
     }
-    return ok && (!durable || fsync(directory) == 0);
+    return !durable || fsync(directory) == 0;
 }
 
 bool file_replace(int directory, const char *name, mode_t mode, struct bytes content, bool durable)

@@ -9,10 +9,10 @@
 #include "common/util/bytes.h"
 #include "common/util/error.h"
 
-/* Whoever reads a file says how to open it. Each way returns -1 on failure. */
+/* A caller that reads a file chooses one of the two openers below. An opener returns -1 on failure. */
 typedef int file_opener(struct error *error, const char *path);
 
-/* For a host: only a regular file that passes the ownership rule. */
+/* For a host: only a regular file that passes the ownership rule of safe_path.h. */
 file_opener file_open_safe;
 
 /* For a client, which reads its user's own files: any file, pipes included. */

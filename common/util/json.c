@@ -37,21 +37,38 @@ static void replace_huge_integer(char *literal, size_t size)
     }
 }
 
-/* One pass before jansson's. False if the text nests too deeply. */
+/* The length of the string that starts at this quote, with both quotes. It may lack the closing quote. */
+static size_t string_length(const char *text)
+{
+    size_t size = 1;
+
+    while (text[size] && text[size] != '"') {
+        if (text[size] == '\\' && text[size + 1])
+            size++;
+        size++;
+    }
+    if (text[size] == '"')
+        size++;
+    return size;
+}
+
+/* Replaces the huge integers before jansson reads the text. False if the text nests too deeply. */
 static bool prepare(char *text)
 {
     int depth = 0;
 
     for (size_t size; *text; text += size) {
-        if (*text == '"') {
-            for (size = 1; text[size] && text[size] != '"'; size++)
-                size += text[size] == '\\' && text[size + 1];
-            size += text[size] == '"';
-        } else if ((size = strcspn(text, "\"[]{},:" SPACES))) {
+        size = strcspn(text, "\"[]{},:" SPACES);
+        if (size) {
             replace_huge_integer(text, size);
+        } else if (*text == '"') {
+            size = string_length(text);
         } else {
             size = 1;
-            depth += (*text == '[' || *text == '{') - (*text == ']' || *text == '}');
+            if (*text == '[' || *text == '{')
+                depth++;
+            else if (*text == ']' || *text == '}')
+                depth--;
         }
         if (depth > MAX_NESTING)
             return false;
@@ -60,7 +77,7 @@ static bool prepare(char *text)
 }
 
 /* jansson's own messages quote the input, which may be a credential. */
-static const char *complaint(const json_error_t *error)
+static const char *describe_syntax_error(const json_error_t *error)
 {
     switch (json_error_code(error)) {
     case json_error_duplicate_key:
@@ -87,12 +104,15 @@ json_t *json_read_object(struct error *error, struct bytes text, enum reason rea
         return NULL;
     }
 
-    json_t *value = strlen(copy) == text.size
-                        ? json_loadb(copy, text.size, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &syntax)
-                        : NULL;
+    json_t *value = NULL;
+    if (strlen(copy) == text.size)
+        value = json_loadb(copy, text.size, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &syntax);
     if (json_is_object(value))
         return value;
-    error_set(error, reason, "%s %s", what, value ? "is not a JSON object" : complaint(&syntax));
+    if (value)
+        error_set(error, reason, "%s is not a JSON object", what);
+    else
+        error_set(error, reason, "%s %s", what, describe_syntax_error(&syntax));
     return NULL;
 }
 
@@ -142,14 +162,16 @@ json_t *json_from_list(const struct list *list)
 {
     json_t *array = json_array();
 
-    for (size_t i = 0; i < list->count; i++)
-        json_array_append_new(array, string_or_escaped(list->at[i]));
+    FOR_EACH (const char *text, list)
+        json_array_append_new(array, string_or_escaped(text));
     return array;
 }
 
 const char *json_show(const json_t *value)
 {
-    const char *text = value ? json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY) : NULL;
+    const char *text = NULL;
 
+    if (value)
+        text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
     return text ? text : "nothing";
 }

@@ -1,4 +1,4 @@
-/* The two containers that the project needs. */
+/* A list and a map. */
 #include "common/util/list.h"
 
 #include <search.h>
@@ -7,6 +7,14 @@
 
 enum {
     MAX_SHOWN = 12
+};
+
+struct map {
+    void *root;
+};
+
+struct map_entry {
+    const void *key, *value;
 };
 
 void list_add(struct list *list, const void *item)
@@ -25,27 +33,27 @@ void list_add(struct list *list, const void *item)
 
 void list_extend(struct list *list, const struct list *more)
 {
-    for (size_t i = 0; i < more->count; i++)
-        list_add(list, more->at[i]);
+    FOR_EACH (const void *item, more)
+        list_add(list, item);
 }
 
 bool list_has(const struct list *list, const char *text)
 {
-    for (size_t i = 0; i < list->count; i++)
-        if (strcmp(list->at[i], text) == 0)
+    FOR_EACH (const char *item, list)
+        if (strcmp(item, text) == 0)
             return true;
     return false;
 }
 
 const char *list_shared(const struct list *a, const struct list *b)
 {
-    for (size_t i = 0; i < a->count; i++)
-        if (list_has(b, a->at[i]))
-            return a->at[i];
+    FOR_EACH (const char *text, a)
+        if (list_has(b, text))
+            return text;
     return NULL;
 }
 
-/* Both point to a string pointer: an item of a list, or the first member of a pair. */
+/* Both point to a string pointer: an item of a list, or the first member of a map_entry. */
 static int compare_strings(const void *a, const void *b)
 {
     return strcmp(*(const void *const *)a, *(const void *const *)b);
@@ -61,20 +69,26 @@ const char *list_join(const struct list *list, const char *separator)
 {
     size_t size = 1;
 
-    for (size_t i = 0; i < list->count; i++)
-        size += strlen(list->at[i]) + strlen(separator);
+    FOR_EACH (const char *item, list)
+        size += strlen(item) + strlen(separator);
 
     char *text = xalloc(size), *end = text;
-    for (size_t i = 0; i < list->count; i++)
-        end = stpcpy(stpcpy(end, i ? separator : ""), list->at[i]);
+    for (size_t i = 0; i < list->count; i++) {
+        if (i > 0)
+            end = stpcpy(end, separator);
+        end = stpcpy(end, list->at[i]);
+    }
     return text;
 }
 
 const char *list_show(const struct list *list)
 {
-    struct list shown = {.at = list->at, .count = list->count < MAX_SHOWN ? list->count : MAX_SHOWN, .capacity = 0};
-    const char *items = list_join(&shown, "\", \"");
+    struct list shown = *list;
 
+    if (shown.count > MAX_SHOWN)
+        shown.count = MAX_SHOWN;
+
+    const char *items = list_join(&shown, "\", \"");
     if (list->count == 0)
         return "[]";
     if (list->count == 1)
@@ -84,15 +98,7 @@ const char *list_show(const struct list *list)
     return xformat("[\"%s\" and %zu more]", items, list->count - shown.count);
 }
 
-struct map {
-    void *root;
-};
-
-struct pair {
-    const void *key, *value;
-};
-
-/* The pairs are in the arena, and may be gone already. */
+/* Matches any entry without reading it, because the arena may have freed the entries already. */
 static int take_any(const void *a, const void *b)
 {
     (void)a;
@@ -118,20 +124,20 @@ struct map *map_new(void)
 
 const void *map_get(const struct map *map, const char *key)
 {
-    struct pair **found = tfind(&(struct pair){.key = key}, &map->root, compare_strings);
+    struct map_entry **found = tfind(&(struct map_entry){.key = key}, &map->root, compare_strings);
 
     return found ? (*found)->value : NULL;
 }
 
 bool map_put(struct map *map, const char *key, const void *value)
 {
-    struct pair *pair = XCOPY((struct pair){key, value});
-    struct pair **found = tsearch(pair, &map->root, compare_strings);
+    struct map_entry *entry = XCOPY((struct map_entry){.key = key, .value = value});
+    struct map_entry **found = tsearch(entry, &map->root, compare_strings);
 
     if (!found)
         out_of_memory();
     (*found)->value = value;
-    return *found == pair;
+    return *found == entry;
 }
 
 struct list *map_list(struct map *map, const char *key)

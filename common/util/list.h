@@ -1,4 +1,4 @@
-/* The two containers that the project needs. Both live in the arena. */
+/* A list and a map. Both live in the arena. */
 #ifndef COMMON_UTIL_LIST_H
 #define COMMON_UTIL_LIST_H
 

@@ -15,7 +15,7 @@ static bool same_without(const char *a, const char *b, const char *trailing)
     return size == text_length_without(b, trailing) && memcmp(a, b, size) == 0;
 }
 
-/* Whether `whole` is `part` behind a prefix that ends as prefixes do. */
+/* Whether `whole` is a prefix followed by `part`. The prefix must end in one of PREFIX_ENDS. */
 static bool is_prefixed(const char *whole, const char *part)
 {
     size_t size = strlen(whole), part_size = strlen(part);
@@ -42,13 +42,22 @@ static const char *difference(const char *expected, const char *actual)
     return NULL;
 }
 
+static const char *describe_miss(const char *expected, const char *actual)
+{
+    const char *how = difference(expected, actual);
+
+    if (!how)
+        return NULL;
+    return xformat("\"%s\" and \"%s\" %s", expected, actual, how);
+}
+
 const char *near_miss(const struct list *expected, const char *actual)
 {
-    for (size_t i = 0; i < expected->count; i++) {
-        const char *candidate = expected->at[i], *how = difference(candidate, actual);
+    FOR_EACH (const char *candidate, expected) {
+        const char *found = describe_miss(candidate, actual);
 
-        if (how)
-            return xformat("\"%s\" and \"%s\" %s", candidate, actual, how);
+        if (found)
+            return found;
     }
     return NULL;
 }
@@ -65,18 +74,18 @@ static const char *search(const struct list *longer, const struct list *shorter,
 {
     struct map *index = map_new();
 
-    for (size_t i = 0; i < shorter->count; i++)
-        map_put(index, fold(shorter->at[i]), shorter->at[i]);
-    for (size_t i = 0; i < longer->count; i++) {
-        const char *name = longer->at[i], *rest = fold(name);
+    FOR_EACH (const char *name, shorter)
+        map_put(index, fold(name), name);
+    FOR_EACH (const char *name, longer) {
+        const char *rest = fold(name);
 
         while (rest) {
-            const void *other = map_get(index, rest), *expected = longer_is_actual ? other : name;
-            const char *found = NULL;
+            const char *other = map_get(index, rest), *found = NULL;
 
-            if (other)
-                found = near_miss(&(struct list){.at = &expected, .count = 1, .capacity = 0},
-                                  longer_is_actual ? name : other);
+            if (other && longer_is_actual)
+                found = describe_miss(other, name);
+            else if (other)
+                found = describe_miss(name, other);
             if (found)
                 return found;
             rest = strpbrk(rest, PREFIX_ENDS);

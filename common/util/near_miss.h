@@ -7,7 +7,7 @@
 /* Says how `actual` misses one of the expected names, or returns NULL. */
 const char *near_miss(const struct list *expected, const char *actual);
 
-/* The same for any of many, without comparing each with each. */
+/* The same for many actual names. It uses an index, and does not compare every pair. */
 const char *near_miss_among(const struct list *expected, const struct list *actual);
 
 #endif

@@ -27,10 +27,11 @@ static bool become(uid_t uid, gid_t gid)
 
 bool privileges_drop_caller(void)
 {
-    bool has_caller = getuid() != geteuid();
-    const struct passwd *account = has_caller ? getpwuid(geteuid()) : NULL;
+    if (getuid() == geteuid())
+        return become(geteuid(), getegid());
 
-    if (has_caller && geteuid() == 0 && setgroups(0, NULL) != 0)
+    const struct passwd *account = getpwuid(geteuid());
+    if (geteuid() == 0 && setgroups(0, NULL) != 0)
         return false;
     return become(geteuid(), account ? account->pw_gid : getegid());
 }
@@ -45,7 +46,7 @@ bool privileges_lift_limits(void)
     struct rlimit limit = {0};
 
     /* A thread's stack is as large as this limit was at exec, and libcurl looks names up in a thread. */
-    bool roomy =
+    bool are_lifted =
         getrlimit(RLIMIT_STACK, &limit) == 0 && (limit.rlim_cur == RLIM_INFINITY || limit.rlim_cur <= MAX_STACK_BYTES);
 
     for (size_t i = 0; i < COUNT(needs); i++) {
@@ -54,27 +55,38 @@ bool privileges_lift_limits(void)
         limit.rlim_cur = needs[i].enough;
         if (limit.rlim_max < limit.rlim_cur)
             limit.rlim_max = limit.rlim_cur;
-        roomy &= setrlimit(needs[i].resource, &limit) == 0;
+        if (setrlimit(needs[i].resource, &limit) != 0)
+            are_lifted = false;
     }
-    return roomy;
+    return are_lifted;
+}
+
+static bool become_fetch_user(void)
+{
+    const struct passwd *account = NULL;
+
+    /* The user nobody is not looked up in passwd: that is slow, and may ask a directory server. */
+    if (!text_is(FETCH_USER, "nobody"))
+        account = getpwnam(FETCH_USER);
+    if (setgroups(0, NULL) != 0)
+        return false;
+    if (!account || account->pw_uid == 0)
+        return become(NOBODY, NOBODY);
+    return become(account->pw_uid, account->pw_gid);
 }
 
 bool privileges_drop_root(void)
 {
     bool dropped = true;
 
-    if (geteuid() == 0) {
-        /* The user nobody is not looked up in passwd: that is slow, and may ask a directory server. */
-        const struct passwd *account = text_is(FETCH_USER, "nobody") ? NULL : getpwnam(FETCH_USER);
-        bool usable = account && account->pw_uid != 0;
-
-        dropped =
-            setgroups(0, NULL) == 0 && become(usable ? account->pw_uid : NOBODY, usable ? account->pw_gid : NOBODY);
-    }
+    if (geteuid() == 0)
+        dropped = become_fetch_user();
 #ifdef __linux__
-    /* Other processes of that user must not read the credentials in this one. */
-    return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && dropped;
-#else
-    return dropped;
+    /* Other processes of that user must not read the credentials in this process. */
+    if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) != 0)
+        return false;
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
+        return false;
 #endif
+    return dropped;
 }

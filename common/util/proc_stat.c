@@ -19,7 +19,9 @@ static int64_t read_column(const char *state, enum stat_column column)
 {
     for (enum stat_column at = STATE; state && at < column; at++)
         state = strchr(state + 1, ' ');
-    return state ? strtoll(state, NULL, 10) : 0;
+    if (!state)
+        return 0;
+    return strtoll(state, NULL, 10);
 }
 
 bool proc_stat_parse(const char *line, struct proc_stat *out)

@@ -13,8 +13,8 @@
 #include "common/util/secret.h"
 #include "common/util/text.h"
 
-/* What is wanted of the last step. */
-enum aim {
+/* What the caller will do with the file or directory at the end of the path. */
+enum purpose {
     TO_USE,
     TO_MAKE,
     TO_LIST,
@@ -25,49 +25,59 @@ static bool has_safe_owner(const struct stat *status)
     return status->st_uid == 0 || status->st_uid == geteuid();
 }
 
-static bool others_write(const struct stat *status)
+static bool others_can_write(const struct stat *status)
 {
     return (status->st_mode & (S_IWGRP | S_IWOTH)) != 0;
 }
 
 bool safe_path_status(const struct stat *status)
 {
-    return has_safe_owner(status) && !others_write(status);
+    return has_safe_owner(status) && !others_can_write(status);
 }
 
-/* In a sticky directory, others cannot replace an entry, but can add one. */
-static bool protects_entries(const char *directory, const struct stat *status, bool last, enum aim aim)
+/*
+ * Whether a directory is safe although its mode lets others write. A read-only mount is safe. In a sticky directory,
+ * others cannot replace an entry but can add one, so it is safe only on the way to something else.
+ */
+static bool protects_entries(const char *directory, const struct stat *status, bool last, enum purpose purpose)
 {
     struct statvfs mount;
 
-    if (!S_ISDIR(status->st_mode) || (last && aim != TO_LIST))
+    if (!S_ISDIR(status->st_mode) || (last && purpose != TO_LIST))
         return false;
-    return (!last && (status->st_mode & S_ISVTX)) || (statvfs(directory, &mount) == 0 && (mount.f_flag & ST_RDONLY));
+    if (!last && (status->st_mode & S_ISVTX))
+        return true;
+    return statvfs(directory, &mount) == 0 && (mount.f_flag & ST_RDONLY);
 }
 
 static enum safety cannot_open(struct error *error, const char *path, int code)
 {
     error_set(error, REASON_CONFIG, "cannot open %s: %s", secret_hide_in_path(path), strerror(code));
-    return code == ENOENT ? PATH_MISSING : code == EACCES ? PATH_DENIED : PATH_UNUSABLE;
+    if (code == ENOENT)
+        return PATH_MISSING;
+    if (code == EACCES)
+        return PATH_DENIED;
+    return PATH_UNUSABLE;
 }
 
 /* Checks `step`, which is `path` or something on the way to it. */
 static bool check_step(struct error *error, const char *path, const char *step, const struct stat *status, bool last,
-                       enum aim aim)
+                       enum purpose purpose)
 {
     if (!has_safe_owner(status)) {
         error_set(error, REASON_CONFIG, "%s is not trusted: the owner of %s is uid %u, not root or the effective user",
                   secret_hide_in_path(path), step, status->st_uid);
-        if (last && S_ISDIR(status->st_mode) && aim != TO_LIST)
+        if (last && S_ISDIR(status->st_mode) && purpose != TO_LIST)
             return ADVISE(error,
                           "if that user's program needs it, give root another cache.dir and stateDir. Otherwise delete "
                           "a cache, because that user could have put keys there; for a stateDir, run: chown -R root %s",
                           step);
-        /* A directory on the way may be someone's home. */
-        return last ? ADVISE(error, "run: chown -h root %s", step)
-                    : ADVISE(error, "keep it under a directory of root's, such as /etc/security");
+        if (last)
+            return ADVISE(error, "run: chown -h root %s", step);
+        /* Do not advise chown for a directory on the way. It may be someone's home. */
+        return ADVISE(error, "keep it under a directory of root's, such as /etc/security");
     }
-    if (others_write(status) && !S_ISLNK(status->st_mode) && !protects_entries(step, status, last, aim)) {
+    if (others_can_write(status) && !S_ISLNK(status->st_mode) && !protects_entries(step, status, last, purpose)) {
         error_set(error, REASON_CONFIG, "%s is not trusted: %s is writable by its group or by others (mode %04o)",
                   secret_hide_in_path(path), step, status->st_mode & 07777);
         return ADVISE(error, "run: chmod go-w %s", step);
@@ -75,28 +85,32 @@ static bool check_step(struct error *error, const char *path, const char *step, 
     return true;
 }
 
-static bool look(const char *path, bool make_directory, struct stat *status)
+static bool stat_or_make(const char *path, bool make_directory, struct stat *status)
 {
     if (lstat(path, status) == 0)
         return true;
     if (errno != ENOENT || !make_directory)
         return false;
-    /* The caller's umask must not decide who can read the cache. */
-    if (mkdir(path, 0755) == 0 ? chmod(path, 0755) != 0 : errno != EEXIST)
+    if (mkdir(path, 0755) == 0) {
+        /* The caller's umask must not decide who can read the cache. */
+        if (chmod(path, 0755) != 0)
+            return false;
+    } else if (errno != EEXIST) {
         return false;
+    }
     return lstat(path, status) == 0;
 }
 
-static enum safety walk(struct error *error, const char *path, enum aim aim)
+static enum safety walk(struct error *error, const char *path, enum purpose purpose)
 {
     const char *parent = "", *step = "/", *rest = path; /* `parent` is checked, and free of links */
     struct stat status;
 
     for (int links = 0;;) {
         rest += strspn(rest, "/");
-        if (!look(step, aim == TO_MAKE, &status))
+        if (!stat_or_make(step, purpose == TO_MAKE, &status))
             return cannot_open(error, path, errno);
-        if (!check_step(error, path, step, &status, !*rest, aim))
+        if (!check_step(error, path, step, &status, !*rest, purpose))
             return PATH_UNSAFE;
 
         if (S_ISLNK(status.st_mode)) {
@@ -107,7 +121,9 @@ static enum safety walk(struct error *error, const char *path, enum aim aim)
             if (++links > MAX_LINKS)
                 return cannot_open(error, path, ELOOP);
             rest = xformat("%s/%s", target, rest);
-            step = *target == '/' || !*parent ? "/" : parent;
+            step = parent;
+            if (*target == '/' || !*parent)
+                step = "/";
             continue;
         }
         if (!*rest)
@@ -134,6 +150,11 @@ enum safety safe_path_open_directory(struct error *error, const char *path, bool
 {
     enum safety safety = safe_path_check(error, path, create);
 
-    *fd = safety == PATH_SAFE ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-    return safety == PATH_SAFE && *fd < 0 ? cannot_open(error, path, errno) : safety;
+    *fd = -1;
+    if (safety != PATH_SAFE)
+        return safety;
+    *fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*fd < 0)
+        return cannot_open(error, path, errno);
+    return PATH_SAFE;
 }

@@ -1,4 +1,4 @@
-/* People paste a token or a key where its path belongs, or in the wrong line. */
+/* Guesses which words of a message are secrets, and hides those words. */
 #include "common/util/secret.h"
 
 #include <string.h>
@@ -33,7 +33,8 @@ static size_t count_in_words(const char *text, size_t size)
 
     for (size_t at = 0, run; at < size; at += run ? run : 1) {
         run = strspn(text + at, LOWER);
-        count += run >= MIN_SYLLABLE_BYTES ? run : 0;
+        if (run >= MIN_SYLLABLE_BYTES)
+            count += run;
     }
     return count;
 }
@@ -45,16 +46,23 @@ static bool starts_random(const char *text)
 
     if (text_after(text, "eyJ") || strspn(text, DIGITS "abcdefABCDEF-") >= MIN_UUID_BYTES)
         return true;
-    if (size >= MIN_RUN_BYTES && (count_of(text, size, DIGITS) || count_of(text, size, UPPER) * 3 >= size))
-        return !count_of(text, size, UPPER) || count_in_words(text, size) * 3 < size * 2;
-    return false;
+    if (size < MIN_RUN_BYTES)
+        return false;
+
+    size_t capitals = count_of(text, size, UPPER);
+    if (count_of(text, size, DIGITS) == 0 && capitals * 3 < size)
+        return false;
+    return capitals == 0 || count_in_words(text, size) * 3 < size * 2;
 }
 
 /* The client secrets of Google and Entra ID have punctuation too. Unlike a name, they are full of both cases. */
 static bool is_mixed(const char *text, size_t size)
 {
-    return size >= MIN_MIXED_BYTES && count_of(text, size, UPPER) * 5 >= size &&
-           count_of(text, size, LOWER) * 5 >= size && count_in_words(text, size) * 5 < size * 2;
+    if (size < MIN_MIXED_BYTES)
+        return false;
+    if (count_of(text, size, UPPER) * 5 < size || count_of(text, size, LOWER) * 5 < size)
+        return false;
+    return count_in_words(text, size) * 5 < size * 2;
 }
 
 static bool looks_random(const char *word)

@@ -1,4 +1,4 @@
-/* People paste a token or a key where its path belongs, or in the wrong line. No message may repeat it. */
+/* Keeps secrets out of messages. People paste a token or a key where its path belongs, or in the wrong line. */
 #ifndef COMMON_UTIL_SECRET_H
 #define COMMON_UTIL_SECRET_H
 

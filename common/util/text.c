@@ -1,9 +1,11 @@
-/* Making text. */
+/* Checking and making text: words, patterns, URLs and dates. */
 #include "common/util/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
+#include <time.h>
 
 bool text_is_word(const char *text)
 {
@@ -51,9 +53,13 @@ struct list text_split(const char *text, const char *separators)
 {
     struct list pieces = {0};
 
-    for (size_t size; *(text += strspn(text, separators)); text += size) {
-        size = strcspn(text, separators);
+    text += strspn(text, separators);
+    while (*text) {
+        size_t size = strcspn(text, separators);
+
         list_add(&pieces, text_slice(text, size));
+        text += size;
+        text += strspn(text, separators);
     }
     return pieces;
 }
@@ -72,7 +78,8 @@ bool text_glob(const char *pattern, const char *text)
     for (pattern = star + 1; (star = strchr(pattern, '*')); pattern = star + 1) {
         size_t size = (size_t)(star - pattern);
 
-        if (!(text = memmem(text, (size_t)(end - text), pattern, size)))
+        text = memmem(text, (size_t)(end - text), pattern, size);
+        if (!text)
             return false;
         text += size;
     }
@@ -87,9 +94,14 @@ const char *text_escape(const char *text, const char *also, size_t limit)
 bool text_is_https(const char *text)
 {
     const char *host = text_after(text, "https://");
-    size_t size = host ? strcspn(host, "/?") : 0;
 
-    return size && *host != ':' && !memchr(host, '@', size) && text_is_word(text) && !strpbrk(text, "#\\");
+    if (!host)
+        return false;
+
+    size_t size = strcspn(host, "/?");
+    if (size == 0 || *host == ':' || memchr(host, '@', size))
+        return false;
+    return text_is_word(text) && !strpbrk(text, "#\\");
 }
 
 const char *text_url_join(const char *url, const char *path)
@@ -109,8 +121,6 @@ const char *text_form_encode(const char *text)
     }
     return out;
 }
-
-/* Seconds since 1970 as an RFC 3339 date in UTC, and back. */
 
 const char *date_format(int64_t seconds)
 {
@@ -132,9 +142,16 @@ static bool parse_zone(const char *text, int64_t *offset)
     if (*text != '+' && *text != '-')
         return text_is(text, "Z");
 
-    size_t size = strlen(text + 1);
-    const char *rest = strptime(text + 1, size == 5 ? "%H:%M" : size == 4 ? "%H%M" : "%H", &parts);
-    *offset = (*text == '-' ? -60L : 60L) * (parts.tm_hour * 60 + parts.tm_min);
+    const char *format = "%H";
+    if (strlen(text + 1) == strlen("01:00"))
+        format = "%H:%M";
+    else if (strlen(text + 1) == strlen("0100"))
+        format = "%H%M";
+
+    const char *rest = strptime(text + 1, format, &parts);
+    *offset = 60L * (parts.tm_hour * 60 + parts.tm_min);
+    if (*text == '-')
+        *offset = -*offset;
     return rest && !*rest && strspn(text + 1, DIGITS) >= 2;
 }
 

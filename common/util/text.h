@@ -1,4 +1,4 @@
-/* Making text. Nothing here depends on the locale. */
+/* Checking and making text: words, patterns, URLs and dates. Nothing here depends on the locale. */
 #ifndef COMMON_UTIL_TEXT_H
 #define COMMON_UTIL_TEXT_H
 
@@ -42,7 +42,6 @@ const char *text_url_join(const char *url, const char *path);
 const char *text_form_encode(const char *text);
 
 /* Seconds since 1970 as an RFC 3339 date in UTC, and back. */
-
 const char *date_format(int64_t seconds);
 bool date_parse(const char *text, int64_t *seconds);
 

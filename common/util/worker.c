@@ -35,7 +35,7 @@ bool worker_fork(struct error *error, const char *name, int64_t deadline_ms, str
     *out = (struct subprocess){.deadline_ms = deadline_ms, .limit = MAX_FRAME_BYTES, .kind = SUBPROCESS_FORK};
     if (!subprocess_pipe(ends))
         return FAIL(error, REASON_UNAVAILABLE, "cannot make a pipe to %s: %s", name, strerror(errno));
-    fflush(NULL); /* or both processes would print what is in the buffers */
+    fflush(NULL); /* otherwise both processes would print what is in the buffers */
 
     pid_t pid = fork();
     if (pid < 0) {
@@ -54,15 +54,21 @@ bool worker_fork(struct error *error, const char *name, int64_t deadline_ms, str
 
 void worker_reply(const struct subprocess *self, const struct frame *reply)
 {
-    _exit(bytes_write(self->fd, frame_bytes(reply)) ? 0 : 1);
+    if (!bytes_write(self->fd, frame_bytes(reply)))
+        _exit(1);
+    _exit(0);
 }
 
 bool worker_collect(struct error *error, const char *name, struct subprocess *worker, const struct frame *request,
                     struct frame *out)
 {
     struct subprocess_failure outcome;
-    const char *failure = subprocess_collect(worker, request ? frame_bytes(request) : bytes_of(NULL), &outcome);
+    struct bytes input = {0};
 
+    if (request)
+        input = frame_bytes(request);
+
+    const char *failure = subprocess_collect(worker, input, &outcome);
     if (!failure) {
         const struct bytes copy = {.data = text_slice(worker->output, worker->size), .size = worker->size};
 
@@ -74,5 +80,7 @@ bool worker_collect(struct error *error, const char *name, struct subprocess *wo
         subprocess_forget_output(worker);
     else
         subprocess_end(worker);
-    return !failure || FAIL(error, REASON_UNAVAILABLE, "%s %s", name, failure);
+    if (failure)
+        return FAIL(error, REASON_UNAVAILABLE, "%s %s", name, failure);
+    return true;
 }

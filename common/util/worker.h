@@ -18,7 +18,7 @@ bool worker_fork(struct error *error, const char *name, int64_t deadline_ms, str
 _Noreturn void worker_reply(const struct subprocess *self, const struct frame *reply);
 
 /*
- * Sends the request, which may be NULL, and takes the worker's reply. Then it ends the worker, unless that is
+ * Sends the request, which may be NULL, and takes the worker's reply. Then it ends the worker, unless the worker is
  * persistent and has replied. A failure is `unavailable`.
  */
 bool worker_collect(struct error *error, const char *name, struct subprocess *worker, const struct frame *request,

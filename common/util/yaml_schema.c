@@ -10,7 +10,11 @@
 #include "common/util/file.h"
 #include "common/util/text.h"
 
-/* Whether one could be a typo for the other: they differ only in case, and in at most two adjacent characters. */
+enum {
+    MAX_SUGGESTED = 30
+};
+
+/* Whether `a` could be a typo for `b`: they differ only in case, and in at most two adjacent characters. */
 static bool is_close(const char *a, const char *b)
 {
     size_t a_size = strlen(a), b_size = strlen(b), same = 0;
@@ -24,12 +28,16 @@ static bool is_close(const char *a, const char *b)
 
 const char *schema_suggest(const char *wrong, const struct list *names, const char *lead)
 {
-    struct list shown = {.at = names->at, .count = names->count < 30 ? names->count : 30, .capacity = 0};
+    struct list shown = *names;
 
-    for (size_t i = 0; i < names->count; i++)
-        if (is_close(wrong, names->at[i]))
-            return xformat("did you mean \"%s\"?", (const char *)names->at[i]);
-    return xformat("%s %s", lead, names->count ? list_join(&shown, ", ") : "none");
+    FOR_EACH (const char *name, names)
+        if (is_close(wrong, name))
+            return xformat("did you mean \"%s\"?", name);
+    if (names->count == 0)
+        return xformat("%s none", lead);
+    if (shown.count > MAX_SUGGESTED)
+        shown.count = MAX_SUGGESTED;
+    return xformat("%s %s", lead, list_join(&shown, ", "));
 }
 
 bool schema_expect(struct error *error, const char *key, const struct node *value, enum node_kind kind)
@@ -71,8 +79,12 @@ static bool read_text(struct error *error, const struct field *field, const stru
     if (field->type == FIELD_ANY_TEXT)
         return true;
     if (field->type == FIELD_BASE64) {
-        *out = base64_decode(text, strlen(text), &decoded) ? file_clean_text(decoded) : NULL;
-        return *out || TREE_FAIL(error, value, "%s is not base64 of PEM text; encode the file with: base64 -w0", key);
+        *out = NULL;
+        if (base64_decode(text, strlen(text), &decoded))
+            *out = file_clean_text(decoded);
+        if (!*out)
+            return TREE_FAIL(error, value, "%s is not base64 of PEM text; encode the file with: base64 -w0", key);
+        return true;
     }
     if (!*text)
         return TREE_FAIL(error, value, "%s is empty; give it a value or remove it", key);
@@ -130,14 +142,27 @@ static bool read_bool(struct error *error, const char *key, const struct node *v
     const char *text = canonical_bool(value->text);
 
     *out = text_is(text, "true");
-    return text || TREE_FAIL(error, value, "%s must be true or false", key);
+    if (text)
+        return true;
+    return TREE_FAIL(error, value, "%s must be true or false", key);
+}
+
+/* 0 for an unknown unit. */
+static int64_t seconds_in(const char *unit)
+{
+    if (text_is(unit, "s"))
+        return 1;
+    if (text_is(unit, "m"))
+        return 60;
+    if (text_is(unit, "h"))
+        return 3600;
+    return 0;
 }
 
 static bool read_duration(struct error *error, const char *key, const struct node *value, int64_t *out)
 {
     size_t digits = strspn(value->text, DIGITS);
-    const char *unit = value->text + digits;
-    int64_t scale = text_is(unit, "s") ? 1 : text_is(unit, "m") ? 60 : text_is(unit, "h") ? 3600 : 0;
+    int64_t scale = seconds_in(value->text + digits);
 
     if (digits == 0 || digits > 9 || scale == 0)
         return TREE_FAIL(error, value, "%s must be a duration; write up to nine digits and s, m or h, as in 30s", key);
@@ -260,17 +285,23 @@ static bool read_field(struct error *error, const struct schema *schema, const s
         value = NULL;
     if (!value && (field->flags & REQUIRED))
         return TREE_FAIL(error, map, "%s needs the key \"%s\"; add it", schema->what, field->key);
-    if (!value && field->fallback)
-        value = XCOPY(
-            (struct node){field->type == FIELD_OBJECT ? NODE_MAP : NODE_TEXT, map->line, map->file, field->fallback});
-    return !value || schema_read_value(error, field, value, object + field->offset);
+    if (!value && field->fallback) {
+        enum node_kind kind = field->type == FIELD_OBJECT ? NODE_MAP : NODE_TEXT;
+
+        value = XCOPY((struct node){.kind = kind, .line = map->line, .file = map->file, .text = field->fallback});
+    }
+    if (!value)
+        return true;
+    return schema_read_value(error, field, value, object + field->offset);
 }
 
 bool schema_check_keys(struct error *error, const struct schema *schema, const struct node *node)
 {
     if (node->kind != NODE_MAP)
         return TREE_FAIL(error, node, "%s must be a map; write it as {key: value}, or {} for none", schema->what);
-    for (const struct node_entry *entry = node->first; entry && !schema->foreign; entry = entry->next)
+    if (schema->foreign)
+        return true;
+    for (const struct node_entry *entry = node->first; entry; entry = entry->next)
         if (!check_key(error, schema, entry->key))
             return false;
     return true;
@@ -289,5 +320,7 @@ void *schema_read(struct error *error, const struct schema *schema, const struct
     for (const struct field *field = schema->more_fields; field && field->key; field++)
         if (!read_field(error, schema, field, node, object))
             return NULL;
-    return (!schema->finish || schema->finish(error, object)) ? object : NULL;
+    if (schema->finish && !schema->finish(error, object))
+        return NULL;
+    return object;
 }

@@ -15,7 +15,7 @@ enum {
     SMALL_MAP = 16,
 };
 
-struct reader {
+struct yaml_reader {
     struct error *error;
     const char *file;
     struct bytes content;
@@ -23,6 +23,13 @@ struct reader {
     yaml_event_t event; /* the current one */
     struct map *anchors;
     size_t weight; /* of all that was read */
+};
+
+/* A map that is being read. Its keys are indexed once there are too many to scan. */
+struct open_map {
+    struct node *node;
+    struct node_entry **end;
+    struct map *index;
 };
 
 const char *tree_where(const struct node *node)
@@ -40,39 +47,40 @@ void tree_fail(struct error *error, const struct node *node, const char *format,
     error_set(error, REASON_CONFIG, "%s: %s", tree_where(node), secret_hide(text));
 }
 
-static bool fail_at(struct reader *reader, size_t line, const char *text)
+static bool fail_at(struct yaml_reader *reader, size_t line, const char *text)
 {
     return FAIL(reader->error, REASON_CONFIG, "%s:%zu: %s", reader->file, line + 1, text);
 }
 
-static bool fail_here(struct reader *reader, const char *text)
+static bool fail_here(struct yaml_reader *reader, const char *text)
 {
     return fail_at(reader, reader->event.start_mark.line, text);
 }
 
-static bool syntax_error(struct reader *reader)
+static bool syntax_error(struct yaml_reader *reader)
 {
     const yaml_parser_t *parser = &reader->parser;
     size_t line = parser->problem_mark.line;
 
     if (!parser->problem)
         out_of_memory();
-    if (parser->error == YAML_READER_ERROR) { /* which has an offset but no line */
+    if (parser->error == YAML_READER_ERROR) { /* this error has an offset but no line */
         for (size_t i = 0; i < parser->problem_offset && i < reader->content.size; i++)
             line += reader->content.data[i] == '\n';
         return fail_at(reader, line, xformat("%s; save the file as UTF-8 text", parser->problem));
     }
 
-    const char *context =
-        parser->context ? xformat(" %s from line %zu", parser->context, parser->context_mark.line + 1) : "";
+    const char *context = "";
     const char *fix =
-        strstr(parser->problem, "Unicode")
-            ? "write the character itself, not a pair of \\u escapes"
-            : "indent with plain spaces, not tabs, and quote values that start with a symbol or hold \": \" or braces";
+        "indent with plain spaces, not tabs, and quote values that start with a symbol or hold \": \" or braces";
+    if (parser->context)
+        context = xformat(" %s from line %zu", parser->context, parser->context_mark.line + 1);
+    if (strstr(parser->problem, "Unicode"))
+        fix = "write the character itself, not a pair of \\u escapes";
     return fail_at(reader, line, xformat("not valid YAML: %s%s; %s", parser->problem, context, fix));
 }
 
-static bool advance(struct reader *reader)
+static bool advance(struct yaml_reader *reader)
 {
     yaml_event_delete(&reader->event);
     if (!yaml_parser_parse(&reader->parser, &reader->event) || reader->event.type == YAML_NO_EVENT)
@@ -80,23 +88,25 @@ static bool advance(struct reader *reader)
     return true;
 }
 
-static bool add_weight(struct reader *reader, size_t weight)
+static bool add_weight(struct yaml_reader *reader, size_t weight)
 {
     reader->weight += weight;
-    return reader->weight <= MAX_YAML_VALUES ||
-           fail_here(reader, xformat("more than the limit of %d values, with aliases expanded", MAX_YAML_VALUES));
+    if (reader->weight <= MAX_YAML_VALUES)
+        return true;
+    return fail_here(reader, xformat("more than the limit of %d values, with aliases expanded", MAX_YAML_VALUES));
 }
 
 /* `!admin` unquoted is a tag on an empty value. Reading it as that value would be a silent mistake. */
-static bool check_tag(struct reader *reader, const yaml_char_t *tag)
+static bool check_tag(struct yaml_reader *reader, const yaml_char_t *tag)
 {
     static const void *known[] = {YAML_STR_TAG, YAML_INT_TAG, YAML_BOOL_TAG, YAML_SEQ_TAG, YAML_MAP_TAG};
 
-    return !tag || list_has(&(struct list){.at = known, .count = COUNT(known), .capacity = 0}, (const char *)tag) ||
-           fail_here(reader, "YAML tags are not supported; put quotes around a value that starts with \"!\"");
+    if (!tag || list_has(&(struct list){.at = known, .count = COUNT(known)}, (const char *)tag))
+        return true;
+    return fail_here(reader, "YAML tags are not supported; put quotes around a value that starts with \"!\"");
 }
 
-static bool read_scalar(struct reader *reader, struct node *node)
+static bool read_scalar(struct yaml_reader *reader, struct node *node)
 {
     static const void *nulls[] = {"", "~", "null", "Null", "NULL"};
     const char *text = (const char *)reader->event.data.scalar.value;
@@ -107,7 +117,7 @@ static bool read_scalar(struct reader *reader, struct node *node)
 
     node->plain = reader->event.data.scalar.plain_implicit;
 
-    bool null = node->plain && list_has(&(struct list){.at = nulls, .count = COUNT(nulls), .capacity = 0}, text);
+    bool null = node->plain && list_has(&(struct list){.at = nulls, .count = COUNT(nulls)}, text);
     node->kind = null ? NODE_NULL : NODE_TEXT;
     node->text = text_slice(text, size);
     return add_weight(reader, size / BYTES_PER_VALUE);
@@ -125,18 +135,22 @@ static void append(struct node *node, struct node_entry ***end, const struct nod
         node->height = value->height + 1;
 }
 
-/* A map that is being read. Its keys are indexed once there are too many to scan. */
-struct open_map {
-    struct node *node;
-    struct node_entry **end;
-    struct map *index;
-};
+static const struct node_entry *find_entry(const struct node *map, const char *key)
+{
+    if (map && map->kind == NODE_MAP)
+        for (const struct node_entry *entry = map->first; entry; entry = entry->next)
+            if (strcmp(entry->key->text, key) == 0)
+                return entry;
+    return NULL;
+}
 
 static const struct node *find_key(const struct open_map *map, const char *key)
 {
-    const struct node *found = map->index ? map_get(map->index, key) : tree_place(map->node, key);
+    if (map->index)
+        return map_get(map->index, key);
 
-    return found == map->node ? NULL : found;
+    const struct node_entry *entry = find_entry(map->node, key);
+    return entry ? entry->key : NULL;
 }
 
 static void put(struct open_map *map, const struct node *key, const struct node *value)
@@ -151,13 +165,13 @@ static void put(struct open_map *map, const struct node *key, const struct node 
         map_put(map->index, entry->key->text, entry->key);
 }
 
-/* `<<: *a` or `<<: [*a, *b]`. The map's own keys win, then the earlier source's. */
+/* `<<: *a` or `<<: [*a, *b]`. The map's own keys win, then the duplicate source's. */
 static bool merge(struct error *error, struct open_map *map, const struct node *from)
 {
     const struct node_entry only = {.value = from};
+    const struct node_entry *first = from->kind == NODE_LIST ? from->first : &only;
 
-    for (const struct node_entry *source = from->kind == NODE_LIST ? from->first : &only; source;
-         source = source->next) {
+    for (const struct node_entry *source = first; source; source = source->next) {
         if (source->value->kind != NODE_MAP)
             return TREE_FAIL(error, from, "only a map can be merged with \"<<\"");
         for (const struct node_entry *entry = source->value->first; entry; entry = entry->next)
@@ -167,9 +181,9 @@ static bool merge(struct error *error, struct open_map *map, const struct node *
     return true;
 }
 
-static const struct node *read_node(struct reader *reader, unsigned depth);
+static const struct node *read_node(struct yaml_reader *reader, unsigned depth);
 
-static bool read_map(struct reader *reader, struct node *node, unsigned depth)
+static bool read_map(struct yaml_reader *reader, struct node *node, unsigned depth)
 {
     struct open_map map = {.node = node, .end = &node->first, .index = NULL};
     struct error *error = reader->error;
@@ -191,9 +205,9 @@ static bool read_map(struct reader *reader, struct node *node, unsigned depth)
             return TREE_FAIL(error, key, "a key must be text; put quotes around one that starts with \"{\" or \"[\"");
 
         bool merging = text_is(key->text, "<<");
-        const struct node *earlier = merging ? merged : find_key(&map, key->text);
-        if (earlier)
-            return TREE_FAIL(error, key, "repeated key \"%s\", first on line %u; keep one", key->text, earlier->line);
+        const struct node *duplicate = merging ? merged : find_key(&map, key->text);
+        if (duplicate)
+            return TREE_FAIL(error, key, "repeated key \"%s\", first on line %u; keep one", key->text, duplicate->line);
         if (merging)
             merged = value;
         else
@@ -202,7 +216,7 @@ static bool read_map(struct reader *reader, struct node *node, unsigned depth)
     return false;
 }
 
-static bool read_list(struct reader *reader, struct node *node, unsigned depth)
+static bool read_list(struct yaml_reader *reader, struct node *node, unsigned depth)
 {
     struct node_entry **end = &node->first;
 
@@ -219,22 +233,28 @@ static bool read_list(struct reader *reader, struct node *node, unsigned depth)
     return false;
 }
 
-static bool check_depth(struct reader *reader, unsigned depth)
+static bool check_depth(struct yaml_reader *reader, unsigned depth)
 {
-    return depth <= MAX_NESTING ||
-           fail_here(reader, xformat("the YAML nests deeper than the limit of %d levels", MAX_NESTING));
+    if (depth <= MAX_NESTING)
+        return true;
+    return fail_here(reader, xformat("the YAML nests deeper than the limit of %d levels", MAX_NESTING));
 }
 
-static const struct node *read_alias(struct reader *reader, unsigned depth)
+static const struct node *read_alias(struct yaml_reader *reader, unsigned depth)
 {
     const struct node *node = map_get(reader->anchors, (const char *)reader->event.data.alias.anchor);
 
-    if (!node) /* its name is not shown, since it may be a password that starts with "*" */
+    if (!node) {
+        /* The alias's name is not shown, because it may be a password that starts with "*". */
         fail_here(reader, "an alias has no anchor before it; put quotes around a value that starts with \"*\"");
-    return node && add_weight(reader, node->weight) && check_depth(reader, depth + node->height) ? node : NULL;
+        return NULL;
+    }
+    if (!add_weight(reader, node->weight) || !check_depth(reader, depth + node->height))
+        return NULL;
+    return node;
 }
 
-static bool read_content(struct reader *reader, struct node *node, unsigned depth)
+static bool read_content(struct yaml_reader *reader, struct node *node, unsigned depth)
 {
     if (reader->event.type == YAML_SCALAR_EVENT)
         return read_scalar(reader, node);
@@ -244,7 +264,7 @@ static bool read_content(struct reader *reader, struct node *node, unsigned dept
 }
 
 /* Reads the node that starts at the current event, and stops at its last event. */
-static const struct node *read_node(struct reader *reader, unsigned depth)
+static const struct node *read_node(struct yaml_reader *reader, unsigned depth)
 {
     const yaml_event_t *event = &reader->event;
     size_t weight_before = reader->weight;
@@ -252,20 +272,29 @@ static const struct node *read_node(struct reader *reader, unsigned depth)
     if (event->type == YAML_ALIAS_EVENT)
         return read_alias(reader, depth);
 
-    bool scalar = event->type == YAML_SCALAR_EVENT, map = event->type == YAML_MAPPING_START_EVENT;
-    const yaml_char_t *tag = scalar ? event->data.scalar.tag
-                             : map  ? event->data.mapping_start.tag
-                                    : event->data.sequence_start.tag;
-    const yaml_char_t *anchor = scalar ? event->data.scalar.anchor
-                                : map  ? event->data.mapping_start.anchor
-                                       : event->data.sequence_start.anchor;
-    const char *name = anchor ? xformat("%s", (const char *)anchor) : NULL; /* outlives the event */
-    struct node *node = xalloc(sizeof(*node));
-
-    if (!check_tag(reader, tag) || !add_weight(reader, 1) || !check_depth(reader, depth + !scalar))
+    const yaml_char_t *tag, *anchor;
+    unsigned height = 1;
+    if (event->type == YAML_SCALAR_EVENT) {
+        tag = event->data.scalar.tag;
+        anchor = event->data.scalar.anchor;
+        height = 0;
+    } else if (event->type == YAML_MAPPING_START_EVENT) {
+        tag = event->data.mapping_start.tag;
+        anchor = event->data.mapping_start.anchor;
+    } else {
+        tag = event->data.sequence_start.tag;
+        anchor = event->data.sequence_start.anchor;
+    }
+    if (!check_tag(reader, tag) || !add_weight(reader, 1) || !check_depth(reader, depth + height))
         return NULL;
+
+    const char *name = NULL;
+    if (anchor)
+        name = xformat("%s", (const char *)anchor); /* a copy, because the next event frees the anchor */
+
+    struct node *node = xalloc(sizeof(*node));
     node->file = reader->file;
-    node->height = !scalar;
+    node->height = height;
     node->line = (unsigned)event->start_mark.line + 1;
     if (!read_content(reader, node, depth + 1))
         return NULL;
@@ -278,7 +307,7 @@ static const struct node *read_node(struct reader *reader, unsigned depth)
 }
 
 /* Empty documents, as a stray `---` makes, do not count. */
-static const struct node *read_stream(struct reader *reader)
+static const struct node *read_stream(struct yaml_reader *reader)
 {
     struct node *documents = XCOPY((struct node){.kind = NODE_LIST, .file = reader->file, .line = 1});
     struct node_entry **end = &documents->first;
@@ -290,8 +319,10 @@ static const struct node *read_stream(struct reader *reader)
         }
         if (reader->event.type != YAML_DOCUMENT_START_EVENT)
             continue;
+        if (!advance(reader))
+            return NULL;
 
-        const struct node *node = advance(reader) ? read_node(reader, 0) : NULL;
+        const struct node *node = read_node(reader, 0);
         if (!node)
             return NULL;
         if (node->kind != NODE_NULL)
@@ -302,7 +333,7 @@ static const struct node *read_stream(struct reader *reader)
 
 static const struct node *parse_stream(struct error *error, const char *file, struct bytes content)
 {
-    struct reader reader = {.error = error, .file = file, .content = content, .anchors = map_new()};
+    struct yaml_reader reader = {.error = error, .file = file, .content = content, .anchors = map_new()};
 
     if (!yaml_parser_initialize(&reader.parser))
         out_of_memory();
@@ -329,7 +360,7 @@ static const struct node *only_document(struct error *error, const struct node *
     if (!documents)
         return NULL;
     if (!documents->first)
-        return XCOPY((struct node){NODE_MAP, documents->line, documents->file});
+        return XCOPY((struct node){.kind = NODE_MAP, .line = documents->line, .file = documents->file});
     if (documents->first->next) {
         tree_fail(error, documents->first->next->value, "a second YAML document starts here; keep one");
         return NULL;
@@ -351,16 +382,9 @@ const struct node *tree_read(struct error *error, file_opener *opener, const cha
 {
     struct bytes content;
 
-    return file_read(error, opener, path, MAX_YAML_BYTES, &content) ? tree_parse(error, path, content) : NULL;
-}
-
-static const struct node_entry *find_entry(const struct node *map, const char *key)
-{
-    if (map && map->kind == NODE_MAP)
-        for (const struct node_entry *entry = map->first; entry; entry = entry->next)
-            if (strcmp(entry->key->text, key) == 0)
-                return entry;
-    return NULL;
+    if (!file_read(error, opener, path, MAX_YAML_BYTES, &content))
+        return NULL;
+    return tree_parse(error, path, content);
 }
 
 const struct node *tree_get(const struct node *map, const char *key)
@@ -387,11 +411,12 @@ const struct node *tree_place(const struct node *map, const char *key)
 /* A scalar without quotes becomes a number or a boolean if JSON would read it as one. */
 static json_t *convert_scalar(const struct node *node)
 {
-    bool may_be_literal = node->plain && text_only(node->text, LOWER DIGITS "+-.");
-    json_t *literal = may_be_literal ? json_loads(node->text, JSON_DECODE_ANY, NULL) : NULL;
+    json_t *literal = NULL;
 
     if (node->kind == NODE_NULL)
         return json_null();
+    if (node->plain && text_only(node->text, LOWER DIGITS "+-."))
+        literal = json_loads(node->text, JSON_DECODE_ANY, NULL);
     return literal ? literal : json_string(node->text);
 }
 
