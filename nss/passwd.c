@@ -1,6 +1,6 @@
 /*
  * libnss_k8s_oidc.so.2: gives sshd a provisional passwd entry for an account that a first login could make. Without an
- * entry, sshd does not let PAM see the token. glibc loads this into every program, and it answers none of the others.
+ * entry, sshd does not let PAM see the token. glibc loads this into every program, but it answers only sshd.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -24,7 +24,7 @@
 EXPORT nss_getpwnam_r get_by_name __asm__("_nss_" NSS_SERVICE "_getpwnam_r");
 EXPORT struct sshd_entry sshd_entry __asm__(SSHD_ENTRY_SYMBOL);
 
-/* Any user can give a setuid program another name, with a link. */
+/* The name alone proves nothing: with a link, any user can run a setuid program under the name "sshd". */
 static bool is_roots_sshd(void)
 {
     char name[16] = "";
@@ -35,7 +35,12 @@ static bool is_roots_sshd(void)
     return text_is(name, "sshd") || text_is(name, "sshd-session"); /* the second from OpenSSH 9.8 */
 }
 
-/* The caller frees `data`, which is NULL unless the file is root's alone. */
+static bool is_trusted_file(const struct stat *status)
+{
+    return S_ISREG(status->st_mode) && status->st_uid == 0 && !(status->st_mode & (S_IWGRP | S_IWOTH));
+}
+
+/* The caller frees `data`. It is NULL unless root owns the file, and nobody else can write to it. */
 static struct bytes read_file(const char *path)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -45,16 +50,17 @@ static struct bytes read_file(const char *path)
 
     if (fd < 0)
         return bytes_of(NULL);
-    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == 0 &&
-        !(status.st_mode & (S_IWGRP | S_IWOTH)) && status.st_size <= MAX_FRAME_BYTES)
+    if (fstat(fd, &status) == 0 && is_trusted_file(&status) && status.st_size <= MAX_FRAME_BYTES)
         content = calloc(1, (size_t)status.st_size + 1);
     if (content)
         size = read(fd, content, (size_t)status.st_size);
     close(fd);
-    return (struct bytes){.data = content, .size = size > 0 ? (size_t)size : 0};
+    if (size < 0)
+        size = 0;
+    return (struct bytes){.data = content, .size = (size_t)size};
 }
 
-/* An entry of ours would hide the real account in any later source, as in a directory whose client was added since. */
+/* A provisional entry would hide a real account in any later source of nsswitch.conf, such as LDAP. */
 static bool is_last_source(void)
 {
     const struct bytes text = read_file(NSSWITCH_PATH);
@@ -74,16 +80,16 @@ static int is_pam_module(struct dl_phdr_info *object, size_t size, void *context
 }
 
 /*
- * No one password field keeps an ssh key out. With "UsePAM no", sshd refuses only a locked account: "!". With PAM it
- * ignores the field, and pam_unix refuses only an account whose shadow entry is missing: "x". sshd looks the account
- * up before it starts PAM, so each gets the one that it refuses.
+ * No single value of pw_passwd blocks key logins both with and without PAM. With "UsePAM no", sshd refuses only a
+ * locked account: "!". With PAM, sshd ignores the field, and pam_unix refuses only an account whose shadow entry is
+ * missing: "x". sshd looks the account up before it starts PAM. So sshd gets "!", and pam_unix gets "x".
  */
 static enum nss_status answer(const struct account_template *template, const char *name, struct passwd *out,
                               char *buffer, size_t size)
 {
     bool pam_has_started = dl_iterate_phdr(is_pam_module, NULL);
-    int needed = snprintf(buffer, size, "%s:%s::%s/%s:%s", name, pam_has_started ? "x" : "!", template->home_base, name,
-                          template->shell);
+    const char *password = pam_has_started ? "x" : "!";
+    int needed = snprintf(buffer, size, "%s:%s::%s/%s:%s", name, password, template->home_base, name, template->shell);
 
     if (needed < 0 || (size_t)needed >= size)
         return NSS_STATUS_TRYAGAIN;
@@ -97,6 +103,7 @@ static enum nss_status answer(const struct account_template *template, const cha
     if (pam_has_started)
         return NSS_STATUS_SUCCESS;
 
+    /* sshd keeps this entry. The PAM module compares it with passwd later: see new_account_guard(). */
     snprintf(sshd_entry.name, sizeof(sshd_entry.name), "%s", out->pw_name);
     snprintf(sshd_entry.home, sizeof(sshd_entry.home), "%s", out->pw_dir);
     snprintf(sshd_entry.shell, sizeof(sshd_entry.shell), "%s", out->pw_shell);
@@ -105,16 +112,26 @@ static enum nss_status answer(const struct account_template *template, const cha
     return NSS_STATUS_SUCCESS;
 }
 
-enum nss_status get_by_name(const char *name, struct passwd *out, char *buffer, size_t size, int *code)
+static enum nss_status look_up(const char *name, struct passwd *out, char *buffer, size_t size)
 {
-    int saved_errno = errno;
-    const struct bytes content = is_roots_sshd() && is_last_source() ? read_file(TEMPLATE_PATH) : bytes_of(NULL);
     enum nss_status status = NSS_STATUS_NOTFOUND;
     struct account_template template;
 
+    if (!is_roots_sshd() || !is_last_source())
+        return NSS_STATUS_NOTFOUND;
+
+    const struct bytes content = read_file(TEMPLATE_PATH);
     if (content.data && provisional_decode(content, &template) && !provisional_name_error(name, template.listed))
         status = answer(&template, name, out, buffer, size);
     free((void *)content.data);
+    return status;
+}
+
+enum nss_status get_by_name(const char *name, struct passwd *out, char *buffer, size_t size, int *code)
+{
+    int saved_errno = errno;
+    enum nss_status status = look_up(name, out, buffer, size);
+
     errno = saved_errno;
     if (status == NSS_STATUS_TRYAGAIN)
         *code = ERANGE; /* glibc comes back with a larger buffer */

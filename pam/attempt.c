@@ -6,10 +6,13 @@
 #include "common/nolibs/authtok.h"
 #include "pam/internal.h"
 
-/* Asking and telling the client. */
+/* If this PAM data is set, the client has sent a token, or was told why it needs one. */
+#define HAS_EXPLAINED "pam_k8s_oidc.has_explained"
+
+#define SSHD_JUNK "\b\n\r\177" /* the start of what sshd puts in place of an answer */
 
 enum {
-    MAX_MESSAGE_BYTES = 1200 /* room for a sign-in link */
+    MAX_MESSAGE_BYTES = 1200 /* enough for a sign-in link */
 };
 
 char *conversation_ask(const struct attempt *attempt, const char *format, ...)
@@ -43,14 +46,16 @@ void conversation_tell(const struct attempt *attempt, const char *message)
                    text_escape_into(escaped, message, "", MAX_MESSAGE_BYTES));
 }
 
-/* One call of pam_sm_authenticate(), from the first prompt to the result code. */
+/* sshd sets this terminal. Its service can have any name, and pamtester can use the name "sshd" too. */
+bool application_is_sshd(const pam_handle_t *pamh)
+{
+    const char *terminal = NULL;
 
-/* PAM data: the client has sent a token, or was told why it needs one. */
-#define HAS_EXPLAINED "pam_k8s_oidc.has_explained"
+    pam_get_item(pamh, PAM_TTY, (const void **)&terminal);
+    return text_is(terminal, "ssh");
+}
 
-#define SSHD_JUNK "\b\n\r\177" /* the start of what sshd puts in place of an answer */
-
-/* A relative path would start at the working directory of whoever ran sudo. */
+/* Paths must be absolute. A relative path would start at the working directory of whoever ran sudo. */
 struct options attempt_options(int argc, const char **argv)
 {
     struct options options = {.config = DEFAULT_CONFIG_PATH};
@@ -73,22 +78,25 @@ struct options attempt_options(int argc, const char **argv)
         else if (text_is(argument, "use_session"))
             options.use_session = true;
         else if (!text_is(argument, "try_first_pass"))
-            options.wrong = argument;
+            options.bad_argument = argument;
     }
     return options;
 }
 
 /*
- * For an account that does not exist, sshd gives PAM junk in place of each answer, so no prompt or message of ours
- * follows. One that did follow would show a stranger that the account exists. So over sshd, an account that no role
- * could open is made to look as if it did not exist.
+ * For an account that does not exist, sshd gives PAM junk in place of each answer, so this module sends no further
+ * prompt or message. A further prompt or message would therefore show a stranger that the account exists. So over sshd,
+ * an account that no role could open is made to look as if it did not exist.
  */
 static bool hides_account(const struct attempt *attempt, const struct verifier_reply *reply)
 {
     return attempt->from_sshd && !reply_text(reply, REPLY_MAY_OPEN);
 }
 
-/* Puts the token together, and has it judged. Returns whether the account must stay hidden. */
+/*
+ * Asks for the token's other parts, and has the token judged. `reason` is the result of adding the first part. Returns
+ * whether the account must stay hidden.
+ */
 static bool judge_token(const struct attempt *attempt, struct authtok *authtok, enum reason reason,
                         struct verifier_reply *reply)
 {
@@ -118,16 +126,19 @@ static void remove_authtok(const struct attempt *attempt)
     pam_set_data(attempt->pamh, HAS_EXPLAINED, NULL, NULL);
 }
 
+/* `answer` is the token, or its first part. Returns whether the account must stay hidden. */
 static bool take_token(const struct attempt *attempt, const char *answer, struct verifier_reply *reply)
 {
     struct authtok *authtok = calloc(1, sizeof(*authtok));
-    enum reason reason = authtok ? authtok_add(authtok, answer) : REASON_UNAVAILABLE;
 
-    remove_authtok(attempt);
     if (!authtok) {
-        reply_refuse(reply, reason, "out of memory");
+        remove_authtok(attempt);
+        reply_refuse(reply, REASON_UNAVAILABLE, "out of memory");
         return false;
     }
+
+    enum reason reason = authtok_add(authtok, answer);
+    remove_authtok(attempt); /* only now, because libpam frees `answer` */
 
     bool hidden = judge_token(attempt, authtok, reason, reply);
     explicit_bzero(authtok->token, strlen(authtok->token));
@@ -140,12 +151,13 @@ static int pass_on_junk(const struct attempt *attempt)
 {
     char junk[sizeof(SSHD_JUNK) + NONCE_SIZE] = SSHD_JUNK;
 
-    /* It is random, so that it is no one's password. */
+    /* The junk ends in a nonce, so that it is nobody's password. */
     if (!nonce_make(junk + strlen(junk)) || pam_set_item(attempt->pamh, PAM_AUTHTOK, junk) != PAM_SUCCESS)
         return PAM_AUTH_ERR;
     return PAM_CRED_INSUFFICIENT;
 }
 
+/* Leaves the grant or tells the client why not, writes the audit line, and returns the result code. */
 static int conclude(const struct attempt *attempt, struct verifier_reply *reply, bool hidden)
 {
     if (reply->reason == REASON_OK && !grant_prepare(attempt, reply))
@@ -160,7 +172,9 @@ static int conclude(const struct attempt *attempt, struct verifier_reply *reply,
         return pass_on_junk(attempt);
     if (reply->reason == REASON_UNAVAILABLE)
         return PAM_AUTHINFO_UNAVAIL;
-    return reply->reason == REASON_CONFIG ? PAM_SERVICE_ERR : PAM_AUTH_ERR;
+    if (reply->reason == REASON_CONFIG)
+        return PAM_SERVICE_ERR;
+    return PAM_AUTH_ERR;
 }
 
 /* The answer stays in PAM_AUTHTOK for the next module. */
@@ -187,8 +201,11 @@ static int no_answer(const struct attempt *attempt)
     /* use_session goes with sudo's noninteractive_auth, so `sudo -n` gets here too. */
     static const char no_session[] = "no answer arrived, and you are in no session that can stand in for a token now; "
                                      "log in again, or send a token with pam-k8s-oidc run or pam-k8s-oidc split";
-    const char *message = attempt->options.use_session ? no_session : too_long;
+    const char *message = too_long;
     const void *unused;
+
+    if (attempt->options.use_session)
+        message = no_session;
 
     /* After a refusal sudo asks again. A client that has nothing more to send has been told why already. */
     if (attempt->from_sudo && pam_get_data(attempt->pamh, HAS_EXPLAINED, &unused) != PAM_SUCCESS) {
@@ -203,7 +220,7 @@ static int no_answer(const struct attempt *attempt)
 /* Whether the caller's session stands in for a token. If it does not, the reply is empty again. */
 static bool use_session(const struct attempt *attempt, struct verifier_reply *reply)
 {
-    const char *earlier = NULL;
+    const char *authtok = NULL;
 
     verifier_call(attempt, TASK_USE_SESSION, &(struct frame){0}, reply);
     if (reply->reason != REASON_OK) {
@@ -217,8 +234,9 @@ static bool use_session(const struct attempt *attempt, struct verifier_reply *re
         reply_forget(reply);
         return false;
     }
-    if (pam_get_item(attempt->pamh, PAM_AUTHTOK, (const void **)&earlier) == PAM_SUCCESS && earlier &&
-        authtok_is_token(earlier))
+    /* An earlier module may have asked, and left a token that the later modules must not see. */
+    pam_get_item(attempt->pamh, PAM_AUTHTOK, (const void **)&authtok);
+    if (authtok && authtok_is_token(authtok))
         remove_authtok(attempt);
     return true;
 }
@@ -233,19 +251,34 @@ static int use_browser(const struct attempt *attempt, struct verifier_reply *rep
     return result;
 }
 
-static int run(const struct attempt *attempt, struct verifier_reply *reply)
+static bool asks_for_browser(const struct attempt *attempt, const char *answer)
 {
-    const char *answer = NULL, *prompt = attempt->options.device ? BROWSER_PROMPT : NULL;
+    if (!attempt->options.device)
+        return false;
+    /* sshd's junk for white space is not white space, so over sshd only Enter starts a sign-in. */
+    if (!attempt->from_sshd)
+        answer += strspn(answer, SPACES);
+    return *answer == '\0';
+}
+
+static int authenticate(const struct attempt *attempt, struct verifier_reply *reply)
+{
+    const char *prompt = attempt->options.device ? BROWSER_PROMPT : NULL;
+    const char *answer = NULL;
 
     if (attempt->options.use_session && !attempt->from_sshd && use_session(attempt, reply))
         return conclude(attempt, reply, false);
-    if (pam_get_authtok(attempt->pamh, PAM_AUTHTOK, &answer, prompt) != PAM_SUCCESS || !answer)
-        return attempt->options.use_first_pass ? pass_on(attempt, "", reply) : no_answer(attempt);
-    if (authtok_is_token(answer))
-        return conclude(attempt, reply, take_token(attempt, answer, reply));
+    if (pam_get_authtok(attempt->pamh, PAM_AUTHTOK, &answer, prompt) != PAM_SUCCESS || !answer) {
+        if (attempt->options.use_first_pass)
+            return pass_on(attempt, "", reply);
+        return no_answer(attempt);
+    }
+    if (authtok_is_token(answer)) {
+        bool hidden = take_token(attempt, answer, reply);
 
-    /* sshd's junk for white space is not white space, so over sshd only Enter starts a sign-in. */
-    if (!attempt->options.device || answer[attempt->from_sshd ? 0 : strspn(answer, SPACES)])
+        return conclude(attempt, reply, hidden);
+    }
+    if (!asks_for_browser(attempt, answer))
         return pass_on(attempt, answer, reply);
     remove_authtok(attempt);
     return use_browser(attempt, reply);
@@ -255,22 +288,23 @@ int attempt_run(pam_handle_t *pamh, int flags, int argc, const char **argv)
 {
     struct attempt attempt = {
         .pamh = pamh, .options = attempt_options(argc, argv), .silent = (flags & (int)PAM_SILENT) != 0};
-    const char *terminal = NULL, *rhost = NULL;
+    const char *rhost = NULL;
     struct verifier_reply reply = {0};
 
-    if (pam_get_item(pamh, PAM_SERVICE, (const void **)&attempt.service) != PAM_SUCCESS || !attempt.service ||
-        pam_get_user(pamh, &attempt.account, NULL) != PAM_SUCCESS || !attempt.account)
+    if (pam_get_item(pamh, PAM_SERVICE, (const void **)&attempt.service) != PAM_SUCCESS || !attempt.service)
+        return PAM_USER_UNKNOWN;
+    if (pam_get_user(pamh, &attempt.account, NULL) != PAM_SUCCESS || !attempt.account)
         return PAM_USER_UNKNOWN;
     attempt.from_sudo = text_is(attempt.service, "sudo") || text_is(attempt.service, "sudo-i");
-    /* sshd sets this terminal. Its service can have any name, and pamtester can use the name "sshd" too. */
-    pam_get_item(pamh, PAM_TTY, (const void **)&terminal);
-    attempt.from_sshd = text_is(terminal, "ssh");
+    attempt.from_sshd = application_is_sshd(pamh);
     pam_get_item(pamh, PAM_RHOST, (const void **)&rhost);
-    attempt.rhost = rhost && *rhost ? rhost : NULL;
-    /* It is read now, because ~/.pam_environment can forge it before the session opens. */
-    attempt.ssh_connection = attempt.from_sshd ? pam_getenv(pamh, "SSH_CONNECTION") : NULL;
+    if (rhost && *rhost)
+        attempt.rhost = rhost;
+    /* The variable is read now, because ~/.pam_environment can forge it before the session opens. */
+    if (attempt.from_sshd)
+        attempt.ssh_connection = pam_getenv(pamh, "SSH_CONNECTION");
 
-    int result = run(&attempt, &reply);
+    int result = authenticate(&attempt, &reply);
     reply_forget(&reply);
     return result;
 }

@@ -44,41 +44,57 @@ static void add_login(const struct attempt *attempt, struct log_line *line, enum
 static void add_reply(struct log_line *line, const struct verifier_reply *reply)
 {
     for (size_t i = 0; i < COUNT(reply_keys); i++) {
-        const char *key = reply_text(reply, REPLY_VERIFIED) ? NULL : reply_keys[i].unverified_key;
+        const char *key = reply_keys[i].key;
 
-        log_line_add(line, key ? key : reply_keys[i].key, reply_text(reply, reply_keys[i].tag), reply_keys[i].limit);
+        if (reply_keys[i].unverified_key && !reply_text(reply, REPLY_VERIFIED))
+            key = reply_keys[i].unverified_key;
+        log_line_add(line, key, reply_text(reply, reply_keys[i].tag), reply_keys[i].limit);
     }
 }
 
+/* The trace is a list of strings: a step, its detail, the next step, and so on. */
 static void log_trace(const struct attempt *attempt, struct log_line *line, struct bytes trace)
 {
     const char *step = frame_next_string(trace, NULL);
 
-    for (const char *detail; step && (detail = frame_next_string(trace, step));
-         step = frame_next_string(trace, detail)) {
+    while (step) {
+        const char *detail = frame_next_string(trace, step);
+
+        if (!detail)
+            return;
         log_line_add(line, "step", step, LOG_SHORT);
         send_line(attempt, line, LOG_DEBUG, detail);
+        step = frame_next_string(trace, detail);
     }
+}
+
+static int priority_of(enum reason reason)
+{
+    if (reason == REASON_OK)
+        return LOG_INFO;
+    if (reason == REASON_CONFIG || reason == REASON_UNAVAILABLE)
+        return LOG_ERR;
+    return LOG_NOTICE;
 }
 
 static void log_reply(const struct attempt *attempt, const char *key, const char *value,
                       const struct verifier_reply *reply)
 {
-    int priority = reply->reason == REASON_OK ? LOG_INFO : LOG_NOTICE;
     struct log_line line = {0};
 
-    if (reply->reason == REASON_CONFIG || reply->reason == REASON_UNAVAILABLE)
-        priority = LOG_ERR;
     log_trace(attempt, &line, reply->frame.field[REPLY_TRACE]);
     log_line_add(&line, key, value, LOG_SHORT);
     add_login(attempt, &line, reply->reason);
     add_reply(&line, reply);
-    send_line(attempt, &line, priority, reply_text(reply, REPLY_DETAIL));
+    send_line(attempt, &line, priority_of(reply->reason), reply_text(reply, REPLY_DETAIL));
 }
 
 void audit_decision(const struct attempt *attempt, const struct verifier_reply *reply)
 {
-    log_reply(attempt, "result", reply->reason == REASON_OK ? "allowed" : "refused", reply);
+    if (reply->reason == REASON_OK)
+        log_reply(attempt, "result", "allowed", reply);
+    else
+        log_reply(attempt, "result", "refused", reply);
 }
 
 void audit_task(const struct attempt *attempt, const char *key, const char *failure, const struct verifier_reply *reply)

@@ -9,11 +9,11 @@
 #include "common/nolibs/ascii.h"
 #include "pam/internal.h"
 
-/* Notices that the person has gone during a long wait. */
-
 enum {
-    FDS_TO_SEARCH = 64, /* sshd keeps the connection in one of its first few */
+    FDS_TO_SEARCH = 64, /* sshd keeps the connection in one of its first few descriptors */
     PORT_SIZE = 8,
+    MAX_NAME_BYTES = 64, /* of the account and of the host, in the prompt */
+    MAX_NOTE_BYTES = 1200,
 };
 
 static const int ending_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
@@ -24,22 +24,24 @@ static bool has_port(const struct sockaddr_storage *address, socklen_t size, con
 
     if (address->ss_family != AF_INET && address->ss_family != AF_INET6)
         return false;
-    return getnameinfo((const struct sockaddr *)address, size, NULL, 0, found, sizeof(found), NI_NUMERICSERV) == 0 &&
-           text_is(found, port);
+    if (getnameinfo((const struct sockaddr *)address, size, NULL, 0, found, sizeof(found), NI_NUMERICSERV) != 0)
+        return false;
+    return text_is(found, port);
 }
 
-static bool joins_ports(int fd, const char *client_port, const char *server_port)
+static bool connects_ports(int fd, const char *client_port, const char *server_port)
 {
     struct sockaddr_storage client = {0}, server = {0};
     socklen_t client_size = sizeof(client), server_size = sizeof(server);
 
-    if (getpeername(fd, (struct sockaddr *)&client, &client_size) != 0 ||
-        getsockname(fd, (struct sockaddr *)&server, &server_size) != 0)
+    if (getpeername(fd, (struct sockaddr *)&client, &client_size) != 0)
+        return false;
+    if (getsockname(fd, (struct sockaddr *)&server, &server_size) != 0)
         return false;
     return has_port(&client, client_size, client_port) && has_port(&server, server_size, server_port);
 }
 
-/* The process that runs PAM has inherited the socket. The text is "CLIENT PORT SERVER PORT". */
+/* Finds sshd's socket, which this process has inherited. `ssh_connection` is "CLIENT PORT SERVER PORT". */
 static int find_connection(const char *ssh_connection)
 {
     char client_port[PORT_SIZE], server_port[PORT_SIZE];
@@ -47,7 +49,7 @@ static int find_connection(const char *ssh_connection)
     if (!ssh_connection || sscanf(ssh_connection, "%*s %7s %*s %7s", client_port, server_port) != 2)
         return -1;
     for (int fd = 0; fd < FDS_TO_SEARCH; fd++)
-        if (joins_ports(fd, client_port, server_port))
+        if (connects_ports(fd, client_port, server_port))
             return fd;
     return -1;
 }
@@ -69,8 +71,8 @@ static void hangup_watch(struct hangup *hangup, const char *ssh_connection)
 
 const char *hangup_cause(const struct hangup *hangup)
 {
-    struct pollfd connection = {
-        .fd = hangup->connection, .events = POLLRDHUP, .revents = 0}; /* this reads none of sshd's data */
+    /* POLLRDHUP reads none of sshd's data. */
+    struct pollfd connection = {.fd = hangup->connection, .events = POLLRDHUP};
     sigset_t pending;
 
     if (!hangup->watching)
@@ -90,11 +92,6 @@ void hangup_release(struct hangup *hangup)
         pthread_sigmask(SIG_SETMASK, &hangup->old_mask, NULL);
     hangup->watching = false;
 }
-
-enum {
-    MAX_NAME_BYTES = 64,
-    MAX_NOTE_BYTES = 1200,
-};
 
 /* Returns whether the person has pressed Enter. The verifier has made the link and the code safe for a terminal. */
 static bool show_link(const struct attempt *attempt, const char *link, const char *code, const char *qr_code)
@@ -122,8 +119,11 @@ static bool show_link(const struct attempt *attempt, const char *link, const cha
     return answered;
 }
 
-/* An `ok` of the earlier tasks must never pass for a decision. */
-static bool got(struct verifier_reply *reply, enum verifier_tag tag)
+/*
+ * Whether the task succeeded and its reply has this field. If not, the reply is a refusal afterwards: the `ok` of a
+ * task that only prepares a sign-in must never pass for a decision.
+ */
+static bool require_field(struct verifier_reply *reply, enum verifier_tag tag)
 {
     if (reply->reason == REASON_OK && !reply_text(reply, tag))
         reply_refuse(reply, REASON_UNAVAILABLE, "the verifier's reply for browser sign-in is not complete");
@@ -132,15 +132,18 @@ static bool got(struct verifier_reply *reply, enum verifier_tag tag)
 
 static void abandon(const struct attempt *attempt, const char *cause, struct verifier_reply *reply)
 {
-    reply_refuse(reply, REASON_EXPIRED, "the browser sign-in was abandoned%s%s", cause ? ": " : " at its prompt",
-                 cause ? cause : "");
+    if (cause)
+        reply_refuse(reply, REASON_EXPIRED, "the browser sign-in was abandoned: %s", cause);
+    else
+        reply_refuse(reply, REASON_EXPIRED, "the browser sign-in was abandoned at its prompt");
     reply->frame.field[REPLY_SOURCE] = bytes_of(attempt->options.device);
 }
 
 void browser_sign_in(const struct attempt *attempt, struct hangup *hangup, struct verifier_reply *reply)
 {
     verifier_call(attempt, TASK_BROWSER_START, &(struct frame){0}, reply);
-    if (!got(reply, REPLY_LINK) || !got(reply, REPLY_USER_CODE) || !got(reply, REPLY_DEVICE_CODE))
+    if (!require_field(reply, REPLY_LINK) || !require_field(reply, REPLY_USER_CODE) ||
+        !require_field(reply, REPLY_DEVICE_CODE))
         return;
     if (!show_link(attempt, reply_text(reply, REPLY_LINK), reply_text(reply, REPLY_USER_CODE),
                    reply_text(reply, REPLY_QR_CODE))) {
@@ -148,17 +151,17 @@ void browser_sign_in(const struct attempt *attempt, struct hangup *hangup, struc
         return;
     }
     hangup_watch(hangup, attempt->ssh_connection);
-    verifier_call_until(attempt, TASK_BROWSER_WAIT,
-                        &(struct frame){.field = {[REQUEST_DEVICE_CODE] = reply->frame.field[REPLY_DEVICE_CODE]}},
-                        hangup, reply);
+
+    struct frame wait_request = {.field = {[REQUEST_DEVICE_CODE] = reply->frame.field[REPLY_DEVICE_CODE]}};
+    verifier_call_until(attempt, TASK_BROWSER_WAIT, &wait_request, hangup, reply);
 
     const char *cause = hangup_cause(hangup);
     if (cause)
         abandon(attempt, cause, reply);
-    if (!got(reply, REPLY_TOKEN))
+    if (!require_field(reply, REPLY_TOKEN))
         return;
 
-    struct frame request = {
+    struct frame decide_request = {
         .field = {[REQUEST_TOKEN] = reply->frame.field[REPLY_TOKEN], [REQUEST_FROM_BROWSER] = bytes_of("")}};
-    verifier_call(attempt, TASK_DECIDE, &request, reply);
+    verifier_call(attempt, TASK_DECIDE, &decide_request, reply);
 }

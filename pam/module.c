@@ -6,8 +6,8 @@
 #define EXPORT __attribute__((visibility("default")))
 
 /*
- * Decides everything, because some applications never call acct_mgmt. Never returns PAM_IGNORE, which from a
- * `required` module would let any other module admit the login.
+ * Decides everything, because some applications never call acct_mgmt. Never returns PAM_IGNORE: on a
+ * `required` line, that result would let any other module admit the login.
  */
 EXPORT int pam_sm_authenticate(pam_handle_t *pamh, int flags, int argc, const char **argv)
 {

@@ -1,4 +1,9 @@
-/* An account is made after the stack has succeeded, when its result can no longer be changed. */
+/*
+ * Has the account of a first login made, and stops a login whose account is not what sshd believes it to be.
+ *
+ * This file holds the module's only two exits. Both end sshd's process for one connection, at a point where sshd would
+ * go on with the login whatever the module returned. No other application is ever ended.
+ */
 #include <dlfcn.h>
 #include <security/pam_ext.h>
 #include <security/pam_modutil.h>
@@ -14,14 +19,6 @@ enum {
     SSHD_FATAL = 255 /* the status with which sshd itself gives up a connection */
 };
 
-static bool is_sshd(const pam_handle_t *pamh)
-{
-    const char *terminal = NULL;
-
-    pam_get_item(pamh, PAM_TTY, (const void **)&terminal);
-    return text_is(terminal, "ssh");
-}
-
 bool new_account_create(const struct attempt *attempt, struct bytes account)
 {
     struct verifier_reply reply = {0};
@@ -33,8 +30,8 @@ bool new_account_create(const struct attempt *attempt, struct bytes account)
     reply_forget(&reply);
     if (created)
         return true;
-    /* The account may be there, and someone else's. */
-    if (is_sshd(attempt->pamh))
+    /* The account may exist and belong to someone else. The stack has succeeded, so sshd would open that account. */
+    if (application_is_sshd(attempt->pamh))
         _exit(SSHD_FATAL);
     /* Any other application's account step now finds no such user. */
     if (pam_set_item(attempt->pamh, PAM_USER, NO_ACCOUNT) != PAM_SUCCESS)
@@ -42,7 +39,7 @@ bool new_account_create(const struct attempt *attempt, struct bytes account)
     return false;
 }
 
-/* The NSS module answers for no uid, so an entry that is found by its uid is a real one. */
+/* The NSS module answers for no uid, so an entry that is found by its uid is real. */
 static bool matches_passwd(pam_handle_t *pamh, const struct sshd_entry *entry_of_sshd)
 {
     const struct passwd *entry = pam_modutil_getpwuid(pamh, entry_of_sshd->uid);
@@ -53,21 +50,24 @@ static bool matches_passwd(pam_handle_t *pamh, const struct sshd_entry *entry_of
 
 void new_account_guard(pam_handle_t *pamh)
 {
-    void *library = is_sshd(pamh) ? dlopen(NSS_LIBRARY, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     const char *account = NULL;
 
+    if (!application_is_sshd(pamh))
+        return;
+
+    void *library = dlopen(NSS_LIBRARY, RTLD_LAZY | RTLD_NOLOAD);
     if (!library)
         return;
     pam_get_item(pamh, PAM_USER, (const void **)&account);
 
     const struct sshd_entry *entry_of_sshd = dlsym(library, SSHD_ENTRY_SYMBOL);
-    if (entry_of_sshd && entry_of_sshd->uid != 0 && text_is(entry_of_sshd->name, account) &&
-        !matches_passwd(pamh, entry_of_sshd)) {
+    bool is_provisional = entry_of_sshd && entry_of_sshd->uid != 0 && text_is(entry_of_sshd->name, account);
+    if (is_provisional && !matches_passwd(pamh, entry_of_sshd)) {
         pam_syslog(pamh, LOG_ERR,
                    "new_account=stopped account=%s detail=\"sshd has a provisional entry, and passwd has no account "
                    "like it. A first login needs a token. After a change to ownAccount, run: pam-k8s-oidc refresh\"",
                    entry_of_sshd->name);
-        _exit(SSHD_FATAL);
+        _exit(SSHD_FATAL); /* sshd would open the session even if this hook failed */
     }
     dlclose(library);
 }

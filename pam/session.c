@@ -1,58 +1,43 @@
-/* The session hooks. */
-#include <stdio.h>
+/* The session hooks. The verifier writes and closes the session's record, and the module holds a copy in between. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "pam/internal.h"
 
-#define DATA_NAME "pam_k8s_oidc.session" /* the record, while the session is open */
+#define SESSION_DATA "pam_k8s_oidc.session" /* the record, while the session is open */
 
-static void release(pam_handle_t *pamh, void *record, int status)
-{
-    (void)pamh;
-    (void)status;
-    free(record);
-}
-
-static const char *open_record(const pam_handle_t *pamh)
+static const char *saved_record(const pam_handle_t *pamh)
 {
     const char *record = NULL;
 
-    pam_get_data(pamh, DATA_NAME, (const void **)&record);
+    pam_get_data(pamh, SESSION_DATA, (const void **)&record);
     return record;
 }
 
-static bool set_tmux_directory(pam_handle_t *pamh, const char *directory)
+/* Replaces the saved record. NULL forgets it. */
+static void save_record(pam_handle_t *pamh, const char *record)
 {
-    char *assignment;
+    char *copy = record ? strdup(record) : NULL;
 
-    if (!directory)
-        return true;
-    if (asprintf(&assignment, "TMUX_TMPDIR=%s", directory) < 0)
-        return false;
-
-    int result = pam_putenv(pamh, assignment);
-    free(assignment);
-    return result == PAM_SUCCESS;
+    if (pam_set_data(pamh, SESSION_DATA, copy, data_free) != PAM_SUCCESS)
+        free(copy);
 }
 
-/* Keeps the record that the verifier returns, or forgets the old one if it returns none. */
-static int run(struct attempt *attempt, struct options options, const char *task, struct bytes record)
+static int run_task(struct attempt *attempt, struct options options, const char *task, struct bytes record)
 {
     struct verifier_reply reply = {0};
 
     if (options.helper)
         attempt->options.helper = options.helper;
-    attempt->options.wrong = options.wrong;
+    attempt->options.bad_argument = options.bad_argument;
     verifier_call(attempt, task, &(struct frame){.field = {[REPLY_SESSION] = record}}, &reply);
     audit_task(attempt, "session", "failed", &reply);
+    save_record(attempt->pamh, reply_text(&reply, REPLY_SESSION));
 
-    char *copy = reply_text(&reply, REPLY_SESSION) ? strdup(reply_text(&reply, REPLY_SESSION)) : NULL;
-    if (pam_set_data(attempt->pamh, DATA_NAME, copy, release) != PAM_SUCCESS)
-        free(copy);
-
-    bool is_done =
-        reply.reason == REASON_OK && set_tmux_directory(attempt->pamh, reply_text(&reply, REPLY_TMUX_DIRECTORY));
+    const char *tmux_directory = reply_text(&reply, REPLY_TMUX_DIRECTORY);
+    bool is_done = reply.reason == REASON_OK;
+    if (is_done && tmux_directory)
+        is_done = environment_set(attempt->pamh, "TMUX_TMPDIR", tmux_directory);
     reply_forget(&reply);
     return is_done ? PAM_SUCCESS : PAM_SESSION_ERR;
 }
@@ -64,10 +49,10 @@ int session_open(pam_handle_t *pamh, struct options options)
 
     if (!record.data)
         return PAM_IGNORE;
-    /* A stack may get the line twice: from the package's profile, and by hand. */
-    if (open_record(pamh))
+    /* A stack may have the module's line twice: from the package's profile, and by hand. */
+    if (saved_record(pamh))
         return PAM_SUCCESS;
-    return run(&attempt, options, TASK_OPEN_SESSION, record);
+    return run_task(&attempt, options, TASK_OPEN_SESSION, record);
 }
 
 int session_close(pam_handle_t *pamh, struct options options)
@@ -76,7 +61,7 @@ int session_close(pam_handle_t *pamh, struct options options)
 
     if (!grant_session(pamh, &attempt).data)
         return PAM_IGNORE;
-    if (!open_record(pamh))
+    if (!saved_record(pamh))
         return PAM_SUCCESS;
-    return run(&attempt, options, TASK_CLOSE_SESSION, bytes_of(open_record(pamh)));
+    return run_task(&attempt, options, TASK_CLOSE_SESSION, bytes_of(saved_record(pamh)));
 }

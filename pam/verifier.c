@@ -1,5 +1,7 @@
-/* Finds and calls the verifier. Whatever becomes of that process, the result is a reply, and only a sound one says
- * `ok`. */
+/*
+ * Finds and calls the verifier. Every call gives a reply: if the process cannot start, crashes, takes too long or
+ * sends nonsense, the module makes a refusal in its place.
+ */
 #include <dlfcn.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -16,12 +18,12 @@
 #include "pam/internal.h"
 
 enum {
-    FIRST_NOTICE_MS = 5000, /* until the verifier has said how long it needs */
-    GRACE_MS = 400,         /* for it to report its own time-out */
-    LONGEST_MS = 4 * MAX_TIMEOUT_SECONDS * 1000,
+    FIRST_NOTICE_MS = 5000,                      /* the deadline until the verifier has announced its own */
+    GRACE_MS = 400,                              /* for the verifier to report its own time-out */
+    LONGEST_MS = 4 * MAX_TIMEOUT_SECONDS * 1000, /* a notice that asks for more ends the call at once */
 };
 
-/* All that the verifier gets of the environment. */
+/* The only variables that the verifier gets from the application's environment. */
 static const char *const inherited[] = {
     "KUBECONFIG=", "KUBERNETES_SERVICE_HOST=", "KUBERNETES_SERVICE_PORT=", "OPENSSL_CONF=", "OPENSSL_MODULES="};
 
@@ -38,7 +40,6 @@ void reply_forget(struct verifier_reply *reply)
 
 void reply_refuse(struct verifier_reply *reply, enum reason reason, const char *format, ...)
 {
-    bool our_fault = reason == REASON_UNAVAILABLE || reason == REASON_CONFIG;
     va_list args;
 
     reply_forget(reply);
@@ -47,7 +48,10 @@ void reply_refuse(struct verifier_reply *reply, enum reason reason, const char *
     va_end(args);
     reply->reason = reason;
     reply->frame.field[REPLY_DETAIL] = bytes_of(reply->detail);
-    reply->frame.field[REPLY_MESSAGE] = bytes_of(our_fault ? CANNOT_CHECK : reply->detail);
+    if (reason == REASON_UNAVAILABLE || reason == REASON_CONFIG)
+        reply->frame.field[REPLY_MESSAGE] = bytes_of(CANNOT_CHECK); /* the detail is for the administrator only */
+    else
+        reply->frame.field[REPLY_MESSAGE] = bytes_of(reply->detail);
 }
 
 /* The size of the deadline notices at the start of the output. */
@@ -61,6 +65,7 @@ static size_t notices_size(const struct subprocess *verifier)
     return size;
 }
 
+/* Moves the deadline to the time in the latest notice. */
 static void follow_notices(struct subprocess *verifier)
 {
     size_t size = notices_size(verifier);
@@ -69,10 +74,13 @@ static void follow_notices(struct subprocess *verifier)
     if (size == 0)
         return;
     memcpy(&end_ms, verifier->output + size - sizeof(end_ms), sizeof(end_ms));
-    verifier->deadline_ms = end_ms > clock_steady_ms() + LONGEST_MS ? 0 : end_ms + GRACE_MS;
+    if (end_ms > clock_steady_ms() + LONGEST_MS)
+        verifier->deadline_ms = 0;
+    else
+        verifier->deadline_ms = end_ms + GRACE_MS;
 }
 
-/* `verifier` is always the member of a reply. */
+/* subprocess_collect() calls this while it waits. `verifier` is always a member of a struct verifier_reply. */
 static void watch(struct subprocess *verifier)
 {
     const struct verifier_reply *reply = (const void *)((char *)verifier - offsetof(struct verifier_reply, verifier));
@@ -114,9 +122,9 @@ static const char *read_reply(const char *task, struct verifier_reply *reply)
 {
     const struct subprocess *verifier = &reply->verifier;
     size_t skipped = notices_size(verifier);
+    const struct bytes encoded = {.data = verifier->output + skipped, .size = verifier->size - skipped};
 
-    if (!frame_decode((struct bytes){.data = verifier->output + skipped, .size = verifier->size - skipped},
-                      &reply->frame))
+    if (!frame_decode(encoded, &reply->frame))
         return "ended without a complete reply; it may have crashed or run out of memory";
 
     const char *reason = reply_text(reply, REPLY_REASON);
@@ -150,7 +158,7 @@ static void exchange(const char *path, const char *task, struct bytes request, s
     }
 
     const char *failure = subprocess_collect(&reply->verifier, request, &outcome);
-    /* After a decision it ends while the audit line is written. After any other task, a prompt may follow. */
+    /* After a decision, the verifier ends while the audit line is written. After other tasks, a prompt may follow. */
     if (!text_is(task, TASK_DECIDE))
         subprocess_stop(&reply->verifier);
     if (!failure)
@@ -159,18 +167,24 @@ static void exchange(const char *path, const char *task, struct bytes request, s
         reply_refuse(reply, REASON_UNAVAILABLE, "the verifier %s %s", path, failure);
 }
 
+/* A flag is an empty field that is present or absent. */
+static struct bytes flag(bool is_set)
+{
+    return bytes_of(is_set ? "" : NULL);
+}
+
 void verifier_call_until(const struct attempt *attempt, const char *task, struct frame *request,
                          const struct hangup *hangup, struct verifier_reply *reply)
 {
     const struct options *options = &attempt->options;
     char path[PATH_MAX];
 
-    if (options->wrong) {
+    if (options->bad_argument) {
         reply_refuse(
             reply, REASON_CONFIG,
             "the module argument \"%s\" is unknown, or its path is not absolute; use config=/PATH, "
             "helper=/PATH, device=ISSUER, require_group=GROUPS, debug, use_session, use_first_pass or try_first_pass",
-            options->wrong);
+            options->bad_argument);
         return;
     }
     request->field[REQUEST_VERSION] = bytes_of(PROTOCOL_VERSION);
@@ -178,10 +192,10 @@ void verifier_call_until(const struct attempt *attempt, const char *task, struct
     request->field[REQUEST_HELPER] = bytes_of(options->helper);
     request->field[REQUEST_DEVICE] = bytes_of(options->device);
     request->field[REQUEST_GROUPS] = bytes_of(options->require_group);
-    request->field[REQUEST_DEBUG] = bytes_of(options->debug ? "" : NULL);
+    request->field[REQUEST_DEBUG] = flag(options->debug);
     request->field[REQUEST_ACCOUNT] = bytes_of(attempt->account);
     request->field[REQUEST_SERVICE] = bytes_of(attempt->service);
-    request->field[REQUEST_FROM_SSHD] = bytes_of(attempt->from_sshd ? "" : NULL);
+    request->field[REQUEST_FROM_SSHD] = flag(attempt->from_sshd);
     request->field[REQUEST_RHOST] = bytes_of(attempt->rhost);
     request->field[REQUEST_SSH_CONNECTION] = bytes_of(attempt->ssh_connection);
 
@@ -192,7 +206,7 @@ void verifier_call_until(const struct attempt *attempt, const char *task, struct
         return;
     }
     frame_encode(request, encoded);
-    reply_forget(reply); /* only now, because the request may point into it */
+    reply_forget(reply); /* only now, because the request may point into the old reply */
     reply->hangup = hangup;
     exchange(locate_verifier(options->helper, path), task, (struct bytes){.data = encoded, .size = size}, reply);
     explicit_bzero(encoded, size);
@@ -209,7 +223,7 @@ void verifier_decide(const struct attempt *attempt, const char *token, size_t cu
     char number[32];
 
     snprintf(number, sizeof(number), "%zu", cut_at);
-    verifier_call(attempt, TASK_DECIDE,
-                  &(struct frame){.field = {[REQUEST_TOKEN] = bytes_of(token), [REQUEST_CUT_AT] = bytes_of(number)}},
-                  reply);
+
+    struct frame request = {.field = {[REQUEST_TOKEN] = bytes_of(token), [REQUEST_CUT_AT] = bytes_of(number)}};
+    verifier_call(attempt, TASK_DECIDE, &request, reply);
 }

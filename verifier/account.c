@@ -1,4 +1,4 @@
-/* The task that follows a stack that has succeeded. It makes the account, or records its owner, or their new name. */
+/* The task that follows a stack that has succeeded. It makes the account, records its owner, or updates the record. */
 #include <math.h>
 
 #include "common/nolibs/log_line.h"
@@ -30,8 +30,10 @@ static void add_log_line(struct task *task, const char *key, const char *event, 
     struct log_line line = {0};
 
     log_line_add(&line, key, event, LOG_SHORT);
-    log_line_add(&line, "account", record ? record->name : NULL, LOG_SHORT);
-    log_line_add(&line, "uid", record ? xformat("%u", record->uid) : NULL, LOG_SHORT);
+    if (record) {
+        log_line_add(&line, "account", record->name, LOG_SHORT);
+        log_line_add(&line, "uid", xformat("%u", record->uid), LOG_SHORT);
+    }
     log_line_add(&line, "iss", owner->issuer, LOG_SHORT);
     log_line_add(&line, "sub", owner->sub, LOG_SHORT);
     log_line_add(&line, "username", owner->username, LOG_LONG);
@@ -39,14 +41,19 @@ static void add_log_line(struct task *task, const char *key, const char *event, 
     task->reply.field[REPLY_LOG_LINE] = bytes_of(xformat("%s", line.text));
 }
 
-/* Two names can have one uid, and two people one name. So one login goes at a time. The lock ends with this process. */
+/*
+ * Two names can map to the same uid, and two people to the same name. So only one login at a time may change the
+ * records. The lock ends with this process.
+ */
 static bool lock_and_find(struct error *error, struct owner *owner, const char *account, int64_t wait_ms)
 {
     verify_announce(clock_steady_ms() + CREATE_MS);
-    return owner_records_lock(error, wait_ms) >= 0 && owner_find_records(error, owner, account);
+    if (owner_records_lock(error, wait_ms) < 0)
+        return false;
+    return owner_find_records(error, owner, account);
 }
 
-/* Succeeds only if the account is whole, and belongs to the one who was allowed to log in. */
+/* Succeeds only if the account is complete, and belongs to the person who was allowed to log in. */
 static bool take_account(struct error *error, struct task *task, struct owner *owner, const char *name, bool creates)
 {
     struct account_plan plan;
@@ -55,14 +62,24 @@ static bool take_account(struct error *error, struct task *task, struct owner *o
         return false;
 
     enum account_status status = account_status(error, task->config, owner, name, &plan);
-    if (status == ACCOUNT_REFUSED || status == ACCOUNT_THEIRS)
-        return status == ACCOUNT_THEIRS;
-    if (creates != (status == ACCOUNT_TO_MAKE))
-        return FAIL(error, REASON_NO_ROLE, "someone %s it during this login; log in again",
-                    creates ? "made" : "removed");
-    if (creates ? !useradd_make(error, &plan) : !owner_record_write(error, &plan.record))
+    if (status == ACCOUNT_REFUSED)
         return false;
-    add_log_line(task, creates ? "new_account" : "owner", creates ? "created" : "recorded", &plan.record, owner, NULL);
+    if (status == ACCOUNT_THEIRS)
+        return true;
+    if (creates && status != ACCOUNT_TO_MAKE)
+        return FAIL(error, REASON_NO_ROLE, "someone made it during this login; log in again");
+    if (!creates && status == ACCOUNT_TO_MAKE)
+        return FAIL(error, REASON_NO_ROLE, "someone removed it during this login; log in again");
+
+    if (creates) {
+        if (!useradd_make(error, &plan))
+            return false;
+        add_log_line(task, "new_account", "created", &plan.record, owner, NULL);
+    } else {
+        if (!owner_record_write(error, &plan.record))
+            return false;
+        add_log_line(task, "owner", "recorded", &plan.record, owner, NULL);
+    }
     return true;
 }
 
@@ -75,8 +92,8 @@ static bool update_record(struct error *error, struct task *task, struct owner *
     if (!record)
         return true;
 
-    const char *old_name = ((const struct owner_record *)owner->records.at[0])->name;
-    if (!text_is(old_name, record->name) && !owner_record_rename(error, old_name, record->name))
+    const struct owner_record *old = owner->records.at[0];
+    if (!text_is(old->name, record->name) && !owner_record_rename(error, old->name, record->name))
         return false;
     if (!owner_record_write(error, record))
         return false;
@@ -84,7 +101,8 @@ static bool update_record(struct error *error, struct task *task, struct owner *
     return true;
 }
 
-static bool run(struct error *error, struct task *task, const json_t *asked)
+/* `asked` is what verify_owner_request() made. */
+static bool change_owner(struct error *error, struct task *task, const json_t *asked)
 {
     const char *account = task->request.field[REQUEST_ACCOUNT].data, *source = json_text(asked, "source");
     bool creates = json_is_true(json_object_get(asked, "create"));
@@ -93,7 +111,7 @@ static bool run(struct error *error, struct task *task, const json_t *asked)
         .issuer = json_text(asked, "issuer"),
         .sub = json_text(asked, "sub"),
         .username = json_text(asked, "username"),
-        .token_time = INFINITY, /* The decision has looked at it. */
+        .token_time = INFINITY, /* the decision has checked the token's time already */
     };
 
     if (!owner.source || !owner.source->own_account || !owner.issuer || !owner.sub || !owner.username)
@@ -108,10 +126,10 @@ static bool run(struct error *error, struct task *task, const json_t *asked)
 
 bool verify_create_account(struct error *error, struct task *task)
 {
-    const char *text = task->request.field[REPLY_NEW_ACCOUNT].data;
-    const json_t *asked = json_read_object(error, bytes_of(text ? text : ""), REASON_UNAVAILABLE, "the request");
+    const struct bytes text = bytes_of(request_text(task, REPLY_NEW_ACCOUNT));
+    const json_t *asked = json_read_object(error, text, REASON_UNAVAILABLE, "the request");
 
-    if (asked && run(error, task, asked))
+    if (asked && change_owner(error, task, asked))
         return true;
     error_prefix(error, "the account was not made or did not get its owner, so the login is stopped");
     return false;

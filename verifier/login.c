@@ -1,4 +1,7 @@
-/* The tasks that judge a login. Until its token has verified, nothing that the client is told depends on the config. */
+/*
+ * The tasks that judge a login, by a token or by a session, and the two tasks of browser sign-in.
+ * Until a token has verified, nothing that the client is told about it depends on the config.
+ */
 #include <inttypes.h>
 #include <sys/utsname.h>
 
@@ -10,17 +13,24 @@
 #include "host/sessions/newest.h"
 #include "verifier/verifier.h"
 
-/* The tasks that judge a token. Until it has verified, nothing that the client is told depends on the config. */
-
 #define EXPIRED "the token has expired; get a new one"
 
-static const char *for_stranger(const struct error *error, const struct decision *decision)
+/* The words of sshd's SSH_CONNECTION. */
+enum connection_word {
+    CLIENT_PORT = 1,
+    SERVER_ADDRESS = 2,
+    SERVER_PORT = 3,
+};
+
+/* What the client is told if its token has not verified, or NULL for nothing. */
+static const char *message_for_stranger(const struct error *error, const struct decision *decision)
 {
     if (error->reason == REASON_TRUNCATED || error->reason == REASON_TOO_LARGE || error->reason == REASON_MALFORMED)
         return error_message(error);
-    /* This comes from the token alone, whatever the reason was, so it does not show whether the issuer is known here.
-     */
-    return decision->summary.expired ? EXPIRED : NULL;
+    /* `expired` comes from the token alone, whatever the reason was. So it does not show if the issuer is known. */
+    if (decision->summary.expired)
+        return EXPIRED;
+    return NULL;
 }
 
 /* Whether the deny rules stop only this sign-in or its tokens, as after a stolen laptop. */
@@ -32,11 +42,26 @@ static bool new_sign_in_would_pass(const struct config *config, struct identity 
     return deny_evaluate(IGNORE_ERROR, config, &identity, NULL) == RULE_FAILS;
 }
 
-static const char *for_holder(const struct error *error, const struct config *config,
-                              const struct login_request *request, const struct decision *decision)
+static const char *message_for_no_role(const struct login_request *request, const struct decision *decision)
 {
     const char *username = decision->identity.username;
 
+    if (decision->account_error)
+        return xformat("you cannot have the account %s: %s", request->account, error_message(decision->account_error));
+    if (decision->account_is_missing)
+        return xformat("you are signed in as %s, but your account %s does not exist on this host; ask its "
+                       "administrator to create it",
+                       username, request->account);
+    if (decision->own_account)
+        return xformat("%s has no role that allows the account %s on %s; your own account is %s", username,
+                       request->account, request->service, decision->own_account);
+    return xformat("%s has no role that allows the account %s on %s", username, request->account, request->service);
+}
+
+/* What the client is told if its token has verified, and the login is refused all the same. */
+static const char *message_for_holder(const struct error *error, const struct config *config,
+                                      const struct login_request *request, const struct decision *decision)
+{
     if (error->reason == REASON_DENIED && new_sign_in_would_pass(config, decision->identity))
         return "this host's administrator has ended your sign-in; " SIGN_IN_AGAIN;
     switch (error->reason) {
@@ -50,17 +75,7 @@ static const char *for_holder(const struct error *error, const struct config *co
     case REASON_REPLAYED:
         return error_message(error);
     case REASON_NO_ROLE:
-        if (decision->account_error)
-            return xformat("you cannot have the account %s: %s", request->account,
-                           error_message(decision->account_error));
-        if (decision->account_is_missing)
-            return xformat("you are signed in as %s, but your account %s does not exist on this host; ask its "
-                           "administrator to create it",
-                           username, request->account);
-        if (decision->own_account)
-            return xformat("%s has no role that allows the account %s on %s; your own account is %s", username,
-                           request->account, request->service, decision->own_account);
-        return xformat("%s has no role that allows the account %s on %s", username, request->account, request->service);
+        return message_for_no_role(request, decision);
     case REASON_UNAVAILABLE:
     case REASON_CONFIG:
         return CANNOT_CHECK;
@@ -69,50 +84,48 @@ static const char *for_holder(const struct error *error, const struct config *co
     }
 }
 
-static struct bytes joined(const struct list *names)
+static struct bytes join_names(const struct list *names)
 {
-    return bytes_of(names->count ? list_join(names, ",") : NULL);
+    if (names->count == 0)
+        return bytes_of(NULL);
+    return bytes_of(list_join(names, ","));
 }
 
+/* The fields for the audit line, whether the login is allowed or not. */
 static void describe(const struct decision *decision, struct frame *reply)
 {
     const char *const *claims = decision->summary.claims;
-    const char *username = decision->verified ? decision->identity.username : NULL;
     struct bytes *field = reply->field;
 
     frame_set_flag(reply, REPLY_VERIFIED, decision->verified);
-    field[REPLY_SOURCE] = bytes_of(decision->source ? decision->source->name : NULL);
-    field[REPLY_USERNAME] = bytes_of(username);
-    field[REPLY_ISS] = bytes_of(username ? NULL : claims[SUMMARY_ISS]);
-    field[REPLY_SUB] = bytes_of(username ? NULL : claims[SUMMARY_SUB]);
+    if (decision->source)
+        field[REPLY_SOURCE] = bytes_of(decision->source->name);
+    if (decision->verified && decision->identity.username) {
+        field[REPLY_USERNAME] = bytes_of(decision->identity.username);
+    } else {
+        field[REPLY_ISS] = bytes_of(claims[SUMMARY_ISS]);
+        field[REPLY_SUB] = bytes_of(claims[SUMMARY_SUB]);
+    }
     field[REPLY_TOKEN_ID] = bytes_of(decision->token_id);
     field[REPLY_SIGN_IN_ID] = bytes_of(decision->identity.sign_in.token_id);
     field[REPLY_AUDIENCE] = bytes_of(decision->audience);
     field[REPLY_JTI] = bytes_of(claims[SUMMARY_JTI]);
     field[REPLY_POD] = bytes_of(claims[SUMMARY_POD]);
     field[REPLY_RUN] = bytes_of(claims[SUMMARY_RUN]);
-    field[REPLY_ROLES] = joined(&decision->roles.names);
-    field[REPLY_UNANSWERED] = joined(&decision->roles.unanswered);
+    field[REPLY_ROLES] = join_names(&decision->roles.names);
+    field[REPLY_UNANSWERED] = join_names(&decision->roles.unanswered);
 }
-
-/* The words of sshd's SSH_CONNECTION. */
-enum connection_word {
-    CLIENT_PORT = 1,
-    SERVER_ADDRESS = 2,
-    SERVER_PORT = 3,
-};
 
 /* NULL if the application is not sshd. */
 static const char *connection_word(const struct task *task, enum connection_word index)
 {
-    const char *connection = task->request.field[REQUEST_SSH_CONNECTION].data;
-    const struct list words = text_split(connection ? connection : "", " ");
+    const struct list words = text_split(request_text(task, REQUEST_SSH_CONNECTION), " ");
 
     return words.count > index ? words.at[index] : NULL;
 }
 
 /* All that the module needs for a login that is allowed. `inside` is the session that stood in for a token, or NULL. */
-static void grant(struct task *task, const struct decision *decision, const struct session *inside)
+static void add_grant(struct task *task, const struct decision *decision, const struct session *inside)
 {
     const struct bytes *asked = task->request.field;
     struct bytes *field = task->reply.field;
@@ -149,7 +162,7 @@ static struct login_request read_request(const struct task *task)
     const struct bytes *asked = task->request.field;
     const char *address = connection_word(task, SERVER_ADDRESS);
     struct login_request request = {
-        .token = asked[REQUEST_TOKEN].data ? asked[REQUEST_TOKEN].data : "",
+        .token = request_text(task, REQUEST_TOKEN),
         .cut_at = (size_t)frame_number(&task->request, REQUEST_CUT_AT),
         .account = asked[REQUEST_ACCOUNT].data,
         .service = asked[REQUEST_SERVICE].data,
@@ -171,13 +184,17 @@ bool verify_decide(struct error *error, struct task *task)
 
     describe(&decision, &task->reply);
     if (allowed) {
-        grant(task, &decision, NULL);
+        add_grant(task, &decision, NULL);
         return true;
     }
 
-    const char *message =
-        decision.verified ? for_holder(error, task->config, &request, &decision) : for_stranger(error, &decision);
-    field[REPLY_MESSAGE] = bytes_of(message ? xformat("%.*s", MAX_MESSAGE_BYTES, message) : NULL);
+    const char *message;
+    if (decision.verified)
+        message = message_for_holder(error, task->config, &request, &decision);
+    else
+        message = message_for_stranger(error, &decision);
+    if (message)
+        field[REPLY_MESSAGE] = bytes_of(xformat("%.*s", MAX_MESSAGE_BYTES, message));
     return false;
 }
 
@@ -189,14 +206,16 @@ static const char *ssh_command(const struct session *session)
     struct utsname names = {0};
 
     uname(&names);
+    if (!host)
+        host = names.nodename;
     if (session->server_port && !text_is(session->server_port, "22"))
         port = xformat("-p %s ", session->server_port);
-    return xformat("ssh -S none %s%s@%s", port, session->account, host ? host : names.nodename);
+    return xformat("ssh -S none %s%s@%s", port, session->account, host);
 }
 
-static const char *explain_run_out(const struct session *session, const struct session_use *use)
+static const char *message_for_old_session(const struct session *session, const struct session_use *use)
 {
-    const char *limit = tree_text(use->run_out->node, "useSession");
+    const char *limit = tree_text(use->expired_role->node, "useSession");
 
     if (use->is_own_account)
         return xformat("your newest login is %" PRId64
@@ -204,8 +223,9 @@ static const char *explain_run_out(const struct session *session, const struct s
                        "too, run on your own machine: %s true",
                        session_age_ms(use->login) / 60000, limit, ssh_command(session));
 
-    const char *cause = use->is_left_behind ? "the login that started this window has logged out"
-                                            : xformat("this login is older than useSession (%s)", limit);
+    const char *cause = "the login that started this window has logged out";
+    if (!use->is_left_behind)
+        cause = xformat("this login is older than useSession (%s)", limit);
     return xformat("%s. On a shared account, sudo then works only in a new login, outside your old tmux or screen; "
                    "`tmux -L $$` starts another. Run on your own machine: %s",
                    cause, ssh_command(session));
@@ -230,10 +250,10 @@ bool verify_use_session(struct error *error, struct task *task)
                                      asked[REQUEST_SERVICE].data, asked[REQUEST_GROUPS].data, &decision, &use);
     describe(&decision, &task->reply);
     field[REPLY_SESSION_ID] = bytes_of(session->id);
-    if (use.run_out)
-        field[REPLY_MESSAGE] = bytes_of(explain_run_out(session, &use));
+    if (use.expired_role)
+        field[REPLY_MESSAGE] = bytes_of(message_for_old_session(session, &use));
     if (allowed)
-        grant(task, &decision, session);
+        add_grant(task, &decision, session);
     return allowed;
 }
 
@@ -247,14 +267,14 @@ bool verify_look_up(struct error *error, struct task *task)
     return ADVISE(error, "add both to a role, or put the account in ownAccount's memberOf group");
 }
 
-/* The two tasks of browser sign-in. No process waits between them, while the person reads the prompt. */
+/* Browser sign-in takes two tasks, so that no verifier runs while the person reads the prompt. */
 
 static const struct source *find_issuer(struct error *error, struct task *task)
 {
-    const char *name = task->request.field[REQUEST_DEVICE].data;
-    const struct source *source = device_source(error, task->config, name ? name : "");
+    const struct source *source = device_source(error, task->config, request_text(task, REQUEST_DEVICE));
 
-    task->reply.field[REPLY_SOURCE] = bytes_of(source ? source->name : NULL);
+    if (source)
+        task->reply.field[REPLY_SOURCE] = bytes_of(source->name);
     return source;
 }
 
@@ -264,12 +284,13 @@ bool verify_browser_start(struct error *error, struct task *task)
     struct bytes *field = task->reply.field;
     struct device_grant grant;
 
-    verify_announce(clock_steady_ms() + 3 * task->deadline.timeout_ms); /* discovery, the code, and its picture */
+    verify_announce(clock_steady_ms() + 3 * task->deadline.timeout_ms); /* discovery, the code, and the QR code */
     if (!source || !device_begin(error, task->config, source, &grant))
         return false;
     field[REPLY_LINK] = bytes_of(grant.link);
     field[REPLY_USER_CODE] = bytes_of(grant.user_code);
-    field[REPLY_QR_CODE] = bytes_of(source->device_flow->qr_code ? device_qr_code(&grant) : NULL);
+    if (source->device_flow->qr_code)
+        field[REPLY_QR_CODE] = bytes_of(device_qr_code(&grant));
     field[REPLY_DEVICE_CODE] = device_save(&grant);
     return true;
 }

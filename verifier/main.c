@@ -22,7 +22,7 @@ enum {
     LOCAL_WORK_MS = 3000 /* for passwd and the disk, even if the network has used all of `timeout` */
 };
 
-static const struct {
+static const struct task_kind {
     const char *name;
     bool (*run)(struct error *, struct task *);
     bool needs_no_config; /* a session must be recorded even if the config has just been broken */
@@ -62,6 +62,7 @@ static bool leave_caller(struct error *error)
     return true;
 }
 
+/* Reads the request, and loads the config. */
 static bool prepare(struct error *error, struct task *task, bool needs_no_config)
 {
     const struct bytes *field = task->request.field;
@@ -85,8 +86,10 @@ static bool prepare(struct error *error, struct task *task, bool needs_no_config
     task->config = config_load(error, field[REQUEST_CONFIG].data, verify_announce);
     if (!task->config)
         return false;
-    task->deadline = deadline_with_retry(task->config->timeout * 1000,
-                                         field[REQUEST_FROM_BROWSER].data ? RETRY_429_AND_5XX : RETRY_429);
+    if (field[REQUEST_FROM_BROWSER].data)
+        task->deadline = deadline_with_retry(task->config->timeout * 1000, RETRY_429_AND_5XX);
+    else
+        task->deadline = deadline_with_retry(task->config->timeout * 1000, RETRY_429);
     verify_announce(task->deadline.end_ms + LOCAL_WORK_MS);
     frame_set_flag(&task->reply, REPLY_HAS_CONFIG, true);
     if (field[REQUEST_FROM_SSHD].data)
@@ -95,47 +98,60 @@ static bool prepare(struct error *error, struct task *task, bool needs_no_config
     return true;
 }
 
-/* `error` is NULL for success. */
-static void finish_reply(struct task *task, const struct error *error)
+static void reply_with_failure(struct task *task, struct error *error)
 {
     struct bytes *field = task->reply.field;
+
+    if (error->reason == REASON_OK)
+        error_set(error, REASON_UNAVAILABLE, "the verifier failed without a reason");
+    if (error->reason == REASON_BINDING && !task->request.field[REQUEST_VERSION].data) {
+        error->reason = REASON_UNAVAILABLE; /* 0.2.0's module would drop a reply with a reason that it does not know */
+        error_prefix(error, "restart the application, whose module is too old to log the reason \"binding\"");
+    }
+    field[REPLY_REASON] = bytes_of(reason_name(error->reason));
+    field[REPLY_DETAIL] = bytes_of(error_message(error));
+    if (!field[REPLY_MESSAGE].data && (error->reason == REASON_UNAVAILABLE || error->reason == REASON_CONFIG))
+        field[REPLY_MESSAGE] = bytes_of(CANNOT_CHECK);
+}
+
+static void reply_with_trace(struct task *task)
+{
     struct list trace = {0};
 
-    field[REPLY_REASON] = bytes_of(reason_name(error ? error->reason : REASON_OK));
-    if (error)
-        field[REPLY_DETAIL] = bytes_of(error_message(error));
-    if (error && !field[REPLY_MESSAGE].data && (error->reason == REASON_UNAVAILABLE || error->reason == REASON_CONFIG))
-        field[REPLY_MESSAGE] = bytes_of(CANNOT_CHECK);
     FOR_EACH (const struct step *step, &task->trace.steps) {
         list_add(&trace, step->name);
         list_add(&trace, xformat("%.*s", MAX_TRACE_BYTES, error_message(&step->outcome)));
     }
-    field[REPLY_TRACE] = bytes_pack(&trace);
+    task->reply.field[REPLY_TRACE] = bytes_pack(&trace);
+}
+
+static const struct task_kind *find_task(int argc, char **argv)
+{
+    if (argc != 2)
+        return NULL;
+    for (size_t i = 0; i < COUNT(tasks); i++)
+        if (text_is(argv[1], tasks[i].name))
+            return &tasks[i];
+    return NULL;
 }
 
 int main(int argc, char **argv)
 {
     struct error error = {.reason = REASON_UNAVAILABLE, .detail = ""};
     struct task task = {.caller = getuid()};
-    size_t chosen = 0;
+    const struct task_kind *kind = find_task(argc, argv);
 
-    while (chosen < COUNT(tasks) && (argc != 2 || !text_is(argv[1], tasks[chosen].name)))
-        chosen++;
-    if (chosen == COUNT(tasks)) {
+    if (!kind) {
         fputs("pam-k8s-oidc-verify is started by pam_k8s_oidc.so. To try a token, use: pam-k8s-oidc explain\n", stderr);
         return 2;
     }
 
     subprocess_close_inherited();
-
-    bool succeeded = prepare(&error, &task, tasks[chosen].needs_no_config) && tasks[chosen].run(&error, &task);
-    if (!succeeded && error.reason == REASON_OK)
-        error_set(&error, REASON_UNAVAILABLE, "the verifier failed without a reason");
-    if (!succeeded && error.reason == REASON_BINDING && !task.request.field[REQUEST_VERSION].data) {
-        error.reason = REASON_UNAVAILABLE; /* 0.2.0's module would drop a reply with a reason that it does not know */
-        error_prefix(&error, "restart the application, whose module is too old to log the reason \"binding\"");
-    }
-    finish_reply(&task, succeeded ? NULL : &error);
+    if (prepare(&error, &task, kind->needs_no_config) && kind->run(&error, &task))
+        task.reply.field[REPLY_REASON] = bytes_of(reason_name(REASON_OK));
+    else
+        reply_with_failure(&task, &error);
+    reply_with_trace(&task);
 
     bool sent = bytes_write(STDOUT_FILENO, frame_bytes(&task.reply));
     shutdown(STDOUT_FILENO, SHUT_WR);

@@ -4,9 +4,7 @@
 
 static struct session *read_request(struct error *error, const struct task *task)
 {
-    const char *record = task->request.field[REPLY_SESSION].data;
-
-    return session_decode(error, bytes_of(record ? record : ""), "the session's record");
+    return session_decode(error, bytes_of(request_text(task, REPLY_SESSION)), "the session's record");
 }
 
 static void add_log_line(struct task *task, const struct session *session, const char *event, const char *detail)
@@ -28,7 +26,7 @@ bool verify_open_session(struct error *error, struct task *task)
         return false;
     task->reply.field[REPLY_SESSION] = session_encode(session);
 
-    /* A failure refuses no login: where /tmp cannot be written, tmux cannot start either. */
+    /* A failure here does not refuse the login: where /tmp cannot be written, tmux cannot start either. */
     struct error failure = {0};
     if (session->shares_account)
         task->reply.field[REPLY_TMUX_DIRECTORY] = bytes_of(tmux_directory_make(&failure, session));

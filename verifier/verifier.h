@@ -23,20 +23,34 @@ struct task {
     struct frame request, reply;
 };
 
-/* Each adds its own fields to the reply, and returns whether the reason is `ok`. */
+/* main.c: tells the module by when this process will be done. */
+void verify_announce(int64_t end_ms);
+
+/* Each task adds its own fields to the reply, and returns whether the reason is `ok`. */
+
+/* login.c */
 bool verify_decide(struct error *error, struct task *task);
 bool verify_use_session(struct error *error, struct task *task);
 bool verify_look_up(struct error *error, struct task *task);
 bool verify_browser_start(struct error *error, struct task *task);
 bool verify_browser_wait(struct error *error, struct task *task);
-bool verify_create_account(struct error *error, struct task *task);
+
+/* session.c */
 bool verify_open_session(struct error *error, struct task *task);
 bool verify_close_session(struct error *error, struct task *task);
+
+/* account.c */
+bool verify_create_account(struct error *error, struct task *task);
 
 /* The REPLY_NEW_ACCOUNT of a login that is allowed. Its data is NULL if no record has to change. */
 struct bytes verify_owner_request(const struct decision *decision);
 
-/* Tells the module by when this process will be done. */
-void verify_announce(int64_t end_ms);
+/* A field of the request, or "" if the field is absent. */
+static inline const char *request_text(const struct task *task, enum verifier_tag tag)
+{
+    const char *text = task->request.field[tag].data;
+
+    return text ? text : "";
+}
 
 #endif

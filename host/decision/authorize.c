@@ -1,4 +1,4 @@
-/* The second half of a decision: from an identity to a login. */
+/* The second half of a decision: from an identity to a login. The identity comes from a token, or from a session. */
 #include "host/decision/authorize.h"
 
 #include <inttypes.h>
@@ -16,11 +16,14 @@
 static void trace_service_account(struct trace *trace, const struct identity *identity)
 {
     const struct source *source = identity->source;
-    const struct account_roles *entry = source->is_cluster && trace->enabled ? roles_entry_for(identity) : NULL;
 
+    if (!source->is_cluster || !trace->enabled)
+        return;
+
+    const struct account_roles *entry = roles_entry_for(identity);
     if (entry)
         TRACE(trace, "roles", "\"%s\" in serviceAccountRoles gives %s", entry->pattern, list_show(&entry->roles));
-    else if (source->is_cluster)
+    else
         TRACE(trace, "roles", "nothing in serviceAccountRoles matches, and defaultRoles gives %s",
               list_show(&source->default_roles));
 }
@@ -38,7 +41,7 @@ static bool pass_deny_rules(struct error *error, struct trace *trace, const stru
     return true;
 }
 
-/* A role that lists the account makes nobody its owner. */
+/* Only a role with ownAccount can make someone the owner of an account. A role that lists the account cannot. */
 static void note_owner_change(struct trace *trace, struct decision *decision)
 {
     struct login *login = &decision->login;
@@ -55,8 +58,9 @@ static void note_owner_change(struct trace *trace, struct decision *decision)
 }
 
 /*
- * sshd reads the keys of these groups from root's files alone, and goes by passwd. On any other account, a planted key
- * would outlive a ban. For other services, a group that a role gives counts too.
+ * For members of the groups in require_group, sshd reads authorized keys only from root's files. On any other account,
+ * a person could plant a key that outlives a deny rule. sshd knows only the groups in passwd. For other services, a
+ * group that a role gives counts too.
  */
 static bool check_required_groups(struct error *error, const struct login_request *request,
                                   const struct decision *decision)
@@ -65,9 +69,13 @@ static bool check_required_groups(struct error *error, const struct login_reques
 
     if (!text_is(request->service, "sshd") && list_shared(&groups, &decision->roles.unix_groups))
         return true;
-    if (decision->login.owner_change == OWNER_CREATE ? list_has(&groups, decision->source->own_account->member_of)
-                                                     : account_is_in_any(request->account, &groups))
+    if (decision->login.owner_change == OWNER_CREATE) {
+        /* The account does not exist yet. It will be made in the memberOf group. */
+        if (list_has(&groups, decision->source->own_account->member_of))
+            return true;
+    } else if (account_is_in_any(request->account, &groups)) {
         return true;
+    }
     error_set(error, REASON_CONFIG, "the account \"%s\" is in none of the groups of require_group, %s",
               request->account, list_show(&groups));
     return ADVISE(error, "run pam-k8s-oidc enable again");
@@ -117,27 +125,31 @@ bool authorize(struct error *error, struct trace *trace, const struct config *co
 
 /* The decision for `use_session`: a session stands in for a token, and only roles with useSession count. */
 
-/* Also if its claims no longer pass requiredClaims. Without a source today, it is the identity at the login. */
-static struct identity identity_of(const struct config *config, const struct session *session)
+/*
+ * The session's identity under today's config, even if its claims no longer pass requiredClaims. If its source is gone,
+ * this is the identity that was recorded at the login.
+ */
+static struct identity session_identity(const struct config *config, const struct session *session)
 {
     struct identity identity = {0};
 
     recorded_identity_today(IGNORE_ERROR, config, session, &identity);
-    return identity.source ? identity : recorded_identity(session);
+    if (!identity.source)
+        return recorded_identity(session);
+    return identity;
 }
 
-/* The role with the longest useSession that fails only for the age. */
-static const struct role *find_run_out(const struct decision *decision)
+/* Of the roles that fail only because of the login's age, the one with the longest useSession; or NULL. */
+static const struct role *find_expired_role(const struct decision *decision)
 {
-    const struct list *grants = &decision->roles.grants;
-    struct login at_once = decision->login;
+    struct login new_login = decision->login;
     const struct role *longest = NULL;
 
-    at_once.age_ms = 0;
-    for (size_t i = 0; i < grants->count; i++) {
-        const struct role *role = ((const struct role_grant *)grants->at[i])->role;
+    new_login.age_ms = 0;
+    FOR_EACH (const struct role_grant *grant, &decision->roles.grants) {
+        const struct role *role = grant->role;
 
-        if (!role_allows(role, &at_once) || role_allows(role, &decision->login))
+        if (!role_allows(role, &new_login) || role_allows(role, &decision->login))
             continue;
         if (!longest || role->use_session > longest->use_session)
             longest = role;
@@ -151,8 +163,8 @@ bool decide_by_session(struct error *error, struct trace *trace, const struct de
 {
     const struct login_request request = {
         .account = session->account, .service = service, .required_groups = required_groups};
-    enum session_kind kind =
-        census_kind(&(struct census){0}, session, session->closed && notes_get(notes_read(), session).was_hung_up);
+    bool was_hung_up = session->closed && notes_get(notes_read(), session).was_hung_up;
+    enum session_kind kind = census_kind(&(struct census){0}, session, was_hung_up);
 
     *decision = (struct decision){.verified = true, .token_id = session->token_id};
     *use = (struct session_use){.login = session};
@@ -162,39 +174,45 @@ bool decide_by_session(struct error *error, struct trace *trace, const struct de
     if (kind == SESSION_JOB)
         return FAIL(error, REASON_NO_ROLE, "the session has logged out, and has no terminal left");
 
-    struct identity own = identity_of(config, session);
+    struct identity own = session_identity(config, session);
     if (!own_account_find_names(error, config, &own, session->account))
         return false;
     use->is_own_account = !own_account_look_up(config, &own, session->account, service).own_account_error;
     if (use->is_own_account)
         use->login = newest_login(error, session);
-    if (!use->login || !recorded_identity_today(error, config, use->login, &decision->identity))
+    if (!use->login)
+        return false;
+    if (!recorded_identity_today(error, config, use->login, &decision->identity))
         return false;
     decision->source = decision->identity.source;
-    /* A new login does not revive a session that is itself denied, as one from a stolen laptop is. */
+    /* A new login does not revive a session that is itself denied, such as a session from a stolen laptop. */
     if (use->login != session && deny_evaluate(error, config, &own, session->token_id) != RULE_FAILS)
         return false;
     decision->token_id = use->login->token_id;
     decision->payload = use->login->claims;
 
-    /* On a shared account, anyone could have come back to a shell. */
+    /* On a shared account, anyone could have attached to a shell that was left after the logout. */
     use->is_left_behind = kind == SESSION_SHELL && !use->is_own_account;
-    const struct facts facts = {
+
+    struct facts facts = {
         .look_up_account = own_account_look_up,
         .ask_rbac = rbac_resolve,
         .deadline = deadline,
         .uses_session = true,
-        .age_ms = use->is_left_behind ? INT64_MAX : session_age_ms(use->login),
+        .age_ms = session_age_ms(use->login),
     };
+    if (use->is_left_behind)
+        facts.age_ms = INT64_MAX; /* older than any useSession */
     if (authorize(error, trace, config, &facts, &request, decision))
         return true;
     if (error->reason != REASON_NO_ROLE)
         return false;
 
-    use->run_out = find_run_out(decision);
+    use->expired_role = find_expired_role(decision);
     if (use->is_left_behind)
         return ADVISE(error, "on a shared account, a session counts only until its logout");
-    return ADVISE(error,
-                  "it needs one for this account and service whose useSession is over the login's age, %" PRId64 " s",
-                  facts.age_ms / 1000);
+    return ADVISE(
+        error,
+        "the session needs a role for this account and service whose useSession is over the login's age, %" PRId64 " s",
+        facts.age_ms / 1000);
 }

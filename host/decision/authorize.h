@@ -7,18 +7,18 @@
 
 /* Where the policy learns what is not in the config or in the identity. */
 struct facts {
-    /* As own_account_look_up() and rbac_resolve(). */
+    /* For a real login, these are own_account_look_up() and rbac_resolve(). */
     struct login (*look_up_account)(const struct config *config, const struct identity *identity, const char *account,
                                     const char *service);
     bool (*ask_rbac)(struct error *error, struct trace *trace, const struct deadline *deadline,
                      const struct config *config, const struct identity *identity, const struct login *login,
                      struct role_set *roles);
     const struct deadline *deadline;
-    bool uses_session; /* a session of this age stands in for a token */
-    int64_t age_ms;
+    bool uses_session; /* a session stands in for a token */
+    int64_t age_ms;    /* of that session */
 };
 
-/* Applies deny rules and roles to the decision's identity and token_id, and fills in the rest of it. */
+/* Applies deny rules and roles to the decision's identity and token_id, and fills in the rest of the decision. */
 bool authorize(struct error *error, struct trace *trace, const struct config *config, const struct facts *facts,
                const struct login_request *request, struct decision *decision);
 
@@ -27,9 +27,9 @@ bool authorize(struct error *error, struct trace *trace, const struct config *co
 /* Members are set as far as the decision got. */
 struct session_use {
     bool is_own_account;
-    bool is_left_behind;         /* a shell on a shared account */
-    const struct session *login; /* whose claims and age count: on an own account, the person's newest login */
-    const struct role *run_out;  /* a role that a new login could use; or NULL */
+    bool is_left_behind;             /* a shell on a shared account, whose login has logged out */
+    const struct session *login;     /* whose claims and age count: on an own account, the person's newest login */
+    const struct role *expired_role; /* a role that fails only because its useSession has passed; or NULL */
 };
 
 bool decide_by_session(struct error *error, struct trace *trace, const struct deadline *deadline,

@@ -60,7 +60,9 @@ bool bound_check_sign_in(struct error *error, const struct source *source, const
 
     if (route_client(source, sign_in) != CLIENT_BOUND)
         return bound_refuse_sign_in(error, "one whose \"aud\" lacks boundClientId");
-    if (!route_check_purpose(error, source, sign_in) || !claims_require(error, source, sign_in->claims))
+    if (!route_check_purpose(error, source, sign_in))
+        return bound_refuse_sign_in(error, error_message(error));
+    if (!claims_require(error, source, sign_in->claims))
         return bound_refuse_sign_in(error, error_message(error));
     if (!text_is(token->issuer, sign_in->issuer))
         return bound_refuse_sign_in(error, "one with another \"iss\"");
@@ -98,8 +100,11 @@ static bool check_audience(struct error *error, const struct source *source, con
     out->audience = audience.data;
     if (list_has(&ours, audience.data))
         return true;
-    error_set(error, REASON_BINDING, "the token is bound to %.100s, but this host is %.150s", audience.data,
-              ours.count ? list_join(&ours, " or ") : "known only by its addresses, and this connection is not to one");
+
+    const char *names = "known only by its addresses, and this connection is not to one";
+    if (ours.count)
+        names = list_join(&ours, " or ");
+    error_set(error, REASON_BINDING, "the token is bound to %.100s, but this host is %.150s", audience.data, names);
     return ADVISE(error, "connect by the host's own name, or ask its administrator to add a name to boundTo");
 }
 
@@ -126,6 +131,9 @@ bool bound_check_proof(struct error *error, const struct source *source, const s
 
     if (!key_nonce_parse(key_nonce_find(with_nonce->claims), &nonce))
         return sign_in_again(error, "the sign-in's nonce is not " NONCE_PREFIX "KEY.TIME");
-    return check_signature(error, sent, nonce) && check_audience(error, source, sent, addresses, out) &&
-           check_time(error, source, with_nonce, nonce, out);
+    if (!check_signature(error, sent, nonce))
+        return false;
+    if (!check_audience(error, source, sent, addresses, out))
+        return false;
+    return check_time(error, source, with_nonce, nonce, out);
 }

@@ -1,7 +1,7 @@
 /*
  * The rules for a bound token, which doc/binding.md lists. Every token here has verified already.
  *
- * Each fails as `binding`. The token's holder is told the error's detail and fix, but not its expected and actual
+ * Each check fails as `binding`. The token's holder is told the error's detail and fix, but not its expected and actual
  * values.
  */
 #ifndef HOST_DECISION_BOUND_CHECK_H
@@ -12,7 +12,10 @@
 
 #define SIGN_IN_AGAIN "sign in again with: pam-k8s-oidc login"
 
-/* A token must be bound if it is for the bound client, and no other may be. It has SIGN_IN only if it needs one. */
+/*
+ * A token for the bound client must be bound, and any other token must be bare. A bound token comes with SIGN_IN if,
+ * and only if, its own nonce holds no key.
+ */
 bool bound_check_form(struct error *error, const struct source *source, const struct sent_token *sent,
                       const struct token *token);
 
@@ -20,7 +23,7 @@ bool bound_check_form(struct error *error, const struct source *source, const st
 bool bound_check_sign_in(struct error *error, const struct source *source, const struct token *token,
                          const struct token *sign_in);
 
-/* The failure for a SIGN_IN that did not pass, with this cause. */
+/* Sets the error for a SIGN_IN that did not pass, and returns false. */
 bool bound_refuse_sign_in(struct error *error, const char *cause);
 
 /* What a bound token has proved. Members are set as far as the checks got. */

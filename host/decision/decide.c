@@ -1,4 +1,7 @@
-/* The one way from a token to a decision. */
+/*
+ * The one way from a token to a decision. Start at decide(), near the end: it authenticates the token, authorizes the
+ * identity (authorize.c), and last records a single-use token. Each step either passes, or sets the error and refuses.
+ */
 #include "host/decision/decide.h"
 
 #include "common/util/digest.h"
@@ -13,10 +16,10 @@
 #include "host/replay/replay.h"
 
 /* One token on its way to being verified: TOKEN, or the SIGN_IN of a bound token. */
-struct reading {
-    struct jws jws; /* by jws_split() */
-    const char *id;
-    struct hint hint;
+struct candidate {
+    struct jws jws;     /* from jws_split(): cut into parts, but not parsed */
+    const char *id;     /* for deny rules and the audit line */
+    struct hint hint;   /* from the token reader, so it is not trusted */
     struct token token; /* empty until it has verified */
 };
 
@@ -30,52 +33,55 @@ struct context {
     struct decision *decision;
     struct deadline lease_deadline; /* see plan_for_lease() */
     struct sent_token sent;
-    struct reading main;
+    struct candidate main; /* TOKEN */
 };
 
-static bool take_hint(struct context *c, struct trace *trace, struct reading *reading)
+/* Has the token reader parse the token, and works out the token's id. */
+static bool take_hint(struct context *c, struct trace *trace, struct candidate *candidate)
 {
     struct subprocess reader;
 
-    if (!reader_start(c->error, c->config, reading->jws.text, trace->enabled, c->deadline, &reader))
+    if (!reader_start(c->error, c->config, candidate->jws.text, trace->enabled, c->deadline, &reader))
         return false;
-    /* OpenSSL takes longer to start than the reader takes to finish, so it starts meanwhile. */
+    /* OpenSSL takes longer to start than the reader takes to finish, so OpenSSL starts meanwhile. */
     struct error failure;
-    const char *digest = sha256_hex(&failure, reading->jws.signed_part);
+    const char *digest = sha256_hex(&failure, candidate->jws.signed_part);
 
-    bool routed = reader_finish(c->error, c->config, &reader, trace, &reading->hint);
+    bool routed = reader_finish(c->error, c->config, &reader, trace, &candidate->hint);
     if (!digest) {
         *c->error = failure;
         return false;
     }
-    reading->id = xformat("%.*s", TOKEN_ID_DIGITS, digest);
+    candidate->id = xformat("%.*s", TOKEN_ID_DIGITS, digest);
     return routed;
 }
 
 /* Only for a token that has verified. A reader that lied must gain nothing, so all that it checked is checked again. */
-static bool parse_verified(struct context *c, struct reading *reading)
+static bool parse_verified(struct context *c, struct candidate *candidate)
 {
-    const struct jws *jws = &reading->token.jws;
-    const struct hint *hint = &reading->hint;
+    const struct jws *jws = &candidate->token.jws;
+    const struct hint *hint = &candidate->hint;
     const struct source *source;
 
-    if (!route_token(c->error, &(struct trace){0}, c->config, reading->jws.text, &reading->token, &source))
+    if (!route_token(c->error, &(struct trace){0}, c->config, candidate->jws.text, &candidate->token, &source))
         return false;
-    if (source != hint->source || !text_is(jws->algorithm, hint->algorithm) ||
-        ((jws->key_id || hint->key_id) && !text_is(jws->key_id, hint->key_id)))
+
+    bool same_key = (!jws->key_id && !hint->key_id) || text_is(jws->key_id, hint->key_id);
+    if (source != hint->source || !text_is(jws->algorithm, hint->algorithm) || !same_key)
         return FAIL(c->error, REASON_UNAVAILABLE,
                     "the token reader named another source, algorithm or key than the token does");
     return true;
 }
 
-static bool verify_by_keys(struct context *c, struct trace *trace, struct reading *reading)
+static bool verify_by_keys(struct context *c, struct trace *trace, struct candidate *candidate)
 {
-    struct jws jws = reading->jws;
+    struct jws jws = candidate->jws;
 
-    jws.algorithm = reading->hint.algorithm;
-    jws.key_id = reading->hint.key_id;
-    return keys_verify(c->error, trace, &c->deadline, c->config, reading->hint.source, &jws, &c->decision->outage) &&
-           parse_verified(c, reading);
+    jws.algorithm = candidate->hint.algorithm;
+    jws.key_id = candidate->hint.key_id;
+    if (!keys_verify(c->error, trace, &c->deadline, c->config, candidate->hint.source, &jws, &c->decision->outage))
+        return false;
+    return parse_verified(c, candidate);
 }
 
 /* From here on the decision has the token's own values, and not the reader's. */
@@ -85,28 +91,37 @@ static void take_claims(struct context *c)
     c->decision->summary = token_summarize(&c->main.token, clock_wall_ms() / 1000);
 }
 
-/* SIGN_IN goes the same way as TOKEN: through a token reader of its own, and to the keys of TOKEN's source alone. */
-static bool verify_sign_in(struct context *c, struct reading *sign_in)
+/* Turns the error of SIGN_IN into a `binding` refusal, unless the fault is this host's. */
+static bool refuse_sign_in(struct context *c)
 {
-    const struct source *source = c->decision->source;
-    struct trace untraced = {0};
-    bool is_read = jws_split(c->error, c->sent.sign_in, &sign_in->jws) && take_hint(c, &untraced, sign_in);
-
-    if (is_read && sign_in->hint.source != source)
-        return bound_refuse_sign_in(c->error, "a token of another source");
-    if (is_read && verify_by_keys(c, &untraced, sign_in))
-        return bound_check_sign_in(c->error, source, &c->main.token, &sign_in->token);
     if (c->error->reason == REASON_UNAVAILABLE || c->error->reason == REASON_CONFIG)
         return false;
     return bound_refuse_sign_in(c->error, error_message(c->error));
 }
 
-/* For every token, since one that is bare may have to be bound. */
+/* SIGN_IN goes the same way as TOKEN: through a token reader of its own, and to the keys of TOKEN's source alone. */
+static bool verify_sign_in(struct context *c, struct candidate *sign_in)
+{
+    const struct source *source = c->decision->source;
+    struct trace untraced = {0};
+
+    if (!jws_split(c->error, c->sent.sign_in, &sign_in->jws))
+        return refuse_sign_in(c);
+    if (!take_hint(c, &untraced, sign_in))
+        return refuse_sign_in(c);
+    if (sign_in->hint.source != source)
+        return bound_refuse_sign_in(c->error, "a token of another source");
+    if (!verify_by_keys(c, &untraced, sign_in))
+        return refuse_sign_in(c);
+    return bound_check_sign_in(c->error, source, &c->main.token, &sign_in->token);
+}
+
+/* Runs for every token, because a bare token must be refused if its client requires binding. */
 static bool check_binding(struct context *c, struct sign_in *out)
 {
     const struct source *source = c->decision->source;
     const struct token *with_nonce = &c->main.token;
-    struct reading sign_in = {0};
+    struct candidate sign_in = {0};
     struct proof proof = {0};
 
     c->trace->current = "bound";
@@ -132,7 +147,7 @@ static bool check_binding(struct context *c, struct sign_in *out)
     return true;
 }
 
-/* Otherwise a host that got such a token by its own sign-in could use it on the others. */
+/* Without this check, a host that got a token by its own browser sign-in could use that token on other hosts. */
 static bool check_browser_client(struct context *c)
 {
     if (c->request->from_browser || route_client(c->decision->source, &c->main.token) != CLIENT_BROWSER)
@@ -155,8 +170,11 @@ static bool authenticate_by_keys(struct context *c)
     decision->verified = true;
     TRACE(c->trace, "signature", "%s, by a key of the source", token->jws.algorithm);
 
-    if (!identity_check_token(c->error, c->trace, decision->source, token, clock_wall_ms() / 1000) ||
-        !check_browser_client(c) || !check_binding(c, &sign_in))
+    if (!identity_check_token(c->error, c->trace, decision->source, token, clock_wall_ms() / 1000))
+        return false;
+    if (!check_browser_client(c))
+        return false;
+    if (!check_binding(c, &sign_in))
         return false;
 
     c->trace->current = "identity";
@@ -179,8 +197,11 @@ static bool authenticate_by_review(struct context *c)
         return false;
 
     const json_t *reply = review_token(c->error, &c->deadline, &api, c->main.jws.text, &source->audiences);
-    if (!reply || !review_vouches(c->error, reply, username ? username : "", &source->audiences, &groups) ||
-        !parse_verified(c, &c->main))
+    if (!reply)
+        return false;
+    if (!review_vouches(c->error, reply, username ? username : "", &source->audiences, &groups))
+        return false;
+    if (!parse_verified(c, &c->main))
         return false;
     take_claims(c);
     if (!identity_of_token(c->error, &(struct trace){0}, source, &c->main.token, clock_wall_ms() / 1000,
@@ -194,7 +215,10 @@ static bool authenticate_by_review(struct context *c)
     return check_binding(c, &decision->identity.sign_in);
 }
 
-/* Stale keys, or another role, can serve a login after a request has timed out. So the Lease has time of its own. */
+/*
+ * A login can go on after a request has timed out, with stale keys or with another role. The Lease must still be
+ * written then, so the last quarter of the timeout is reserved for it.
+ */
 static void plan_for_lease(struct context *c)
 {
     const struct lease_store *store = c->decision->source->single_use.leases;
@@ -206,7 +230,7 @@ static void plan_for_lease(struct context *c)
     c->deadline.end_ms -= c->deadline.timeout_ms / 4;
 }
 
-/* With another kind of source too, a helper that is never used would slow its logins down. */
+/* Only then is the helper sure to be needed. Starting a helper that is never used would slow a login down. */
 static bool has_only_token_review(const struct config *config)
 {
     FOR_EACH (const struct source *source, &config->sources)
@@ -251,11 +275,15 @@ static bool record_in_cluster(struct context *c, const struct lease_store *store
     struct api api;
 
     c->trace->current = "singleUse";
-    /* This host may have had `singleUse: true` until a moment ago. If not, it needs no stateDir. */
+    /*
+     * This host may have had `singleUse: true` until a moment ago, so its own records are checked too. Any error but a
+     * replay is ignored, because a host that uses Leases needs no stateDir.
+     */
     if (!replay_check(c->error, c->config->state_directory, &c->main.token) && c->error->reason == REASON_REPLAYED)
         return false;
-    if (!api_open(c->error, c->config, config_source(c->config, store->cluster), &api) ||
-        !lease_record(c->error, &c->lease_deadline, &api, store->namespace, &c->main.token, c->request->dry_run))
+    if (!api_open(c->error, c->config, config_source(c->config, store->cluster), &api))
+        return false;
+    if (!lease_record(c->error, &c->lease_deadline, &api, store->namespace, &c->main.token, c->request->dry_run))
         return false;
     TRACE(c->trace, "singleUse", "the token had no Lease in the namespace \"%s\" of the cluster \"%s\"",
           store->namespace, store->cluster);
@@ -272,15 +300,29 @@ static bool prevent_replay(struct context *c)
     if (!c->decision->source->single_use.on_host)
         return true;
     c->trace->current = "singleUse";
-
-    bool is_new = c->request->dry_run ? replay_check(c->error, directory, &c->main.token)
-                                      : replay_record(c->error, directory, &c->main.token);
-    if (is_new)
-        TRACE(c->trace, "singleUse", "the token has not opened a login on this host before");
-    return is_new;
+    if (c->request->dry_run) {
+        if (!replay_check(c->error, directory, &c->main.token))
+            return false;
+    } else if (!replay_record(c->error, directory, &c->main.token)) {
+        return false;
+    }
+    TRACE(c->trace, "singleUse", "the token has not opened a login on this host before");
+    return true;
 }
 
-/* A cut token fails as something else first. A bound token that was cut right after TOKEN looks bare. */
+static bool run_checks(struct context *c)
+{
+    if (!authenticate(c))
+        return false;
+    if (!authorize_here(c))
+        return false;
+    return prevent_replay(c);
+}
+
+/*
+ * Whether the refusal really comes from a prompt that cut the token short. A cut token first fails for another reason.
+ * A bound token that was cut right after TOKEN verifies, and looks bare.
+ */
 static bool was_cut(const struct context *c)
 {
     const struct login_request *request = c->request;
@@ -304,7 +346,7 @@ bool decide(struct error *error, struct trace *trace, const struct deadline *dea
 
     *decision = (struct decision){0};
 
-    bool allowed = authenticate(&c) && authorize_here(&c) && prevent_replay(&c);
+    bool allowed = run_checks(&c);
     api_release();
     helper_end_unused();
     if (allowed)
@@ -320,12 +362,12 @@ bool decide(struct error *error, struct trace *trace, const struct deadline *dea
 
 bool decide_may_open(const struct config *config, const char *account, const char *service)
 {
-    const struct login login = {.account = account,
-                                .service = service,
-                                .own_account_error = own_account_has_owner(config, account) ? NULL : "it has no owner"};
+    struct login login = {.account = account, .service = service};
 
-    for (size_t i = 0; i < config->roles.count; i++)
-        if (role_allows(config->roles.at[i], &login))
+    if (!own_account_has_owner(config, account))
+        login.own_account_error = "it has no owner";
+    FOR_EACH (const struct role *role, &config->roles)
+        if (role_allows(role, &login))
             return true;
     return false;
 }
@@ -343,5 +385,7 @@ const char *decision_caveat(const struct decision *decision)
     if (decision->login.no_owner_cause)
         list_add(&caveats,
                  xformat("the account has no owner, and none is recorded, because %s", decision->login.no_owner_cause));
-    return caveats.count ? list_join(&caveats, "; ") : NULL;
+    if (caveats.count == 0)
+        return NULL;
+    return list_join(&caveats, "; ");
 }

@@ -16,7 +16,7 @@ struct login_request {
     size_t cut_at; /* see struct authtok */
     const char *account, *service;
     const char *required_groups; /* the account must be in one of these, with commas between; or NULL */
-    bool dry_run;                /* use up no single-use token */
+    bool dry_run;                /* do not use up a single-use token */
     bool from_browser;           /* this host has just got the token by its own browser sign-in */
     struct list addresses;       /* for ADDRESS_AUDIENCE */
 };
@@ -29,7 +29,7 @@ struct decision {
     const char *token_id;
     const char *audience; /* of a bound token, once its signature has verified */
     const char *payload;  /* once it has verified */
-    const char *outage;   /* why keys past their ttl served, if they did */
+    const char *outage;   /* why keys past their ttl were used; or NULL */
     struct identity identity;
     struct login login;
     struct role_set roles;
@@ -42,7 +42,7 @@ struct decision {
 bool decide(struct error *error, struct trace *trace, const struct deadline *deadline, const struct config *config,
             const struct login_request *request, struct decision *decision);
 
-/* Whether any role could open this account on this service, whoever held it. */
+/* Whether any role could open this account on this service, no matter who holds the role. */
 bool decide_may_open(const struct config *config, const char *account, const char *service);
 
 /* What went wrong on the way to a login that was allowed all the same, or NULL. */

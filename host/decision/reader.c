@@ -21,7 +21,11 @@
 #include "common/util/worker.h"
 #include "host/policy/policy.h"
 
-/* The confinement of the token reader. */
+#define READER_NAME "the token reader"
+
+enum {
+    STEP_STRINGS = 6 /* a step is sent as its name, reason, detail, expected, actual and fix */
+};
 
 /* A system call's number means another call in another architecture's table, so the filter allows only ours. */
 #if defined(__x86_64__) && !defined(__ILP32__)
@@ -40,8 +44,9 @@
 #define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
 #define ALLOW(call) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##call, 0, 1), RETURN(SECCOMP_RET_ALLOW)
 
-/* Any other call fails, and does not kill: the C library tries some, such as opening the time zone, and does without.
- */
+/* The sandbox */
+
+/* Any other call fails with EPERM, and does not kill. libc tries some, such as opening the time zone, and goes on. */
 static bool filter_system_calls(void)
 {
 #ifdef OUR_ARCH
@@ -66,7 +71,10 @@ static bool filter_system_calls(void)
 #endif
 }
 
-/* A change of user does this too, but a container may forbid that, and a user other than root may have some. */
+/*
+ * A change of user drops the capabilities too. But a container may forbid that change, and a user other than root may
+ * have capabilities.
+ */
 static bool drop_capabilities(void)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};
@@ -75,16 +83,26 @@ static bool drop_capabilities(void)
     return syscall(SYS_capset, &header, none) == 0;
 }
 
-/* Confines this process for good. `output` becomes its standard output, and its only open file. */
+/*
+ * Confines this process for good. `output` becomes its standard output, and its only open file. Returns the parts of
+ * enum sandbox that are in force.
+ */
 static unsigned sandbox_enter(int output)
 {
     bool changed_user = privileges_drop_root();
+    unsigned parts = 0;
 
-    if (!drop_capabilities() || dup2(output, STDOUT_FILENO) < 0)
+    if (!drop_capabilities())
+        return 0;
+    if (dup2(output, STDOUT_FILENO) < 0)
         return 0;
     close(STDIN_FILENO);
     closefrom(STDERR_FILENO);
-    return (changed_user ? SANDBOX_NO_ROOT : 0U) | (filter_system_calls() ? SANDBOX_SECCOMP : 0U);
+    if (changed_user)
+        parts |= SANDBOX_NO_ROOT;
+    if (filter_system_calls())
+        parts |= SANDBOX_SECCOMP;
+    return parts;
 }
 
 unsigned sandbox_probe(void)
@@ -94,14 +112,10 @@ unsigned sandbox_probe(void)
 
     if (pid == 0)
         _exit((int)sandbox_enter(STDOUT_FILENO));
-    return pid > 0 && waitpid(pid, &status, 0) == pid && WIFEXITED(status) ? (unsigned)WEXITSTATUS(status) : 0;
+    if (pid < 0 || waitpid(pid, &status, 0) != pid || !WIFEXITED(status))
+        return 0;
+    return (unsigned)WEXITSTATUS(status);
 }
-
-#define READER_NAME "the token reader"
-
-enum {
-    STEP_STRINGS = 6
-};
 
 /* In the reader */
 
@@ -114,7 +128,6 @@ static void pack_step(struct list *strings, const char *name, const struct error
         list_add(strings, texts[i] ? texts[i] : "");
 }
 
-/* A cluster is shown a token only once it has passed every check that can be made here. */
 static bool read_token(struct error *error, struct trace *trace, const struct config *config, const char *text,
                        struct frame *hint)
 {
@@ -124,15 +137,19 @@ static bool read_token(struct error *error, struct trace *trace, const struct co
     bool routed = route_token(error, trace, config, text, &token, &source);
     const struct token_summary summary = token_summarize(&token, clock_wall_ms() / 1000);
 
-    hint->field[HINT_SOURCE] = bytes_of(source ? source->name : NULL);
+    if (source)
+        hint->field[HINT_SOURCE] = bytes_of(source->name);
     hint->field[HINT_ALGORITHM] = bytes_of(token.jws.algorithm);
     hint->field[HINT_KEY_ID] = bytes_of(token.jws.key_id);
     for (unsigned i = 0; i < SUMMARY_CLAIMS; i++)
         hint->field[HINT_SUMMARY + i] = bytes_of(summary.claims[i]);
     frame_set_flag(hint, HINT_EXPIRED, summary.expired);
     frame_set_flag(hint, HINT_LOOKS_WHOLE, jws_looks_whole(&token.jws));
-    if (!routed || !source_uses_review(source))
-        return routed;
+    if (!routed)
+        return false;
+    if (!source_uses_review(source))
+        return true;
+    /* A token goes to a cluster for review only after the token has passed every check that can be made here. */
     return identity_of_token(error, trace, source, &token, clock_wall_ms() / 1000, &identity);
 }
 
@@ -150,9 +167,8 @@ struct frame reader_reply(const struct config *config, const char *token, bool t
     } else if (!read_token(&error, &trace, config, token, &hint)) {
         pack_step(&refusal, trace.current, &error);
     }
-    FOR_EACH (const struct step *step, &trace.steps) {
+    FOR_EACH (const struct step *step, &trace.steps)
         pack_step(&steps, step->name, &step->outcome);
-    }
     hint.field[HINT_STEPS] = bytes_pack(&steps);
     hint.field[HINT_REFUSAL] = bytes_pack(&refusal);
     return hint;
@@ -178,20 +194,20 @@ bool reader_start(struct error *error, const struct config *config, const char *
 static struct step unpack_step(const struct list *strings, size_t first)
 {
     const char *const *text = (const char *const *)strings->at + first;
-    struct step step = {
-        .name = text[0],
-        .outcome = {.reason = reason_by_name(text[1]), .detail = text[2], .fix = *text[5] ? text[5] : NULL}};
+    struct step step = {.name = text[0], .outcome = {.reason = reason_by_name(text[1]), .detail = text[2]}};
 
+    if (*text[5])
+        step.outcome.fix = text[5];
     if (*text[3])
         error_compare(&step.outcome, text[3], text[4]);
     return step;
 }
 
-static bool take_hint(struct error *error, const struct config *config, const struct frame *frame, struct trace *trace,
-                      struct hint *out)
+static bool unpack_hint(struct error *error, const struct config *config, const struct frame *frame,
+                        struct trace *trace, struct hint *out)
 {
-    const struct list steps = bytes_unpack(frame->field[HINT_STEPS]),
-                      refusal = bytes_unpack(frame->field[HINT_REFUSAL]);
+    const struct list steps = bytes_unpack(frame->field[HINT_STEPS]);
+    const struct list refusal = bytes_unpack(frame->field[HINT_REFUSAL]);
     const char *source = frame->field[HINT_SOURCE].data;
 
     out->source = source ? config_source(config, source) : NULL;
@@ -221,5 +237,7 @@ bool reader_finish(struct error *error, const struct config *config, struct subp
 {
     struct frame frame;
 
-    return worker_collect(error, READER_NAME, reader, NULL, &frame) && take_hint(error, config, &frame, trace, out);
+    if (!worker_collect(error, READER_NAME, reader, NULL, &frame))
+        return false;
+    return unpack_hint(error, config, &frame, trace, out);
 }

@@ -1,8 +1,8 @@
 /*
  * The token reader: a sandboxed child that parses a token which has not verified, so that root need not.
  *
- * A flaw in a parser could hand the reader to the token's sender. So what it says is only a hint. It can refuse the
- * login, and choose the key to try and some text for the log, but it cannot let anyone in.
+ * A flaw in a parser could hand the reader to the token's sender. So the reader's reply is only a hint. The reader
+ * can refuse the login, and can choose the key to try and some text for the log. It cannot let anyone in.
  */
 #ifndef HOST_DECISION_READER_H
 #define HOST_DECISION_READER_H
@@ -16,15 +16,13 @@
 #include "common/util/error.h"
 #include "host/config/config.h"
 
-/* The confinement of the token reader. */
-
-/* The parts that the kernel has granted. The reader needs at least one. */
+/* The parts of the sandbox that the kernel has granted. The reader needs at least one. */
 enum sandbox {
     SANDBOX_NO_ROOT = 1, /* it is not root, and has no capabilities */
     SANDBOX_SECCOMP = 2, /* it can only get memory, read the clock, write to standard output and exit */
 };
 
-/* What sandbox_enter() gives on this host, found by trying it in a child. */
+/* The parts that the reader would get on this host. A child process tries them. */
 unsigned sandbox_probe(void);
 
 /* The fields of the reader's one frame. */
@@ -39,7 +37,7 @@ enum hint_tag {
     HINT_REFUSAL, /* the step that failed, if one did */
 };
 
-/* Any member may be missing, or false. */
+/* Any member may be missing, or untrue. */
 struct hint {
     const struct source *source;
     const char *algorithm, *key_id;
@@ -47,14 +45,14 @@ struct hint {
     bool looks_whole; /* see jws_looks_whole() */
 };
 
-/* The frame that the reader sends. Unless it is confined, it reads no token. */
+/* The frame that the reader sends. A reader that is not confined refuses, and does not read the token. */
 struct frame reader_reply(const struct config *config, const char *token, bool traces, bool is_confined);
 
 /* Starts the reader. The caller may do other work before reader_finish(). */
 bool reader_start(struct error *error, const struct config *config, const char *token, bool traces,
                   struct deadline deadline, struct subprocess *reader);
 
-/* Fails if the reader does, or refuses the token. On success the hint has a source and one of its algorithms. */
+/* Fails if the reader fails, or refuses the token. On success the hint has a source and one of its algorithms. */
 bool reader_finish(struct error *error, const struct config *config, struct subprocess *reader, struct trace *trace,
                    struct hint *out);
 

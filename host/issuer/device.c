@@ -8,19 +8,33 @@
 #include "common/util/yaml_schema.h"
 #include "host/issuer/issuer.h"
 
+/* The fields of device_save()'s frame. */
+enum saved_field {
+    SAVED_TOKEN_URL,
+    SAVED_DEVICE_CODE,
+    SAVED_CODE_VERIFIER,
+    SAVED_METHOD,
+    SAVED_INTERVAL,
+    SAVED_EXPIRES,
+};
+
 const struct source *device_source(struct error *error, const struct config *config, const char *name)
 {
     const struct source *source = config_source(config, name);
 
-    if (source && source->device_flow)
-        return source;
-    tree_fail(error, source ? source->node : config->node,
-              "device=%s needs an issuer of that name with deviceFlow; add %s", name,
-              source ? "deviceFlow: {}" : "one");
-    return NULL;
+    if (!source) {
+        tree_fail(error, config->node, "device=%s needs an issuer of that name with deviceFlow; add one", name);
+        return NULL;
+    }
+    if (!source->device_flow) {
+        tree_fail(error, source->node, "device=%s needs an issuer of that name with deviceFlow; add deviceFlow: {}",
+                  name);
+        return NULL;
+    }
+    return source;
 }
 
-/* `openid` is what brings an id_token. Without a list, also ask for the standard scope of the username's claim. */
+/* An id_token needs `openid`. If the config lists no scopes, this adds the standard scope of the username's claim. */
 static const char *scopes(const struct source *source)
 {
     const struct list *listed = &source->device_flow->scopes;
@@ -79,22 +93,18 @@ bool device_begin(struct error *error, const struct config *config, const struct
 
     const struct deadline deadline = deadline_with_retry(out->timeout_ms, RETRY_429_AND_5XX);
     const json_t *discovery = origin_discover(error, &deadline, &origin);
-    const char *url = discovery ? code_endpoint(error, source, discovery) : NULL;
+    if (!discovery)
+        return false;
+
+    const char *url = code_endpoint(error, source, discovery);
     if (!url)
         return false;
     out->client = oauth_client(origin.connection, discovery, out->client.id, out->client.secret);
     out->token_url = oauth_endpoint(error, discovery, "token_endpoint");
-    return out->token_url && device_ask(error, url, scopes(source), out);
+    if (!out->token_url)
+        return false;
+    return device_ask(error, url, scopes(source), out);
 }
-
-enum saved_field {
-    SAVED_TOKEN_URL,
-    SAVED_DEVICE_CODE,
-    SAVED_CODE_VERIFIER,
-    SAVED_METHOD,
-    SAVED_INTERVAL,
-    SAVED_EXPIRES,
-};
 
 struct bytes device_save(const struct device_grant *grant)
 {
@@ -143,7 +153,7 @@ const char *device_wait(struct error *error, struct device_grant *grant)
     return json_text(device_wait_for(error, grant, DEVICE_WAIT_MS), "id_token");
 }
 
-/* Dex does not check the client when it gives a code, or in a poll. It does for a refresh, even of an unknown token. */
+/* Dex does not check the client for a code or a poll. It checks the client for a refresh, even of an unknown token. */
 static bool knows_client(struct error *error, struct device_grant *grant)
 {
     const struct deadline deadline = deadline_with_retry(grant->timeout_ms, RETRY_429_AND_5XX);
@@ -169,7 +179,9 @@ bool device_check(struct error *error, const struct config *config, const struct
 
     enum poll_result result =
         device_poll(error, deadline_with_retry(grant.timeout_ms, RETRY_429_AND_5XX), &grant, &tokens);
-    return (result == POLL_PENDING || tokens) && knows_client(error, &grant);
+    if (result != POLL_PENDING && !tokens)
+        return false;
+    return knows_client(error, &grant);
 }
 
 static bool is_gitlab(const json_t *discovery)
@@ -188,7 +200,9 @@ static enum device_state state_after(const json_t *discovery, const struct reply
     /* Google gives the grant only to clients of the type TV. */
     if (text_is(code, "invalid_client") && text_is(description, "Invalid client type."))
         return DEVICE_OFF;
-    /* Keycloak says unauthorized_client for a missing secret too, but with a 401. GitLab gives that code a 401 anyway.
+    /*
+     * Keycloak also says unauthorized_client for a missing secret, but then with a 401. GitLab sends a 401 with that
+     * code in any case, so its 401 means nothing.
      */
     if (text_is(code, "invalid_client") || (reply->status == 401 && !is_gitlab(discovery)))
         return DEVICE_CLIENT_REFUSED;
@@ -213,8 +227,11 @@ enum device_state device_state_of_bound_client(struct error *error, const struct
     const json_t *tokens = NULL;
 
     const char *url = code_endpoint(error, source, discovery);
-    if (!url && !is_gitlab(discovery))
-        return json_object_get(discovery, "device_authorization_endpoint") ? DEVICE_UNKNOWN : DEVICE_NOT_LISTED;
+    if (!url && !is_gitlab(discovery)) {
+        if (json_object_get(discovery, "device_authorization_endpoint"))
+            return DEVICE_UNKNOWN; /* the endpoint is listed, but cannot be used */
+        return DEVICE_NOT_LISTED;
+    }
 
     grant.token_url = oauth_endpoint(error, discovery, "token_endpoint");
     if (!grant.token_url)
@@ -226,5 +243,7 @@ enum device_state device_state_of_bound_client(struct error *error, const struct
 
     /* Dex gives a code even while the grant is off. Only a poll shows that. */
     device_poll(error, deadline_with_retry(grant.timeout_ms, RETRY_429_AND_5XX), &grant, &tokens);
-    return state_after(discovery, &grant.reply) == DEVICE_OFF ? DEVICE_OFF : DEVICE_ON;
+    if (state_after(discovery, &grant.reply) == DEVICE_OFF)
+        return DEVICE_OFF;
+    return DEVICE_ON;
 }

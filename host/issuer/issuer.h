@@ -13,7 +13,7 @@
 #include "host/cluster/cluster.h"
 #include "host/config/config.h"
 
-/* One public key, as JSON (RFC 7517) and as OpenSSL's.  */
+/* jwks.c: public keys, from JSON (RFC 7517) to OpenSSL. */
 
 struct key {
     EVP_PKEY *public_key;          /* the arena frees it */
@@ -34,7 +34,7 @@ bool jwk_fits(const struct key *key, const struct algorithm *algorithm);
 bool jwk_verifies(const struct key *key, const struct algorithm *algorithm, struct bytes message,
                   struct bytes signature);
 
-/* A key set: a JSON object whose "keys" is an array of JWKs.  */
+/* Also jwks.c: key sets. A key set is a JSON object whose "keys" is an array of JWKs. */
 
 /* A new set of only the usable keys. With none, fails with `reason`, and says what `origin` lacked. */
 const json_t *jwks_usable(struct error *error, const json_t *set, enum reason reason, const char *origin);
@@ -42,12 +42,12 @@ const json_t *jwks_usable(struct error *error, const json_t *set, enum reason re
 size_t jwks_count(const json_t *set);
 
 /*
- * Tries the keys that have the token's `kid`, or all if it has none, importing no others. Fails as
+ * Tries the keys that have the token's `kid`, or all keys if it has no `kid`. No other key is imported. Fails as
  * `algorithm` if the token names a key that its algorithm does not fit, and otherwise as `signature`.
  */
 bool jwks_verify(struct error *error, const json_t *set, const struct jws *jws);
 
-/* Where a source's keys are published, and fetching them from there. */
+/* origin.c: where a source's keys are published, and fetching them from there. */
 
 struct origin {
     const struct source *source;
@@ -62,7 +62,7 @@ bool origin_open(struct error *error, const struct config *config, const struct 
 /* The source's discovery document, which must name its issuer. */
 const json_t *origin_discover(struct error *error, const struct deadline *deadline, const struct origin *origin);
 
-/* Any outcome but FETCHED_KEYS comes with a failure. */
+/* Any outcome but FETCHED_KEYS also sets the error. */
 struct fetched {
     enum {
         FETCHED_CONFIG_FAULT, /* the exec plugin cannot be run */
@@ -77,9 +77,9 @@ struct fetched {
 
 struct fetched origin_fetch_keys(struct error *error, const struct deadline *deadline, const struct origin *origin);
 
-/* Verifying a signature with a source's keys: from its file, from the cache, or fetched. */
+/* keys.c: verifying a signature with a source's keys: from its file, from the cache, or fetched. */
 
-/* Sets `*outage` to the error if a fetch has failed and keys past their ttl served instead. */
+/* Sets `*outage` to the error if a fetch has failed and keys past their ttl were used instead. */
 bool keys_verify(struct error *error, struct trace *trace, const struct deadline *deadline, const struct config *config,
                  const struct source *source, const struct jws *jws, const char **outage);
 
@@ -91,8 +91,8 @@ const json_t *keys_refresh(struct error *error, const struct deadline *deadline,
 const json_t *keys_read_file(struct error *error, const struct source *source);
 
 /*
- * The device grant for an issuer in a host's config. It only obtains an id_token, which decide() then judges like any
- * other. Each request gets the config's whole `timeout`.
+ * device.c: the device grant for an issuer in a host's config. It only obtains an id_token, which decide() then judges
+ * like any other token. Each request gets the config's whole `timeout`.
  */
 
 /* The issuer with this name, which must have deviceFlow; or NULL with a `config` error. */
@@ -121,13 +121,13 @@ bool device_check(struct error *error, const struct config *config, const struct
 
 enum device_state {
     DEVICE_UNKNOWN,        /* the error says why */
-    DEVICE_CLIENT_REFUSED, /* likewise: the provider does not know the client, or wants its secret */
+    DEVICE_CLIENT_REFUSED, /* the provider does not know the client, or wants its secret */
     DEVICE_NOT_LISTED,     /* the provider names no endpoint for the grant */
     DEVICE_OFF,
     DEVICE_ON,
 };
 
-/* Asks for a code as the issuer's boundClientId, which must not get one. */
+/* Asks for a code as the issuer's boundClientId. The device grant should be off for that client. */
 enum device_state device_state_of_bound_client(struct error *error, const struct config *config,
                                                const struct origin *origin, const json_t *discovery);
 

@@ -12,12 +12,20 @@
 #include "common/util/text.h"
 #include "host/issuer/issuer.h"
 
-/* One public key, as JSON (RFC 7517) and as OpenSSL's. */
-
 enum {
     MIN_RSA_BITS = 2048,
     MAX_RSA_BITS = 16384,
     MAX_EXPONENT_BITS = 32,
+};
+
+#define WRONG_KTY "its \"kty\" is not its certificate's"
+
+/* What try_keys() saw, to explain why no key verified a token. */
+struct key_search {
+    const char *unusable;  /* why a key with the token's `kid` was skipped */
+    bool imported;         /* some such key was usable */
+    bool fitted;           /* some such key also fitted the token's algorithm */
+    struct list other_ids; /* the `kid` of each other key */
 };
 
 static bool decode(const json_t *value, struct bytes *out)
@@ -27,9 +35,12 @@ static bool decode(const json_t *value, struct bytes *out)
 
 static EVP_PKEY *from_parameters(const char *type, OSSL_PARAM *parameters)
 {
-    EVP_PKEY_CTX *context = parameters ? EVP_PKEY_CTX_new_from_name(NULL, type, NULL) : NULL;
     EVP_PKEY *key = NULL;
 
+    if (!parameters)
+        return NULL;
+
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_name(NULL, type, NULL);
     if (context && EVP_PKEY_fromdata_init(context) == 1)
         EVP_PKEY_fromdata(context, &key, EVP_PKEY_PUBLIC_KEY, parameters);
     EVP_PKEY_CTX_free(context);
@@ -40,9 +51,9 @@ static BIGNUM *read_number(const json_t *jwk, const char *name)
 {
     struct bytes bytes;
 
-    return decode(json_object_get(jwk, name), &bytes)
-               ? BN_bin2bn((const unsigned char *)bytes.data, (int)bytes.size, NULL)
-               : NULL;
+    if (!decode(json_object_get(jwk, name), &bytes))
+        return NULL;
+    return BN_bin2bn((const unsigned char *)bytes.data, (int)bytes.size, NULL);
 }
 
 static EVP_PKEY *import_rsa(const json_t *jwk)
@@ -80,7 +91,9 @@ static EVP_PKEY *import_curve(const json_t *jwk, enum scheme scheme)
     struct buffer point = {0};
     struct bytes x, y;
 
-    if (!curve || curve->scheme != scheme || !decode(json_object_get(jwk, "x"), &x) || x.size != curve->field_size)
+    if (!curve || curve->scheme != scheme)
+        return NULL;
+    if (!decode(json_object_get(jwk, "x"), &x) || x.size != curve->field_size)
         return NULL;
     if (scheme == SCHEME_EDDSA)
         return EVP_PKEY_new_raw_public_key_ex(NULL, "ED25519", NULL, (const unsigned char *)x.data, x.size);
@@ -102,11 +115,29 @@ static EVP_PKEY *import_certificate(const json_t *jwk)
 
     const unsigned char *cursor = (const unsigned char *)der.data;
     X509 *certificate = d2i_X509(NULL, &cursor, (long)der.size);
-    EVP_PKEY *key = certificate ? X509_get_pubkey(certificate) : NULL;
+    if (!certificate)
+        return NULL;
+
+    EVP_PKEY *key = X509_get_pubkey(certificate);
     X509_free(certificate);
     return key;
 }
 
+/* A key without `use` and `key_ops` may be used for anything. */
+static bool is_for_signatures(const json_t *jwk)
+{
+    const json_t *operations = json_object_get(jwk, "key_ops");
+    const char *use = json_text(jwk, "use");
+    struct list allowed = {0};
+
+    if (use && *use && !text_is(use, "sig"))
+        return false;
+    if (json_is_absent(operations))
+        return true;
+    return json_to_list(operations, &allowed) && list_has(&allowed, "verify");
+}
+
+/* This function and the next two return why the key cannot be used, or NULL. */
 static const char *check_rsa(const EVP_PKEY *key)
 {
     BIGNUM *exponent = NULL;
@@ -118,7 +149,9 @@ static const char *check_rsa(const EVP_PKEY *key)
     BN_free(exponent);
     if (bits < MIN_RSA_BITS || bits > MAX_RSA_BITS)
         return "an RSA key needs 2048 to 16384 bits";
-    return sound ? NULL : "its RSA exponent is even, 1 or too large";
+    if (!sound)
+        return "its RSA exponent is even, 1 or too large";
+    return NULL;
 }
 
 /* Asks OpenSSL what the key is, so that a certificate is held to the same rules as bare numbers. */
@@ -127,8 +160,11 @@ static const char *classify(struct key *key, const char *type)
     char group[64];
     const char *actual = "OKP";
 
-    if (EVP_PKEY_is_a(key->public_key, "RSA"))
-        return !type || text_is(type, "RSA") ? check_rsa(key->public_key) : "its \"kty\" is not its certificate's";
+    if (EVP_PKEY_is_a(key->public_key, "RSA")) {
+        if (type && !text_is(type, "RSA"))
+            return WRONG_KTY;
+        return check_rsa(key->public_key);
+    }
     if (EVP_PKEY_is_a(key->public_key, "ED25519")) {
         key->curve = algorithm_find("EdDSA");
     } else if (EVP_PKEY_is_a(key->public_key, "EC") &&
@@ -138,23 +174,23 @@ static const char *classify(struct key *key, const char *type)
     }
     if (!key->curve)
         return "its type or curve is not supported";
-    return !type || text_is(type, actual) ? NULL : "its \"kty\" is not its certificate's";
+    if (type && !text_is(type, actual))
+        return WRONG_KTY;
+    return NULL;
 }
 
 static const char *check_purpose(const json_t *jwk)
 {
     static const char *const strings[] = {"kty", "kid", "use", "alg"};
-    const json_t *operations = json_object_get(jwk, "key_ops");
-    const char *use = json_text(jwk, "use");
-    struct list allowed = {0};
 
     for (size_t i = 0; i < COUNT(strings); i++)
         if (!json_is_absent(json_object_get(jwk, strings[i])) && !json_text(jwk, strings[i]))
             return "its \"kty\", \"kid\", \"use\" or \"alg\" is not a string";
-    if ((use && *use && !text_is(use, "sig")) ||
-        (!json_is_absent(operations) && !(json_to_list(operations, &allowed) && list_has(&allowed, "verify"))))
+    if (!is_for_signatures(jwk))
         return "its \"use\" or \"key_ops\" is not for signatures";
-    return json_object_get(jwk, "d") ? "its private half is published" : NULL;
+    if (json_object_get(jwk, "d"))
+        return "its private half is published";
+    return NULL;
 }
 
 static void release_key(void *key)
@@ -173,17 +209,25 @@ const char *jwk_import(const json_t *jwk, struct key *out)
         key = import_certificate(jwk);
     else if (text_is(type, "RSA"))
         key = import_rsa(jwk);
-    else if (text_is(type, "EC") || text_is(type, "OKP"))
-        key = import_curve(jwk, text_is(type, "EC") ? SCHEME_ECDSA : SCHEME_EDDSA);
+    else if (text_is(type, "EC"))
+        key = import_curve(jwk, SCHEME_ECDSA);
+    else if (text_is(type, "OKP"))
+        key = import_curve(jwk, SCHEME_EDDSA);
     if (!key)
         return "it is not a valid RSA, P-256, P-384, P-521 or Ed25519 public key";
 
     arena_defer(release_key, key);
-    *out = (struct key){.public_key = key, .algorithm = algorithm && *algorithm ? algorithm : NULL};
+    *out = (struct key){.public_key = key};
+    if (algorithm && *algorithm)
+        out->algorithm = algorithm;
     problem = classify(out, type);
     if (problem)
         return problem;
-    if (out->algorithm && !(algorithm_find(algorithm) && jwk_fits(out, algorithm_find(algorithm))))
+    if (!out->algorithm)
+        return NULL;
+
+    const struct algorithm *named = algorithm_find(algorithm);
+    if (!named || !jwk_fits(out, named))
         return "its \"alg\" is not a signature algorithm for such a key";
     return NULL;
 }
@@ -197,8 +241,11 @@ bool jwk_import_point(const struct algorithm *curve, struct bytes point, struct 
 
 bool jwk_fits(const struct key *key, const struct algorithm *algorithm)
 {
-    return (key->curve ? key->curve == algorithm : !algorithm->curve) &&
-           (!key->algorithm || text_is(key->algorithm, algorithm->name));
+    if (key->curve && key->curve != algorithm)
+        return false;
+    if (!key->curve && algorithm->curve) /* an RSA key */
+        return false;
+    return !key->algorithm || text_is(key->algorithm, algorithm->name);
 }
 
 /* JWS has R and S side by side; OpenSSL wants DER. Returns the length, or 0. The caller frees `*der`. */
@@ -214,36 +261,57 @@ static size_t ecdsa_to_der(const unsigned char *raw, int half, unsigned char **d
     return size > 0 ? (size_t)size : 0;
 }
 
+static size_t signature_size(const struct key *key, const struct algorithm *algorithm)
+{
+    if (key->curve)
+        return 2 * algorithm->field_size;
+    return (size_t)EVP_PKEY_get_size(key->public_key);
+}
+
+/* `signature` is in OpenSSL's form. */
+static bool digest_verifies(EVP_MD_CTX *context, const struct key *key, const struct algorithm *algorithm,
+                            struct bytes message, const unsigned char *signature, size_t size)
+{
+    EVP_PKEY_CTX *settings = NULL;
+
+    if (size == 0)
+        return false;
+    if (EVP_DigestVerifyInit_ex(context, &settings, algorithm->digest, NULL, NULL, key->public_key, NULL) != 1)
+        return false;
+    if (algorithm->scheme == SCHEME_PSS) {
+        if (EVP_PKEY_CTX_set_rsa_padding(settings, RSA_PKCS1_PSS_PADDING) <= 0)
+            return false;
+        /* The salt may have any length, as kube-apiserver allows. */
+        if (EVP_PKEY_CTX_set_rsa_pss_saltlen(settings, RSA_PSS_SALTLEN_AUTO) <= 0)
+            return false;
+    }
+    return EVP_DigestVerify(context, signature, size, (const unsigned char *)message.data, message.size) == 1;
+}
+
 bool jwk_verifies(const struct key *key, const struct algorithm *algorithm, struct bytes message,
                   struct bytes signature)
 {
     const unsigned char *bytes = (const unsigned char *)signature.data;
     size_t size = signature.size;
     unsigned char *der = NULL;
-    EVP_PKEY_CTX *settings = NULL;
 
-    if (!jwk_fits(key, algorithm) ||
-        size != (key->curve ? 2 * algorithm->field_size : (size_t)EVP_PKEY_get_size(key->public_key)))
+    if (!jwk_fits(key, algorithm))
+        return false;
+    if (size != signature_size(key, algorithm))
         return false;
     if (algorithm->scheme == SCHEME_ECDSA) {
         size = ecdsa_to_der(bytes, (int)algorithm->field_size, &der);
         bytes = der;
     }
 
-    /* The salt may have any length, as kube-apiserver allows. */
     EVP_MD_CTX *context = EVP_MD_CTX_new();
-    bool ok =
-        size &&
-        EVP_DigestVerifyInit_ex(context, &settings, algorithm->digest, NULL, NULL, key->public_key, NULL) == 1 &&
-        (algorithm->scheme != SCHEME_PSS || (EVP_PKEY_CTX_set_rsa_padding(settings, RSA_PKCS1_PSS_PADDING) > 0 &&
-                                             EVP_PKEY_CTX_set_rsa_pss_saltlen(settings, RSA_PSS_SALTLEN_AUTO) > 0)) &&
-        EVP_DigestVerify(context, bytes, size, (const unsigned char *)message.data, message.size) == 1;
+    bool verified = digest_verifies(context, key, algorithm, message, bytes, size);
     EVP_MD_CTX_free(context);
     OPENSSL_free(der);
-    return ok;
+    return verified;
 }
 
-/* A key set: a JSON object whose "keys" is an array of JWKs. */
+/* Key sets */
 
 size_t jwks_count(const json_t *set)
 {
@@ -280,39 +348,39 @@ const json_t *jwks_usable(struct error *error, const json_t *set, enum reason re
     return NULL;
 }
 
-struct search {
-    const char *unusable; /* why a candidate was skipped */
-    bool imported, fitted;
-    struct list other_ids;
-};
-
-static bool try_keys(const json_t *keys, const struct jws *jws, struct search *search)
+static bool try_keys(const json_t *keys, const struct jws *jws, struct key_search *search)
 {
     const struct algorithm *algorithm = algorithm_find(jws->algorithm);
 
-    for (size_t i = 0; algorithm && i < json_array_size(keys) && i < MAX_KEYS; i++) {
+    if (!algorithm)
+        return false;
+    for (size_t i = 0; i < json_array_size(keys) && i < MAX_KEYS; i++) {
         const json_t *jwk = json_array_get(keys, i);
-        const char *id = json_text(jwk, "kid"), *problem;
+        const char *id = json_text(jwk, "kid");
         struct key key;
 
         if (jws->key_id && !text_is(id, jws->key_id)) {
             list_add(&search->other_ids, id ? id : "");
-        } else if ((problem = jwk_import(jwk, &key))) {
-            search->unusable = problem;
-        } else {
-            search->imported = true;
-            search->fitted |= jwk_fits(&key, algorithm);
-
-            if (jwk_verifies(&key, algorithm, jws->signed_part, jws->signature))
-                return true;
+            continue;
         }
+
+        const char *problem = jwk_import(jwk, &key);
+        if (problem) {
+            search->unusable = problem;
+            continue;
+        }
+        search->imported = true;
+        if (jwk_fits(&key, algorithm))
+            search->fitted = true;
+        if (jwk_verifies(&key, algorithm, jws->signed_part, jws->signature))
+            return true;
     }
     return false;
 }
 
 bool jwks_verify(struct error *error, const json_t *set, const struct jws *jws)
 {
-    struct search search = {0};
+    struct key_search search = {0};
 
     if (!crypto_start(error))
         return false;

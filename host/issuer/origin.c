@@ -24,17 +24,18 @@ bool origin_open(struct error *error, const struct config *config, const struct 
     }
     out->connection.ca = source->ca_data;
     out->url = source->jwks_url ? source->jwks_url : discovery_url(source);
-    if (source->ca_file)
-        out->connection.ca = https_read_ca(error, file_open_safe, source->ca_file);
-    return !source->ca_file || out->connection.ca;
+    if (!source->ca_file)
+        return true;
+    out->connection.ca = https_read_ca(error, file_open_safe, source->ca_file);
+    return out->connection.ca != NULL;
 }
 
-static const json_t *get(struct error *error, const struct deadline *deadline, const struct origin *origin,
-                         const char *url, struct reply *reply)
+static const json_t *get_json(struct error *error, const struct deadline *deadline, const struct origin *origin,
+                              const char *url, struct reply *reply)
 {
-    return https_send(error, deadline, &origin->connection, &(struct request){.url = url}, reply)
-               ? https_json(error, url, reply)
-               : NULL;
+    if (!https_send(error, deadline, &origin->connection, &(struct request){.url = url}, reply))
+        return NULL;
+    return https_json(error, url, reply);
 }
 
 static const json_t *discover(struct error *error, const struct deadline *deadline, const struct origin *origin,
@@ -42,17 +43,20 @@ static const json_t *discover(struct error *error, const struct deadline *deadli
 {
     const struct source *source = origin->source;
     const char *url = discovery_url(source);
-    const json_t *document = get(error, deadline, origin, url, last);
+    const json_t *document = get_json(error, deadline, origin, url, last);
     const char *issuer = json_text(document, "issuer");
 
-    if (!document || (issuer && list_has(&source->issuers, issuer)))
+    if (!document)
+        return NULL;
+    if (issuer && list_has(&source->issuers, issuer))
         return document;
 
     const char *difference = issuer ? near_miss(&source->issuers, issuer) : NULL;
     error_set(error, REASON_UNAVAILABLE, "%s: the discovery document does not name this issuer", url);
     error_compare(error, list_show(&source->issuers), json_show(json_object_get(document, "issuer")));
-    error_advise(error, "%s%sset issuerUrl to exactly what the provider calls itself", difference ? difference : "",
-                 difference ? ": " : "");
+    error_advise(error, "set issuerUrl to exactly what the provider calls itself");
+    if (difference)
+        error_advise(error, "%s: %s", difference, error->fix);
     return NULL;
 }
 
@@ -75,9 +79,13 @@ static const json_t *download(struct error *error, const struct deadline *deadli
     if (!origin->source->jwks_url) {
         const json_t *discovery = discover(error, deadline, origin, last);
 
-        *url = discovery ? oauth_endpoint(error, discovery, "jwks_uri") : NULL;
+        if (!discovery)
+            return NULL;
+        *url = oauth_endpoint(error, discovery, "jwks_uri");
+        if (!*url)
+            return NULL;
     }
-    return *url ? get(error, deadline, origin, *url, last) : NULL;
+    return get_json(error, deadline, origin, *url, last);
 }
 
 struct fetched origin_fetch_keys(struct error *error, const struct deadline *deadline, const struct origin *origin)
@@ -85,12 +93,16 @@ struct fetched origin_fetch_keys(struct error *error, const struct deadline *dea
     const char *url;
     struct reply last = {0};
     const json_t *document = download(error, deadline, origin, &url, &last);
-    const json_t *set = document ? jwks_usable(error, document, REASON_UNAVAILABLE, url) : NULL;
+    const json_t *set = NULL;
 
+    if (document)
+        set = jwks_usable(error, document, REASON_UNAVAILABLE, url);
     if (set)
         return (struct fetched){.outcome = FETCHED_KEYS, .set = set};
-    if (last.fault == FAULT_HELPER || last.fault == FAULT_CONFIG)
-        return (struct fetched){.outcome = last.fault == FAULT_HELPER ? FETCHED_HELPER_FAULT : FETCHED_CONFIG_FAULT};
+    if (last.fault == FAULT_HELPER)
+        return (struct fetched){.outcome = FETCHED_HELPER_FAULT};
+    if (last.fault == FAULT_CONFIG)
+        return (struct fetched){.outcome = FETCHED_CONFIG_FAULT};
     if (json_is_array(json_object_get(document, "keys")))
         return (struct fetched){.outcome = FETCHED_NO_KEYS};
     if (last.status / 100 == 4 && last.status != 408 && last.status != 429)

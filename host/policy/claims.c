@@ -1,11 +1,15 @@
-/* Applying claim rules. */
+/* Applies claim rules, and decides whether a token's `email` may be believed. */
 #include "common/oidc/token.h"
 #include "common/util/near_miss.h"
 #include "common/util/text.h"
 #include "host/config/config.h"
 #include "host/policy/policy.h"
 
-/* Whether a token's `email` may be believed. */
+/* A rule that denies ignores ASCII case, and cannot tell if it compares a name with a number or a boolean. */
+enum purpose {
+    TO_DENY,
+    TO_ALLOW,
+};
 
 /* Some providers, JumpCloud among them, send the flag as a string. */
 static bool is_flagged_verified(const struct source *source, const json_t *claims)
@@ -54,8 +58,10 @@ void email_describe(const struct source *source, const json_t *claims, struct er
     }
     out->expected = "\"email_verified\": true";
     out->actual = json_show(flag);
-    out->fix = flag ? "verify the address at the provider"
-                    : "set assumeEmailVerified: true only if the provider checks every address";
+    if (flag)
+        out->fix = "verify the address at the provider";
+    else
+        out->fix = "set assumeEmailVerified: true only if the provider checks every address";
 }
 
 static enum rule_result result_of(bool holds)
@@ -63,34 +69,36 @@ static enum rule_result result_of(bool holds)
     return holds ? RULE_HOLDS : RULE_FAILS;
 }
 
-/* A rule that denies ignores ASCII case, and does not take a number or a boolean for a name. */
-enum purpose {
-    TO_DENY,
-    TO_ALLOW,
-};
-
 static const char *folded(const char *text, enum purpose purpose)
 {
-    return purpose == TO_DENY ? text_lowercase(text) : text;
+    if (purpose == TO_DENY)
+        return text_lowercase(text);
+    return text;
 }
 
+/* Whether `text` spells a value of the same type as `value`, which is a boolean or an integer. */
 static bool has_type_of(const json_t *value, const char *text)
 {
     if (json_is_boolean(value))
         return text_is_any_case(text, "true") || text_is_any_case(text, "false");
-    return text_only(text + (*text == '-'), DIGITS);
+    if (*text == '-')
+        text++;
+    return text_only(text, DIGITS);
 }
 
-/* A real has no one text, and may have been rounded. */
+/* A real number is never compared: it can be written in several ways, and may have been rounded. */
 static enum rule_result equals(const json_t *value, const char *text, enum purpose purpose)
 {
     const char *actual = json_string_value(value);
+    bool is_boolean_or_integer = json_is_boolean(value) || json_is_integer(value);
 
-    if ((json_is_boolean(value) || json_is_integer(value)) && (purpose == TO_ALLOW || has_type_of(value, text)))
+    if (is_boolean_or_integer && (purpose == TO_ALLOW || has_type_of(value, text)))
         actual = json_show(value);
     if (!actual)
         return RULE_CANNOT_TELL;
-    return result_of(purpose == TO_DENY ? text_is_any_case(text, actual) : text_is(text, actual));
+    if (purpose == TO_DENY)
+        return result_of(text_is_any_case(text, actual));
+    return result_of(text_is(text, actual));
 }
 
 /* For alternatives: one that holds is enough, and all must fail for the whole to fail. */
@@ -109,24 +117,30 @@ static enum rule_result test_value(const struct rule_test *test, const json_t *v
         return result_of(text_glob(folded(test->text, purpose), folded(json_string_value(value), purpose)));
     if (test->kind == RULE_VALUE || json_is_string(value))
         return equals(value, test->text, purpose);
+    if (!json_is_array(value))
+        return RULE_CANNOT_TELL;
     for (size_t i = 0; i < json_array_size(value); i++)
         result = either(result, equals(json_array_get(value, i), test->text, purpose));
-    return json_is_array(value) ? result : RULE_CANNOT_TELL;
+    return result;
 }
 
 static enum rule_result test_claim(const struct rule *rule, const json_t *claims, enum purpose purpose)
 {
     const json_t *value = token_claim(claims, rule->claim);
-    enum rule_result result = value ? RULE_FAILS : RULE_CANNOT_TELL;
+    enum rule_result result = RULE_FAILS;
 
-    for (size_t i = 0; i < rule->tests.count; i++)
-        result = either(result, test_value(rule->tests.at[i], value, purpose));
+    if (!value)
+        return RULE_CANNOT_TELL;
+    FOR_EACH (const struct rule_test *test, &rule->tests)
+        result = either(result, test_value(test, value, purpose));
     return result;
 }
 
 enum rule_result rule_evaluate(const struct source *source, const struct rule *rule, const json_t *claims)
 {
-    return email_is_unverified(source, claims, rule->claim) ? RULE_CANNOT_TELL : test_claim(rule, claims, TO_ALLOW);
+    if (email_is_unverified(source, claims, rule->claim))
+        return RULE_CANNOT_TELL;
+    return test_claim(rule, claims, TO_ALLOW);
 }
 
 enum rule_result rule_evaluate_for_deny(const struct rule *rule, const json_t *claims)
@@ -136,10 +150,9 @@ enum rule_result rule_evaluate_for_deny(const struct rule *rule, const json_t *c
 
 const struct rule *claims_failing_rule(const struct source *source, const struct list *rules, const json_t *claims)
 {
-    FOR_EACH (const struct rule *rule, rules) {
+    FOR_EACH (const struct rule *rule, rules)
         if (rule_evaluate(source, rule, claims) != RULE_HOLDS)
             return rule;
-    }
     return NULL;
 }
 
@@ -147,8 +160,8 @@ const struct rule *claims_failing_rule(const struct source *source, const struct
 static const char *pointer_meant(const char *name, const json_t *claims)
 {
     const struct list steps = text_split(name, "./");
-
     const char *pointer = xformat("/%s", list_join(&steps, "/"));
+
     return token_claim(claims, pointer) ? pointer : NULL;
 }
 
@@ -158,6 +171,7 @@ void claims_describe(const struct source *source, const struct rule *rule, const
     const char *pointer = value ? NULL : pointer_meant(rule->claim, claims);
     struct list texts = {0};
 
+    /* If the value fits, the rule failed only because the address is not verified. */
     if (test_claim(rule, claims, TO_ALLOW) == RULE_HOLDS) {
         email_describe(source, claims, out);
         return;

@@ -1,9 +1,14 @@
-/* Applying the config's deny rules. */
+/* Applies the config's deny rules: to one login, or through an index to many sessions. */
 #include <stdio.h>
 
 #include "common/util/text.h"
 #include "host/policy/policy.h"
 
+enum {
+    MAX_DETAIL_BYTES = 4096
+};
+
+/* Whom the rules are tested on. */
 struct subject {
     const struct identity *identity;
     const char *token_id;
@@ -13,20 +18,18 @@ struct subject {
 
 static bool has_name(const struct list *names, const char *name)
 {
-    for (size_t i = 0; i < names->count; i++)
-        if (text_is_any_case(names->at[i], name))
+    FOR_EACH (const char *listed, names)
+        if (text_is_any_case(listed, name))
             return true;
     return false;
 }
 
 static bool is_in_group(struct subject *subject, const char *group)
 {
-    const struct list *groups = &subject->identity->groups;
-
     if (!subject->groups) {
         subject->groups = map_new();
-        for (size_t i = 0; i < groups->count; i++)
-            map_put(subject->groups, text_lowercase(groups->at[i]), subject);
+        FOR_EACH (const char *name, &subject->identity->groups)
+            map_put(subject->groups, text_lowercase(name), subject);
     }
     return map_get(subject->groups, text_lowercase(group));
 }
@@ -38,13 +41,17 @@ static enum rule_result test_members(const struct deny_rule *rule, struct subjec
 
     if (!rule->names_members || has_name(&rule->users, identity->username))
         return RULE_HOLDS;
-    for (size_t i = 0; i < identity->recorded_names.count; i++)
-        if (has_name(&rule->users, identity->recorded_names.at[i]))
+    FOR_EACH (const char *name, &identity->recorded_names)
+        if (has_name(&rule->users, name))
             return RULE_HOLDS;
-    for (size_t i = 0; i < rule->groups.count; i++)
-        if (is_in_group(subject, rule->groups.at[i]))
+    FOR_EACH (const char *group, &rule->groups)
+        if (is_in_group(subject, group))
             return RULE_HOLDS;
-    if (!rule->groups.count || identity->source->is_cluster || (claim && token_claim(identity->claims, claim)))
+    if (rule->groups.count == 0)
+        return RULE_FAILS;
+
+    bool groups_are_known = identity->source->is_cluster || (claim && token_claim(identity->claims, claim));
+    if (groups_are_known)
         return RULE_FAILS;
     subject->unclear = claim ? claim : "groups";
     return RULE_CANNOT_TELL;
@@ -65,7 +72,7 @@ static bool lists_token(const struct deny_rule *rule, const char *token_id)
     return token_id && has_name(&rule->tokens, token_id);
 }
 
-/* One condition that fails is enough, and all must hold for the rule to hold. */
+/* The rule holds if all its conditions hold, and fails if any condition fails. Otherwise it cannot tell. */
 static enum rule_result test_rule(const struct deny_rule *rule, struct subject *subject)
 {
     const struct identity *identity = subject->identity;
@@ -78,10 +85,11 @@ static enum rule_result test_rule(const struct deny_rule *rule, struct subject *
         return RULE_FAILS;
 
     enum rule_result result = test_members(rule, subject);
-    for (size_t i = 0; result != RULE_FAILS && i < rule->claims.count; i++) {
-        const struct rule *claim_rule = rule->claims.at[i];
-        enum rule_result claim_result = rule_evaluate_for_deny(claim_rule, identity->claims);
+    FOR_EACH (const struct rule *claim_rule, &rule->claims) {
+        if (result == RULE_FAILS)
+            break;
 
+        enum rule_result claim_result = rule_evaluate_for_deny(claim_rule, identity->claims);
         if (claim_result < result) {
             result = claim_result;
             subject->unclear = claim_rule->claim;
@@ -96,20 +104,24 @@ enum rule_result deny_evaluate_rules(struct error *error, const struct list *rul
     struct subject subject = {.identity = identity, .token_id = token_id};
     enum rule_result strongest = RULE_FAILS;
 
-    for (size_t i = 0; strongest != RULE_HOLDS && i < rules->count; i++) {
-        const struct deny_rule *rule = rules->at[i];
+    FOR_EACH (const struct deny_rule *rule, rules) {
         enum rule_result result = test_rule(rule, &subject);
 
-        if (result <= strongest)
-            continue;
-        strongest = result;
-        error_set(error, REASON_DENIED, "the deny rule at %s:%u %s \"%s\"", rule->node->file, rule->node->line,
-                  result == RULE_HOLDS ? "applies to" : "cannot tell, and so denies", identity->username);
-        if (result == RULE_CANNOT_TELL)
+        if (result == RULE_HOLDS) {
+            error_set(error, REASON_DENIED, "the deny rule at %s:%u applies to \"%s\"", rule->node->file,
+                      rule->node->line, identity->username);
+            return RULE_HOLDS;
+        }
+        /* The error names the first rule that cannot tell, unless a later rule holds. */
+        if (result == RULE_CANNOT_TELL && strongest == RULE_FAILS) {
+            strongest = RULE_CANNOT_TELL;
+            error_set(error, REASON_DENIED, "the deny rule at %s:%u cannot tell, and so denies \"%s\"",
+                      rule->node->file, rule->node->line, identity->username);
             error_advise(error,
                          "the claim \"%s\" is missing or has another type; have the provider send it, or change "
                          "the rule",
                          subject.unclear);
+        }
     }
     return strongest;
 }
@@ -122,8 +134,8 @@ enum rule_result deny_evaluate(struct error *error, const struct config *config,
 
 bool deny_names_users(const struct config *config)
 {
-    for (size_t i = 0; i < config->deny.count; i++)
-        if (((const struct deny_rule *)config->deny.at[i])->users.count)
+    FOR_EACH (const struct deny_rule *rule, &config->deny)
+        if (rule->users.count)
             return true;
     return false;
 }
@@ -134,21 +146,19 @@ bool deny_rule_locks_account(const struct deny_rule *rule)
         return false;
     if (rule->names_members)
         return rule->claims.count == 0;
+    if (rule->claims.count != 1)
+        return false;
 
-    const struct rule *only = rule->claims.count == 1 ? rule->claims.at[0] : NULL;
-    return only && (text_is(only->claim, "sub") || text_is(only->claim, "/sub"));
+    const struct rule *only = rule->claims.at[0];
+    return text_is(only->claim, "sub") || text_is(only->claim, "/sub");
 }
 
-/* Applying many deny rules to many sessions, without trying each rule on each session. */
-
-enum {
-    MAX_DETAIL_BYTES = 4096
-};
+/* The index */
 
 static void add_rule(struct map *map, const struct list *names, const struct deny_rule *rule)
 {
-    for (size_t i = 0; i < names->count; i++)
-        list_add(map_list(map, text_lowercase(names->at[i])), rule);
+    FOR_EACH (const char *name, names)
+        list_add(map_list(map, text_lowercase(name)), rule);
 }
 
 struct deny_index deny_index_make(const struct list *rules)
@@ -167,8 +177,10 @@ struct deny_index deny_index_make(const struct list *rules)
 
 static void add_rules_for(const struct map *map, const char *name, struct list *out)
 {
-    const struct list *rules = name ? map_get(map, text_lowercase(name)) : NULL;
+    if (!name)
+        return;
 
+    const struct list *rules = map_get(map, text_lowercase(name));
     if (rules)
         list_extend(out, rules);
 }
@@ -178,17 +190,17 @@ struct list deny_index_candidates(const struct deny_index *index, const struct i
     struct list rules = {0};
 
     add_rules_for(index->by_user, identity->username, &rules);
-    for (size_t i = 0; i < identity->recorded_names.count; i++)
-        add_rules_for(index->by_user, identity->recorded_names.at[i], &rules);
-    for (size_t i = 0; i < identity->groups.count; i++)
-        add_rules_for(index->by_group, identity->groups.at[i], &rules);
+    FOR_EACH (const char *name, &identity->recorded_names)
+        add_rules_for(index->by_user, name, &rules);
+    FOR_EACH (const char *group, &identity->groups)
+        add_rules_for(index->by_group, group, &rules);
     add_rules_for(index->by_token, token_id, &rules);
     add_rules_for(index->by_token, identity->sign_in.token_id, &rules);
     list_extend(&rules, &index->others);
     return rules;
 }
 
-/* It gives its memory back, or that would grow with the sessions times the rules. */
+/* This function gives its memory back. Otherwise memory would grow with the sessions times the rules. */
 bool deny_index_holds(struct error *error, const struct deny_index *index, const struct identity *identity,
                       const char *token_id)
 {
@@ -198,7 +210,8 @@ bool deny_index_holds(struct error *error, const struct deny_index *index, const
     const struct list rules = deny_index_candidates(index, identity, token_id);
     bool is_denied = deny_evaluate_rules(&denial, &rules, identity, token_id) == RULE_HOLDS;
 
-    snprintf(detail, sizeof(detail), "%s", is_denied ? denial.detail : "");
+    if (is_denied)
+        snprintf(detail, sizeof(detail), "%s", denial.detail);
     arena_release(mark);
     if (is_denied)
         error_set(error, REASON_DENIED, "%s", detail);

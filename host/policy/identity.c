@@ -30,13 +30,15 @@ static bool map_username(struct error *error, struct identity *identity)
     if (source->lowercase_username)
         name = text_lowercase(name);
     identity->username = xformat("%s%s", source->username_prefix, name);
-    return !text_after(identity->username, RESERVED_PREFIX) ||
-           FAIL(error, REASON_USERNAME,
-                "the username \"%s\" starts with \"" RESERVED_PREFIX "\", and an issuer cannot speak for Kubernetes",
-                identity->username);
+    if (text_after(identity->username, RESERVED_PREFIX))
+        return FAIL(error, REASON_USERNAME,
+                    "the username \"%s\" starts with \"" RESERVED_PREFIX
+                    "\", and an issuer cannot speak for Kubernetes",
+                    identity->username);
+    return true;
 }
 
-/* Nothing here is ever fetched, but kube-apiserver refuses a token whose distributed claims make no sense. */
+/* Distributed claims are never fetched. But a token is refused if they make no sense, as kube-apiserver does. */
 static bool distributed_claims_are_sound(const json_t *claims)
 {
     json_t *names = json_object_get(claims, "_claim_names"), *sources = json_object_get(claims, "_claim_sources");
@@ -47,7 +49,9 @@ static bool distributed_claims_are_sound(const json_t *claims)
         if (!json_is_string(source) || !json_is_object(json_object_get(sources, json_string_value(source))))
             return false;
     }
-    return (json_is_absent(names) || json_is_object(names)) && (json_is_absent(sources) || json_is_object(sources));
+    if (!json_is_absent(names) && !json_is_object(names))
+        return false;
+    return json_is_absent(sources) || json_is_object(sources);
 }
 
 static bool map_groups(struct error *error, struct identity *identity)
@@ -92,7 +96,7 @@ static bool map_person(struct error *error, const struct source *source, const j
 
     if (!map_username(error, &identity))
         return false;
-    out->username = identity.username; /* for the audit line, should the groups be refused */
+    out->username = identity.username; /* for the audit line, in case the groups are refused */
     if (source->groups_claim && !map_groups(error, &identity))
         return false;
     *out = identity;
@@ -160,9 +164,10 @@ bool identity_of_token(struct error *error, struct trace *trace, const struct so
 const char *identity_case_advice(const struct identity *identity, const char *wanted)
 {
     const struct source *source = identity->source;
-    const char *name = source->is_cluster ? NULL : text_after(wanted, source->username_prefix);
 
-    if (!name || !text_is(text_lowercase(wanted), text_lowercase(identity->username)))
+    if (source->is_cluster || !text_after(wanted, source->username_prefix))
+        return NULL;
+    if (!text_is(text_lowercase(wanted), text_lowercase(identity->username)))
         return NULL;
     if (source->lowercase_username)
         return "this issuer has lowercaseUsername, so write the name in lower case";

@@ -13,11 +13,15 @@ static const char *part_under_star(const char *pattern, const char *username)
 
 const char *match_account_of(const struct own_account *own, const char *username)
 {
-    const char *account = NULL;
+    if (!own)
+        return NULL;
+    FOR_EACH (const char *pattern, &own->match) {
+        const char *account = part_under_star(pattern, username);
 
-    for (size_t i = 0; own && !account && i < own->match.count; i++)
-        account = part_under_star(own->match.at[i], username);
-    return account;
+        if (account)
+            return account;
+    }
+    return NULL;
 }
 
 const char *match_username_of(const struct own_account *own, const char *account)

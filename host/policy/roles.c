@@ -1,6 +1,10 @@
-/* From an identity to its roles, and from roles to a login. */
+/* From an identity to its roles, and from roles to a login. The second half explains why no role allows a login. */
 #include "common/util/near_miss.h"
 #include "host/policy/policy.h"
+
+enum {
+    MAX_SHOWN = 10 /* the most roles, and the most bindings, in the trace of a refusal */
+};
 
 bool role_lists_service(const struct role *role, const char *service)
 {
@@ -9,9 +13,9 @@ bool role_lists_service(const struct role *role, const char *service)
 
 const struct role *role_that_lists_account(const struct config *config, const char *account)
 {
-    for (size_t i = 0; i < config->roles.count; i++)
-        if (list_has(&((const struct role *)config->roles.at[i])->accounts, account))
-            return config->roles.at[i];
+    FOR_EACH (const struct role *role, &config->roles)
+        if (list_has(&role->accounts, account))
+            return role;
     return NULL;
 }
 
@@ -24,8 +28,11 @@ bool role_allows(const struct role *role, const struct login *login)
 {
     if (login->uses_session && role->use_session * 1000 <= login->age_ms)
         return false;
-    return role_lists_service(role, login->service) &&
-           (list_has(&role->accounts, login->account) || (role->own_account && !login->own_account_error));
+    if (!role_lists_service(role, login->service))
+        return false;
+    if (list_has(&role->accounts, login->account))
+        return true;
+    return role->own_account && !login->own_account_error;
 }
 
 void roles_add(struct role_set *roles, const struct role *role, const struct login *login)
@@ -36,15 +43,15 @@ void roles_add(struct role_set *roles, const struct role *role, const struct log
     if (!role_allows(role, login))
         return;
     roles->allows_login = true;
-    for (size_t i = 0; i < role->unix_groups.count; i++)
-        if (map_put(roles->has_unix_group, role->unix_groups.at[i], role))
-            list_add(&roles->unix_groups, role->unix_groups.at[i]);
+    FOR_EACH (const char *group, &role->unix_groups)
+        if (map_put(roles->has_unix_group, group, role))
+            list_add(&roles->unix_groups, group);
 }
 
 bool roles_open_own_account(const struct role_set *roles, const struct login *login)
 {
-    for (size_t i = 0; i < roles->names.count; i++)
-        if (role_opens_own_account(map_get(roles->has_name, roles->names.at[i]), login->service))
+    FOR_EACH (const char *name, &roles->names)
+        if (role_opens_own_account(map_get(roles->has_name, name), login->service))
             return true;
     return false;
 }
@@ -53,8 +60,8 @@ bool roles_would_matter(const struct role_set *roles, const struct role *role, c
 {
     if (!role_allows(role, login))
         return false;
-    for (size_t i = 0; i < role->unix_groups.count; i++)
-        if (!map_get(roles->has_unix_group, role->unix_groups.at[i]))
+    FOR_EACH (const char *group, &role->unix_groups)
+        if (!map_get(roles->has_unix_group, group))
             return true;
     return !roles->allows_login;
 }
@@ -74,25 +81,25 @@ const struct account_roles *roles_entry_for(const struct identity *identity)
     return wildcard;
 }
 
-/* Whether the binding has no `users` or `groups`, or the identity is in one. */
+/* Whether the binding has no `users` or `groups`, or the identity is among them. */
 static bool binding_covers(const struct binding *binding, const struct identity *identity, const struct role_set *roles)
 {
-    for (size_t i = 0; i < binding->groups.count; i++)
-        if (map_get(roles->has_group, binding->groups.at[i]))
+    FOR_EACH (const char *group, &binding->groups)
+        if (map_get(roles->has_group, group))
             return true;
     return !binding->names_members || list_has(&binding->users, identity->username);
 }
 
-/* With `rbac`, the cluster has yet to be asked. */
-static void give(const struct config *config, const struct list *names, const struct binding *binding,
-                 const struct login *login, struct role_set *roles)
+/* `binding` may be NULL. If it has `rbac`, its roles are only pending until the cluster is asked. */
+static void give_roles(const struct config *config, const struct list *names, const struct binding *binding,
+                       const struct login *login, struct role_set *roles)
 {
-    for (size_t i = 0; i < names->count; i++) {
-        const struct role *role = config_role(config, names->at[i]);
+    FOR_EACH (const char *name, names) {
+        const struct role *role = config_role(config, name);
 
         list_add(&roles->grants, XCOPY((struct role_grant){.role = role, .binding = binding}));
         if (binding && binding->rbac)
-            list_add(&roles->pending, XCOPY((struct pending_review){role, binding->rbac}));
+            list_add(&roles->pending, XCOPY((struct pending_review){.role = role, .rbac = binding->rbac}));
         else
             roles_add(roles, role, login);
     }
@@ -104,19 +111,24 @@ struct role_set roles_collect(const struct config *config, const struct identity
     const struct source *source = identity->source;
     struct role_set roles = {.time = now, .has_name = map_new(), .has_unix_group = map_new(), .has_group = map_new()};
 
-    for (size_t i = 0; i < identity->groups.count; i++)
-        map_put(roles.has_group, identity->groups.at[i], identity);
+    FOR_EACH (const char *group, &identity->groups)
+        map_put(roles.has_group, group, identity);
     if (source->is_cluster) {
         const struct account_roles *entry = roles_entry_for(identity);
 
-        give(config, entry ? &entry->roles : &source->default_roles, NULL, login, &roles);
+        if (entry)
+            give_roles(config, &entry->roles, NULL, login, &roles);
+        else
+            give_roles(config, &source->default_roles, NULL, login, &roles);
     }
     FOR_EACH (const struct binding *binding, &config->bindings) {
         if (!text_is(binding->from, source->name) || binding_has_expired(binding, now))
             continue;
-        if (binding_covers(binding, identity, &roles) &&
-            !claims_failing_rule(source, &binding->claims, identity->claims))
-            give(config, &binding->roles, binding, login, &roles);
+        if (!binding_covers(binding, identity, &roles))
+            continue;
+        if (claims_failing_rule(source, &binding->claims, identity->claims))
+            continue;
+        give_roles(config, &binding->roles, binding, login, &roles);
     }
     return roles;
 }
@@ -125,8 +137,8 @@ int64_t roles_max_session(const struct list *grants, const struct login *login)
 {
     int64_t longest = 0;
 
-    for (size_t i = 0; i < grants->count; i++) {
-        const struct role *role = ((const struct role_grant *)grants->at[i])->role;
+    FOR_EACH (const struct role_grant *grant, grants) {
+        const struct role *role = grant->role;
 
         if (!role_allows(role, login))
             continue;
@@ -138,39 +150,46 @@ int64_t roles_max_session(const struct list *grants, const struct login *login)
     return longest;
 }
 
-/* Words for a login that no role allows. */
+/* The messages for a login that no role allows. Nothing below decides anything. */
 
-enum {
-    MAX_SHOWN = 10 /* of roles, and of bindings */
-};
-
-static struct error describe_role(const struct role *role, const struct login *login)
+/* `what` is "account" or "service". */
+static struct error describe_unlisted(const struct role *role, const char *what, const struct list *listed,
+                                      const char *asked)
 {
-    bool has_service = role_lists_service(role, login->service);
-    const struct list *listed = has_service ? &role->accounts : &role->services;
-    const char *asked = has_service ? login->account : login->service;
     struct error error;
 
-    if (role_opens_own_account(role, login->service)) {
-        error_set(&error, REASON_NO_ROLE, "\"%s\" opens a person's own account, and \"%s\" is not theirs: %s",
-                  role->name, asked, login->own_account_error);
-        return error;
-    }
-    error_set(&error, REASON_NO_ROLE, "\"%s\" does not list this %s", role->name, has_service ? "account" : "service");
+    error_set(&error, REASON_NO_ROLE, "\"%s\" does not list this %s", role->name, what);
     error_compare(&error, list_show(listed), xformat("\"%s\"", asked));
     error.fix = near_miss(listed, asked);
     return error;
 }
 
+static struct error describe_role(const struct role *role, const struct login *login)
+{
+    struct error error;
+
+    if (!role_lists_service(role, login->service))
+        return describe_unlisted(role, "service", &role->services, login->service);
+    if (!role->own_account)
+        return describe_unlisted(role, "account", &role->accounts, login->account);
+    error_set(&error, REASON_NO_ROLE, "\"%s\" opens a person's own account, and \"%s\" is not theirs: %s", role->name,
+              login->account, login->own_account_error);
+    return error;
+}
+
 static const char *user_near_miss(const struct binding *binding, const struct identity *identity)
 {
-    for (size_t i = 0; i < binding->users.count; i++) {
+    FOR_EACH (const char *user, &binding->users) {
         const char *difference =
-            near_miss(&(struct list){.at = &binding->users.at[i], .count = 1, .capacity = 0}, identity->username);
-        const char *advice = difference ? identity_case_advice(identity, binding->users.at[i]) : NULL;
+            near_miss(&(struct list){.at = (const void *[]){user}, .count = 1}, identity->username);
 
-        if (difference)
-            return advice ? xformat("%s; %s", difference, advice) : difference;
+        if (!difference)
+            continue;
+
+        const char *advice = identity_case_advice(identity, user);
+        if (advice)
+            return xformat("%s; %s", difference, advice);
+        return difference;
     }
     return NULL;
 }
@@ -219,8 +238,8 @@ static void trace_binding(struct trace *trace, const struct binding *binding, co
 
 static bool would_allow(const struct config *config, const struct binding *binding, const struct login *login)
 {
-    for (size_t i = 0; i < binding->roles.count; i++)
-        if (role_allows(config_role(config, binding->roles.at[i]), login))
+    FOR_EACH (const char *name, &binding->roles)
+        if (role_allows(config_role(config, name), login))
             return true;
     return false;
 }
@@ -228,28 +247,29 @@ static bool would_allow(const struct config *config, const struct binding *bindi
 static void trace_causes(struct trace *trace, const struct config *config, const struct identity *identity,
                          const struct login *login, const struct role_set *roles)
 {
-    size_t shown = 0;
+    size_t candidates = 0;
 
     for (size_t i = 0; i < roles->names.count && i < MAX_SHOWN; i++)
         trace_add(trace, "role", describe_role(config_role(config, roles->names.at[i]), login));
     FOR_EACH (const struct binding *binding, &config->bindings) {
-        if (text_is(binding->from, identity->source->name) && would_allow(config, binding, login) &&
-            shown++ < MAX_SHOWN)
+        if (!text_is(binding->from, identity->source->name) || !would_allow(config, binding, login))
+            continue;
+        candidates++;
+        if (candidates <= MAX_SHOWN)
             trace_binding(trace, binding, identity, roles);
     }
-    if (shown > MAX_SHOWN)
+    if (candidates > MAX_SHOWN)
         trace_add(trace, "binding",
                   (struct error){.reason = REASON_NO_ROLE,
-                                 .detail = xformat("%zu more bindings do not match", shown - MAX_SHOWN)});
+                                 .detail = xformat("%zu more bindings do not match", candidates - MAX_SHOWN)});
 }
 
 static bool may_hold_role_for_own_account(const struct login *login, const struct role_set *roles)
 {
-    bool has_role = roles_open_own_account(roles, login);
-
-    for (size_t i = 0; i < roles->pending.count; i++)
-        has_role |= role_opens_own_account(((const struct pending_review *)roles->pending.at[i])->role, login->service);
-    return has_role;
+    FOR_EACH (const struct pending_review *review, &roles->pending)
+        if (role_opens_own_account(review->role, login->service))
+            return true;
+    return roles_open_own_account(roles, login);
 }
 
 bool refusal_lacks_only_the_account(const struct login *login, const struct role_set *roles)
@@ -259,12 +279,16 @@ bool refusal_lacks_only_the_account(const struct login *login, const struct role
 
 const struct error *refusal_account_error(const struct login *login, const struct role_set *roles)
 {
-    return may_hold_role_for_own_account(login, roles) ? login->account_error : NULL;
+    if (!may_hold_role_for_own_account(login, roles))
+        return NULL;
+    return login->account_error;
 }
 
 const char *refusal_own_account(const struct login *login, const struct role_set *roles)
 {
-    return may_hold_role_for_own_account(login, roles) ? login->own_account_name : NULL;
+    if (!may_hold_role_for_own_account(login, roles))
+        return NULL;
+    return login->own_account_name;
 }
 
 /* A binding that would allow the login, had it not expired. Or NULL. */
@@ -285,7 +309,7 @@ void refuse_no_role(struct error *error, struct trace *trace, const struct confi
                     const struct identity *identity, const struct login *login, const struct role_set *roles)
 {
     const char *user = identity->username, *account = login->account;
-    const struct error *why_not_locked = refusal_account_error(login, roles);
+    const struct error *account_error = refusal_account_error(login, roles);
     const struct binding *expired = find_expired(config, identity, login, roles);
 
     if (trace->enabled)
@@ -293,8 +317,8 @@ void refuse_no_role(struct error *error, struct trace *trace, const struct confi
     if (expired) {
         error_set(error, REASON_NO_ROLE, "the binding for \"%s\" in %s:%u expired at %s", user, expired->node->file,
                   expired->node->line, expired->until);
-    } else if (why_not_locked) {
-        *error = *why_not_locked;
+    } else if (account_error) {
+        *error = *account_error;
         error_prefix(error, xformat("\"%s\" cannot have the account \"%s\"", user, account));
     } else if (refusal_lacks_only_the_account(login, roles)) {
         error_set(error, REASON_NO_ROLE, "the account \"%s\" would belong to \"%s\", but it does not exist in passwd",
@@ -308,8 +332,10 @@ void refuse_no_role(struct error *error, struct trace *trace, const struct confi
         else
             error_advise(error, "log in as their own account, which must be in the memberOf group");
     } else {
-        error_set(error, REASON_NO_ROLE, "\"%s\" has %s", user,
-                  roles->names.count ? "no role for this login" : "no role");
+        if (roles->names.count)
+            error_set(error, REASON_NO_ROLE, "\"%s\" has no role for this login", user);
+        else
+            error_set(error, REASON_NO_ROLE, "\"%s\" has no role", user);
         error_advise(error, "it needs one that allows the account \"%s\" on %s", account, login->service);
     }
 }

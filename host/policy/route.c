@@ -1,17 +1,24 @@
-/* The checks that need no key and no server. */
+/* Finds the source of a token, and makes the other checks that need no key and no server. */
 #include "common/util/near_miss.h"
 #include "common/util/text.h"
 #include "host/policy/policy.h"
+
+enum {
+    MAX_COMPARED = 8 /* of the values in a token, when looking for a near miss */
+};
 
 /* Shows `expected` against `actual`, and advises on a near miss if there is one. */
 static void compare(struct error *error, const struct list *expected, const struct list *actual, const char *advice)
 {
     const char *difference = NULL;
 
-    for (size_t i = 0; !difference && i < actual->count && i < 8; i++)
+    for (size_t i = 0; !difference && i < actual->count && i < MAX_COMPARED; i++)
         difference = near_miss(expected, actual->at[i]);
     error_compare(error, list_show(expected), list_show(actual));
-    error_advise(error, "%s%s%s", difference ? difference : "", difference ? ": " : "", advice);
+    if (difference)
+        error_advise(error, "%s: %s", difference, advice);
+    else
+        error_advise(error, "%s", advice);
 }
 
 static void explain_no_source(struct error *error, const struct config *config, const struct token *token)
@@ -29,7 +36,7 @@ static void explain_no_source(struct error *error, const struct config *config, 
                 "ask for a token with the expected audience, or correct clientId, boundClientId or audiences");
     } else {
         error_set(error, REASON_UNKNOWN_ISSUER, "no source has the token's \"iss\"");
-        compare(error, &issuers, &(struct list){.at = (const void *[]){token->issuer}, .count = 1, .capacity = 0},
+        compare(error, &issuers, &(struct list){.at = (const void *[]){token->issuer}, .count = 1},
                 "issuerUrl, or one of issuerAliases, must equal \"iss\" exactly");
     }
 }
@@ -72,8 +79,7 @@ bool route_token(struct error *error, struct trace *trace, const struct config *
     if (list_has(&(*source)->algorithms, token->jws.algorithm))
         return true;
     error_set(error, REASON_ALGORITHM, "the token's \"alg\" is not in signingAlgorithms");
-    compare(error, &(*source)->algorithms,
-            &(struct list){.at = (const void *[]){token->jws.algorithm}, .count = 1, .capacity = 0},
+    compare(error, &(*source)->algorithms, &(struct list){.at = (const void *[]){token->jws.algorithm}, .count = 1},
             "have the issuer sign with an expected one; HMAC and \"none\" are never accepted");
     return false;
 }
@@ -89,7 +95,10 @@ enum client_kind route_client(const struct source *source, const struct token *t
     return CLIENT_BEARER;
 }
 
-/* authorizedParties does not count here. Another application could choose the nonce, and so the key. */
+/*
+ * For the bound client and the browser's client, `azp` must be that client itself. authorizedParties does not count:
+ * another application could choose the nonce, and so the key.
+ */
 static bool check_own_party(struct error *error, const char *client_id, const json_t *party)
 {
     if (text_is(json_string_value(party), client_id))
