@@ -6,10 +6,9 @@
 #include "common/https/https.h"
 #include "common/util/text.h"
 
-/* The few fixed forms of CEL that a config can express. Nothing is evaluated, and any other expression is an error. */
-
 enum {
-    MAX_DIGITS = 9 /* of a duration in a config */
+    MAX_AUTHENTICATORS = 64, /* as in kube-apiserver */
+    MAX_DIGITS = 9,          /* of a duration in a config */
 };
 
 /* What the placeholders of a form matched: see take_form(). */
@@ -19,7 +18,10 @@ struct captures {
     long number;
 };
 
-/* Each take_ function returns the text after what it read, or NULL. */
+/*
+ * CEL. A config can express a few fixed forms. Nothing is evaluated, and any other expression is an error.
+ * Each take_ function returns the text after what it read, or NULL.
+ */
 
 static const char *take_name(const char *text, struct captures *captures)
 {
@@ -92,10 +94,14 @@ static const char *take_form(const char *text, const char *form, struct captures
             text = take_strings(text, captures);
         else if (*form == '#')
             text = take_number(text, captures);
+        else if (*text == *form)
+            text++;
         else
-            text = *text == *form ? text + 1 : NULL;
+            return NULL;
     }
-    return text ? text + strspn(text, SPACES) : NULL;
+    if (!text)
+        return NULL;
+    return text + strspn(text, SPACES);
 }
 
 static bool has_form(const char *text, const char *form, struct captures *captures)
@@ -140,7 +146,9 @@ static bool cel_claim_rule(struct error *error, const struct node *expression, s
     if (is_claim_rule(text, "claims.@ == $", &captures) || is_claim_rule(text, "claims.@ in [ * ]", &captures))
         return oidc_require_any(error, oidc, expression, captures.name, &captures.strings, REPEAT_FAILS);
     if (is_claim_rule(text, "claims.@ == true", &captures) || is_claim_rule(text, "claims.@", &captures)) {
-        if (!list_has(&oidc->true_claims, captures.name))
+        if (!oidc->true_claims_by_name)
+            oidc->true_claims_by_name = map_new();
+        if (map_put(oidc->true_claims_by_name, captures.name, expression))
             list_add(&oidc->true_claims, captures.name);
         return true;
     }
@@ -168,9 +176,7 @@ static bool cel_user_rule(struct error *error, const struct node *expression)
                   "!user.username.startsWith('system:') and user.groups.all(g, !g.startsWith('system:'))");
 }
 
-enum {
-    MAX_AUTHENTICATORS = 64 /* as in kube-apiserver */
-};
+/* The file's keys */
 
 static bool ignore(struct error *error, const char *key, const struct node *value, void *out)
 {
@@ -182,7 +188,9 @@ static bool ignore(struct error *error, const char *key, const struct node *valu
 static bool read_optional(struct error *error, const char *key, enum field_type type, const struct node *value,
                           void *out)
 {
-    return text_is(value->text, "") || schema_read_value(error, &(struct field){.key = key, .type = type}, value, out);
+    if (text_is(value->text, ""))
+        return true;
+    return schema_read_value(error, &(struct field){.key = key, .type = type}, value, out);
 }
 
 static bool read_optional_text(struct error *error, const char *key, const struct node *value, void *out)
@@ -374,11 +382,12 @@ static bool finish_authenticator(struct error *error, void *object)
 
     const struct node *extra = tree_get(entry->mappings->node, "extra");
     oidc->has_extra = extra && extra->first;
-    for (size_t i = 0; i < entry->rules.count; i++)
-        if (!convert_rule(error, entry->rules.at[i], oidc))
+    FOR_EACH (const struct claim_rule *rule, &entry->rules)
+        if (!convert_rule(error, rule, oidc))
             return false;
-    if (list_shared(&oidc->true_claims, &oidc->required_claims))
-        return TREE_FAIL(error, entry->node, "a claim is required as a boolean and as a string; keep one");
+    FOR_EACH (const char *claim, &oidc->true_claims)
+        if (oidc_requires(oidc, claim))
+            return TREE_FAIL(error, entry->node, "a claim is required as a boolean and as a string; keep one");
     return true;
 }
 
@@ -423,8 +432,11 @@ bool authentication_read(struct error *error, const struct node *root, struct li
 
     for (const struct node_entry *entry = jwt->first; entry; entry = entry->next) {
         const struct node *node = oidc_normalize(error, entry->value, NULL);
-        const struct authenticator *found = node ? schema_read(error, &authenticator_schema, node) : NULL;
 
+        if (!node)
+            return false;
+
+        const struct authenticator *found = schema_read(error, &authenticator_schema, node);
         if (!found)
             return false;
         if (list_has(&urls, found->oidc->url))

@@ -1,4 +1,4 @@
-/* The config that `init` writes. */
+/* Builds the text of the new config, quotes what goes into it, and checks that the result loads. */
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
@@ -35,16 +35,20 @@ const char *writer_finish(struct config_writer *writer)
                 "#roles:\n"
                 "#  login: {services: [sshd], accounts: [ACCOUNT], maxSession: 12h}",
                 list_join(&writer->examples, "\n"));
-    if (writer->has_bad_utf8 || writer->text.size > MAX_YAML_BYTES) {
-        error_set(error, REASON_CONFIG, "%s",
-                  writer->has_bad_utf8 ? "a name or a value is not UTF-8 text, so no config can hold it"
-                                       : "the config would be larger than the limit for a config file");
+    if (writer->has_bad_utf8) {
+        error_set(error, REASON_CONFIG, "a name or a value is not UTF-8 text, so no config can hold it");
+        return NULL;
+    }
+    if (writer->text.size > MAX_YAML_BYTES) {
+        error_set(error, REASON_CONFIG, "the config would be larger than the limit for a config file");
         return NULL;
     }
 
     struct bytes text = buffer_bytes(&writer->text);
     const struct node *root = tree_parse(error, "the new config", text);
-    return root && config_from_tree(error, root) ? text.data : NULL;
+    if (!root || !config_from_tree(error, root))
+        return NULL;
+    return text.data;
 }
 
 void writer_line(struct config_writer *writer, const char *format, ...)
@@ -58,24 +62,33 @@ void writer_line(struct config_writer *writer, const char *format, ...)
     buffer_add(&writer->text, "\n", 1);
 }
 
+static bool emit_quoted(yaml_emitter_t *emitter, const char *text)
+{
+    yaml_event_t event;
+
+    if (!yaml_stream_start_event_initialize(&event, YAML_UTF8_ENCODING) || !yaml_emitter_emit(emitter, &event))
+        return false;
+    if (!yaml_document_start_event_initialize(&event, NULL, NULL, NULL, 1) || !yaml_emitter_emit(emitter, &event))
+        return false;
+    if (!yaml_scalar_event_initialize(&event, NULL, NULL, (yaml_char_t *)text, -1, 1, 1,
+                                      YAML_DOUBLE_QUOTED_SCALAR_STYLE))
+        return false;
+    return yaml_emitter_emit(emitter, &event) && yaml_emitter_flush(emitter);
+}
+
 /* JSON's quoting would not do: YAML also breaks lines at U+0085 and U+2028, and has no surrogate pairs. */
 const char *writer_quote(struct config_writer *writer, const char *text)
 {
     size_t capacity = strlen(text) * 4 + sizeof("\"\"\n"), size = 0;
     unsigned char *out = xalloc(capacity);
     yaml_emitter_t emitter;
-    yaml_event_t event;
 
     if (!yaml_emitter_initialize(&emitter))
         out_of_memory();
     yaml_emitter_set_output_string(&emitter, out, capacity, &size);
     yaml_emitter_set_width(&emitter, -1);
     errno = 0;
-    if (!(yaml_stream_start_event_initialize(&event, YAML_UTF8_ENCODING) && yaml_emitter_emit(&emitter, &event) &&
-          yaml_document_start_event_initialize(&event, NULL, NULL, NULL, 1) && yaml_emitter_emit(&emitter, &event) &&
-          yaml_scalar_event_initialize(&event, NULL, NULL, (yaml_char_t *)text, -1, 1, 1,
-                                       YAML_DOUBLE_QUOTED_SCALAR_STYLE) &&
-          yaml_emitter_emit(&emitter, &event) && yaml_emitter_flush(&emitter)))
+    if (!emit_quoted(&emitter, text))
         writer->has_bad_utf8 = true;
     if (errno == ENOMEM)
         out_of_memory();
@@ -87,8 +100,8 @@ const char *writer_quote_list(struct config_writer *writer, const struct list *t
 {
     struct list quoted = {0};
 
-    for (size_t i = 0; i < texts->count; i++)
-        list_add(&quoted, writer_quote(writer, texts->at[i]));
+    FOR_EACH (const char *text, texts)
+        list_add(&quoted, writer_quote(writer, text));
     return xformat("[%s]", list_join(&quoted, ", "));
 }
 
@@ -114,8 +127,8 @@ void writer_ca(struct config_writer *writer, const char *pem)
     bool inside = false;
 
     writer_line(writer, "    caData: |");
-    for (size_t i = 0; i < lines.count; i++) {
-        const char *line = text_trim(lines.at[i]);
+    FOR_EACH (const char *untrimmed, &lines) {
+        const char *line = text_trim(untrimmed);
 
         if (text_after(line, "-----BEGIN "))
             inside = text_ends(line, " CERTIFICATE-----");
@@ -135,10 +148,13 @@ const char *writer_name(struct config_writer *writer, const char *wanted)
 
         if (size)
             list_add(&pieces, text_slice(wanted, size));
-        wanted += size ? size : 1;
+        wanted += size;
+        wanted += strcspn(wanted, NAME_BYTES);
     }
+    if (pieces.count == 0)
+        list_add(&pieces, "main");
 
-    const char *stem = xformat("%.*s", MAX_NAME_BYTES, pieces.count ? list_join(&pieces, "-") : "main");
+    const char *stem = xformat("%.*s", MAX_NAME_BYTES, list_join(&pieces, "-"));
     const char *name = stem;
     for (unsigned number = 2; map_get(writer->names, name); number++)
         name = xformat("%s-%u", stem, number);
@@ -164,8 +180,9 @@ const char *writer_host_audience(void)
 {
     char host[HOST_NAME_MAX + 1] = "";
 
-    return xformat("ssh://%s",
-                   gethostname(host, sizeof(host)) == 0 && text_only(host, NAME_BYTES) ? host : "localhost");
+    if (gethostname(host, sizeof(host)) != 0 || !text_only(host, NAME_BYTES))
+        return "ssh://localhost";
+    return xformat("ssh://%s", host);
 }
 
 const char *writer_url_host(const char *url)

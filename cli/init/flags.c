@@ -129,7 +129,7 @@ static bool check_value(struct error *error, const char *flag, const struct word
     return true;
 }
 
-/* Reads `--flag=value` or `--flag value` at `*index`, and leaves that at its last word. */
+/* Reads `--flag=value` or `--flag value` at `*index`, and moves `*index` to the flag's last word. */
 static bool read_flag(struct error *error, const struct list *words, size_t *index, struct flags *flags)
 {
     const struct word *word = words->at[*index];
@@ -149,12 +149,16 @@ static bool read_flag(struct error *error, const struct list *words, size_t *ind
     if (equals) {
         *value = *word;
         value->node.text = equals + 1;
-    } else if (++*index < words->count) {
-        *value = *(const struct word *)words->at[*index];
+    } else {
+        ++*index;
+        if (*index < words->count)
+            *value = *(const struct word *)words->at[*index];
     }
     if (!value->node.text || (!equals && text_after(value->node.text, "--")))
         return TREE_FAIL(error, &word->node, "%s has no value; give one", field->key);
-    if (!check_value(error, field->key, value, *index + 1 < words->count ? words->at[*index + 1] : NULL))
+
+    const struct word *next = *index + 1 < words->count ? words->at[*index + 1] : NULL;
+    if (!check_value(error, field->key, value, next))
         return false;
 
     void *out = (char *)flags + field->offset;
@@ -210,6 +214,13 @@ static bool read_words(struct error *error, const struct list *words, unsigned d
     return shell_words_check_variables(error, words);
 }
 
+static bool refuse_missing(struct error *error, const struct node *place, const char *flag)
+{
+    return TREE_FAIL(
+        error, place,
+        "there is no %s, so kube-apiserver trusts no issuer; one command, list or map must hold all the flags", flag);
+}
+
 bool flags_read(struct error *error, const struct node *place, const struct list *words, struct list *out)
 {
     struct flags *flags = xalloc(sizeof(*flags));
@@ -218,11 +229,10 @@ bool flags_read(struct error *error, const struct node *place, const struct list
         return false;
     if (!flags->oidc.url && flags->config_file)
         return TREE_FAIL(error, flags->config_file, ISSUERS_ELSEWHERE);
-    if (!flags->oidc.url || !flags->client_id)
-        return TREE_FAIL(error, place,
-                         "there is no %s, so kube-apiserver trusts no issuer; one command, list or map must "
-                         "hold all the flags",
-                         fields[flags->oidc.url != NULL].key);
+    if (!flags->oidc.url)
+        return refuse_missing(error, place, FLAG_PREFIX "-issuer-url");
+    if (!flags->client_id)
+        return refuse_missing(error, place, FLAG_PREFIX "-client-id");
     oidc_apply_flag_defaults(&flags->oidc);
     list_add(&flags->oidc.audiences, flags->client_id);
     list_add(out, &flags->oidc);

@@ -10,7 +10,7 @@
 #include "common/util/text.h"
 #include "host/issuer/issuer.h"
 
-/* init --kubeconfig. It calls the cluster just as a login will, so what works here works there. */
+/* --kubeconfig. This calls the cluster just as a login will, so what works here works there. */
 
 static const char *ask_issuer(struct error *error, struct api *api)
 {
@@ -82,7 +82,7 @@ static bool init_cluster(struct config_writer *writer, const struct init_request
     return true;
 }
 
-/* The three ways in which `init` learns of a source. */
+/* The command */
 
 static struct init_request request;
 static const char *ca_file;
@@ -127,7 +127,9 @@ static int init(char **arguments)
         return cli_bad_usage(&init_command, message);
     writer_start(&error, &writer);
 
-    const char *config = write_sources(&writer) ? writer_finish(&writer) : NULL;
+    const char *config = NULL;
+    if (write_sources(&writer))
+        config = writer_finish(&writer);
     if (!config)
         return cli_fail(&error, error.reason == REASON_CONFIG ? EXIT_NO : EXIT_CANNOT_TELL);
     fputs(config, stdout);

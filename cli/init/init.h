@@ -1,11 +1,21 @@
-/* The three ways in which `init` learns of a source. Each adds `issuers` or `clusters` to the new config. */
+/* What the files of `init` share: its options, and the writer of the new config. */
 #ifndef CLI_INIT_INIT_H
 #define CLI_INIT_INIT_H
 
 #include "common/util/bytes.h"
 
+enum {
+    INIT_TIMEOUT_MS = 20000 /* an exec plugin's first run can be slow */
+};
+
+/* The command's options. Any may be NULL. */
+struct init_request {
+    const char *kubeconfig, *context, *issuer, *from, *audience;
+    const char *ca; /* the content of --ca-file */
+};
+
 /*
- * The config that `init` writes. Text from a server, a file or an option enters it only through writer_quote(),
+ * config_writer.c: the new config. Text from a server, a file or an option enters it only through writer_quote(),
  * writer_name() and writer_ca(), in comments too.
  *
  * As in sshd_config, "# " starts a comment, and a bare "#" a line that the reader may turn on.
@@ -55,16 +65,7 @@ const char *writer_host_audience(void);
 /* The host of an https URL. */
 const char *writer_url_host(const char *url);
 
-enum {
-    INIT_TIMEOUT_MS = 20000 /* an exec plugin's first run can be slow */
-};
-
-/* The command's options. Any may be NULL. */
-struct init_request {
-    const char *kubeconfig, *context, *issuer, *from, *audience;
-    const char *ca; /* the content of --ca-file */
-};
-
+/* issuer.c and search.c. Each adds `issuers` to the new config. */
 bool init_issuer(struct config_writer *writer, const struct init_request *request);
 bool init_from(struct config_writer *writer, const struct init_request *request);
 

@@ -18,7 +18,7 @@ struct mark {
     } start;
 };
 
-struct provider {
+struct provider_profile {
     const char *name;
     struct mark marks[2]; /* one is enough */
     const char *comment;
@@ -28,7 +28,7 @@ struct provider {
     bool for_ci;           /* a CI job chooses its audience, and no client is registered */
 };
 
-static const struct provider providers[] = {
+static const struct provider_profile providers[] = {
     {"github",
      {{"issuer", "//token.actions.githubusercontent.com", ANY_START}, {"issuer", "/_services/token", ANY_START}},
      "GitHub Actions. Any repository can get a token with any audience, so each binding must name one.",
@@ -71,14 +71,16 @@ static const struct provider providers[] = {
 
 static bool has_mark(const json_t *document, const struct mark *mark)
 {
-    const char *text = mark->member ? json_text(document, mark->member) : NULL;
+    if (!mark->member)
+        return false;
 
+    const char *text = json_text(document, mark->member);
     if (mark->start == STARTS_WITH_ISSUER)
         return text_is(text, text_url_join(json_text(document, "issuer"), mark->ending));
     return text && text_ends(text, mark->ending);
 }
 
-static struct provider recognise(const json_t *document)
+static struct provider_profile recognise(const json_t *document)
 {
     struct list claims = {0};
 
@@ -89,13 +91,18 @@ static struct provider recognise(const json_t *document)
     json_to_list(json_object_get(document, "claims_supported"), &claims);
     if (list_has(&claims, "job_workflow_ref")) /* GitHub, under an enterprise's own URL */
         return providers[0];
-    return (struct provider){
+
+    struct provider_profile unknown = {
         .name = writer_url_host(json_text(document, "issuer")),
         .comment = "These claims are among those that the provider lists. Its tokens may need scopes for them.",
-        .username_claim = list_has(&claims, "email") && list_has(&claims, "email_verified") ? "email" : "sub",
-        .groups_claim = list_has(&claims, "groups") ? "groups" : NULL,
+        .username_claim = "sub",
         .condition = writer_shared_issuer_condition(json_text(document, "issuer")),
     };
+    if (list_has(&claims, "email") && list_has(&claims, "email_verified"))
+        unknown.username_claim = "email";
+    if (list_has(&claims, "groups"))
+        unknown.groups_claim = "groups";
+    return unknown;
 }
 
 /* `given` may lack or add a trailing slash, or be the URL of the document itself. */
@@ -112,7 +119,10 @@ static const json_t *discover(struct error *error, const char *given, const char
     }
 
     const json_t *document = https_json(error, url, &reply);
-    const char *issuer = document ? oauth_endpoint(error, document, "issuer") : NULL;
+    if (!document)
+        return NULL;
+
+    const char *issuer = oauth_endpoint(error, document, "issuer");
     if (!issuer || !oauth_endpoint(error, document, "jwks_uri"))
         return NULL;
     if (text_is(text_url_join(issuer, DISCOVERY_PATH), url))
@@ -127,7 +137,7 @@ static const json_t *discover(struct error *error, const char *given, const char
 }
 
 /* A job chooses its audience, which is then a URL. People have a client that is registered at the provider. */
-static bool is_for_people(const struct provider *provider, const char *issuer, const char *audience)
+static bool is_for_people(const struct provider_profile *provider, const char *issuer, const char *audience)
 {
     if (provider->for_ci || (audience && strstr(audience, "://")))
         return false;
@@ -136,9 +146,11 @@ static bool is_for_people(const struct provider *provider, const char *issuer, c
 
 static void write_bound_client(struct config_writer *writer, const char *client_id)
 {
-    writer_line(writer, "    # %s" NEXT_LINE "Nothing else may accept its tokens, and its device grant must be off.",
-                client_id ? "The client for pam-k8s-oidc login."
-                          : "Register a client for pam-k8s-oidc login at the provider, and put its ID here.");
+    if (client_id)
+        writer_line(writer, "    # The client for pam-k8s-oidc login.");
+    else
+        writer_line(writer, "    # Register a client for pam-k8s-oidc login at the provider, and put its ID here.");
+    writer_line(writer, "    # Nothing else may accept its tokens, and its device grant must be off.");
     writer_key(writer, "boundClientId", client_id ? client_id : "pam-k8s-oidc");
     writer_line(writer,
                 "    # Each name by which people reach this host, such as ssh://" HOSTNAME_VARIABLE ".example.com.\n"
@@ -151,6 +163,24 @@ static void write_job_audience(struct config_writer *writer, const char *audienc
     writer_key(writer, "clientId", audience ? audience : writer_host_audience());
 }
 
+static void write_device_flow(struct config_writer *writer, const char *name, const char *scopes)
+{
+    writer_line(writer, "    # For browser sign-in, with a second client and the module argument device=%s:", name);
+    if (scopes)
+        writer_line(writer, "    #deviceFlow: {clientId: BROWSER_CLIENT, scopes: [%s]}", scopes);
+    else
+        writer_line(writer, "    #deviceFlow: {clientId: BROWSER_CLIENT}");
+}
+
+static const char *example_condition(const struct provider_profile *provider, const char *prefix)
+{
+    if (provider->condition)
+        return provider->condition;
+    if (provider->groups_claim)
+        return xformat("groups: [\"%sGROUP\"]", prefix);
+    return xformat("users: [\"%sNAME\"]", prefix);
+}
+
 bool init_issuer(struct config_writer *writer, const struct init_request *request)
 {
     struct error *error = writer->error;
@@ -160,7 +190,7 @@ bool init_issuer(struct config_writer *writer, const struct init_request *reques
         return false;
     writer_line(writer, "issuers:");
 
-    const struct provider provider = recognise(document);
+    const struct provider_profile provider = recognise(document);
     const char *issuer = json_text(document, "issuer"), *name = writer_name(writer, provider.name);
     /* Names that start with "system:" are Kubernetes' own. */
     const char *prefix = xformat("%s:", text_is(name, "system") ? "oidc" : name);
@@ -177,18 +207,13 @@ bool init_issuer(struct config_writer *writer, const struct init_request *reques
     writer_username(writer, provider.username_claim);
     writer_key(writer, "usernamePrefix", prefix);
     writer_key(writer, "groupsClaim", provider.groups_claim);
-    writer_key(writer, "groupsPrefix", provider.groups_claim ? prefix : NULL);
+    if (provider.groups_claim)
+        writer_key(writer, "groupsPrefix", prefix);
     if (for_people && json_text(document, "device_authorization_endpoint"))
-        writer_line(writer,
-                    "    # For browser sign-in, with a second client and the module argument device=%s:\n"
-                    "    #deviceFlow: {clientId: BROWSER_CLIENT%s}",
-                    name, provider.scopes ? xformat(", scopes: [%s]", provider.scopes) : "");
+        write_device_flow(writer, name, provider.scopes);
     if (request->ca)
         writer_ca(writer, request->ca);
     writer_line(writer, "%s", "");
-    writer_example(writer, name,
-                   provider.condition      ? provider.condition
-                   : provider.groups_claim ? xformat("groups: [\"%sGROUP\"]", prefix)
-                                           : xformat("users: [\"%sNAME\"]", prefix));
+    writer_example(writer, name, example_condition(&provider, prefix));
     return true;
 }

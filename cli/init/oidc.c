@@ -1,4 +1,4 @@
-/* init --from: one of a cluster's JWT authenticators, whichever form described it. */
+/* init --from: fills in a struct oidc, compares two sets of them, and writes each as an entry of `issuers`. */
 #include "cli/init/oidc.h"
 
 #include <string.h>
@@ -9,7 +9,21 @@
 
 static const void *algorithms[] = {"RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"};
 
-const struct list oidc_all_algorithms = {.at = algorithms, .count = COUNT(algorithms), .capacity = 0};
+const struct list oidc_all_algorithms = {.at = algorithms, .count = COUNT(algorithms)};
+
+/* In the order of `values`. */
+static struct list values_in_both(const struct list *values, const struct list *others)
+{
+    struct map *known = map_new();
+    struct list both = {0};
+
+    FOR_EACH (const char *other, others)
+        map_put(known, other, other);
+    FOR_EACH (const char *value, values)
+        if (map_get(known, value))
+            list_add(&both, value);
+    return both;
+}
 
 bool oidc_require_any(struct error *error, struct oidc *oidc, const struct node *place, const char *claim,
                       const struct list *values, enum repeat repeat)
@@ -21,9 +35,10 @@ bool oidc_require_any(struct error *error, struct oidc *oidc, const struct node 
 
     const struct list *earlier = map_get(oidc->required_values, claim);
     struct list *allowed = xalloc(sizeof(*allowed));
-    for (size_t i = 0; i < values->count; i++)
-        if (!earlier || repeat == REPEAT_REPLACES || list_has(earlier, values->at[i]))
-            list_add(allowed, values->at[i]);
+    if (!earlier || repeat == REPEAT_REPLACES)
+        list_extend(allowed, values);
+    else
+        *allowed = values_in_both(values, earlier);
     if (allowed->count == 0)
         return TREE_FAIL(error, place, "this claim is required twice, with different values; keep one");
     if (map_put(oidc->required_values, claim, allowed))
@@ -36,8 +51,7 @@ bool oidc_require(struct error *error, struct oidc *oidc, const struct node *pla
 {
     const void *values[] = {value};
 
-    return oidc_require_any(error, oidc, place, claim,
-                            &(struct list){.at = values, .count = COUNT(values), .capacity = 0}, repeat);
+    return oidc_require_any(error, oidc, place, claim, &(struct list){.at = values, .count = COUNT(values)}, repeat);
 }
 
 bool oidc_require_pair(struct error *error, struct oidc *oidc, const struct node *pair, enum repeat repeat)
@@ -48,6 +62,11 @@ bool oidc_require_pair(struct error *error, struct oidc *oidc, const struct node
         return TREE_FAIL(error, pair, "a required claim has no \"=\"; write CLAIM=VALUE");
     return oidc_require(error, oidc, pair, text_trim(text_slice(pair->text, (size_t)(equals - pair->text))),
                         text_trim(equals + 1), repeat);
+}
+
+bool oidc_requires(const struct oidc *oidc, const char *claim)
+{
+    return oidc->required_values && map_get(oidc->required_values, claim);
 }
 
 bool oidc_allow_algorithms(struct error *error, struct oidc *oidc, const struct node *names)
@@ -79,8 +98,10 @@ void oidc_apply_flag_defaults(struct oidc *oidc)
 const struct node *oidc_normalize(struct error *error, const struct node *node, const char *(*rename)(const char *))
 {
     struct node *copy = xalloc(sizeof(*copy));
-    struct map *seen = rename && node->kind == NODE_MAP ? map_new() : NULL;
+    struct map *seen = NULL;
 
+    if (rename && node->kind == NODE_MAP)
+        seen = map_new();
     *copy = *node;
     copy->first = NULL;
 
@@ -89,7 +110,9 @@ const struct node *oidc_normalize(struct error *error, const struct node *node, 
         if (entry->key && entry->value->kind == NODE_NULL)
             continue;
 
-        struct node *key = entry->key ? (struct node *)oidc_normalize(error, entry->key, NULL) : NULL;
+        struct node *key = NULL;
+        if (entry->key)
+            key = (struct node *)oidc_normalize(error, entry->key, NULL);
         *end = xalloc(sizeof(**end));
         (*end)->value = oidc_normalize(error, entry->value, rename);
         if (!(*end)->value)
@@ -107,59 +130,65 @@ const struct node *oidc_normalize(struct error *error, const struct node *node, 
     return copy;
 }
 
-static void add_setting(struct list *out, const char *issuer, const char *key, const char *value)
+/* Comparing */
+
+/* One text for all the items, whatever their order. Each item has its length in front, so none can pose as two. */
+static const char *pack(const struct list *items)
 {
-    if (value && *value)
-        list_add(out, xformat("%s %zu:%s %s", issuer, strlen(key), key, value));
+    struct list packed = {0};
+
+    FOR_EACH (const char *item, items)
+        list_add(&packed, xformat("%zu:%s", strlen(item), item));
+    list_sort(&packed);
+    return list_join(&packed, "");
 }
 
-/* Each setting as a line. The lines are sorted, since the order in the file means nothing. */
-static struct list list_settings(const struct list *authenticators)
+static void add_setting(struct list *out, const char *key, const char *value)
 {
-    struct list out = {0};
+    if (value && *value)
+        list_add(out, xformat("%zu:%s %s", strlen(key), key, value));
+}
 
-    FOR_EACH (const struct oidc *oidc, authenticators) {
-        const char *url = oidc->url;
+static const char *pack_settings(const struct oidc *oidc)
+{
+    struct list settings = {0}, claims = {0};
 
-        add_setting(&out, url, "discovery", oidc->discovery_url);
-        add_setting(&out, url, "ca", oidc->ca);
-        add_setting(&out, url, "ca file", oidc->ca_file ? oidc->ca_file->text : NULL);
-        add_setting(&out, url, "username", oidc->username_claim);
-        add_setting(&out, url, "username prefix", oidc->username_prefix);
-        add_setting(&out, url, "groups", oidc->groups_claim);
-        add_setting(&out, url, "groups prefix", oidc->groups_prefix);
-        add_setting(&out, url, "uid", oidc->uid_claim);
-        add_setting(
-            &out, url, "cel",
-            xformat("%s %d %ld", list_join(&oidc->true_claims, ","), (int)oidc->groups_form, oidc->max_lifetime));
-        for (size_t j = 0; j < oidc->audiences.count; j++)
-            add_setting(&out, url, "audience", oidc->audiences.at[j]);
-        for (size_t j = 0; j < oidc->algorithms.count; j++)
-            add_setting(&out, url, "algorithm", oidc->algorithms.at[j]);
-        FOR_EACH (const char *claim, &oidc->required_claims) {
-            const struct list *values = map_get(oidc->required_values, claim);
+    FOR_EACH (const char *claim, &oidc->required_claims)
+        add_setting(&claims, claim, pack(map_get(oidc->required_values, claim)));
+    add_setting(&settings, "claims", pack(&claims));
+    add_setting(&settings, "url", oidc->url);
+    add_setting(&settings, "discovery", oidc->discovery_url);
+    add_setting(&settings, "audiences", pack(&oidc->audiences));
+    add_setting(&settings, "algorithms", pack(&oidc->algorithms));
+    add_setting(&settings, "ca", oidc->ca);
+    if (oidc->ca_file)
+        add_setting(&settings, "ca file", oidc->ca_file->text);
+    add_setting(&settings, "username", oidc->username_claim);
+    add_setting(&settings, "username prefix", oidc->username_prefix);
+    add_setting(&settings, "groups", oidc->groups_claim);
+    add_setting(&settings, "groups prefix", oidc->groups_prefix);
+    add_setting(&settings, "uid", oidc->uid_claim);
+    add_setting(&settings, "true claims", list_join(&oidc->true_claims, ","));
+    add_setting(&settings, "groups form", xformat("%d", (int)oidc->groups_form));
+    add_setting(&settings, "lifetime", xformat("%ld", oidc->max_lifetime));
+    return pack(&settings);
+}
 
-            for (size_t k = 0; k < values->count; k++)
-                add_setting(&out, url, claim, xformat("=%s", (const char *)values->at[k]));
-        }
-    }
-    list_sort(&out);
-    return out;
+static const char *pack_authenticators(const struct list *authenticators)
+{
+    struct list packed = {0};
+
+    FOR_EACH (const struct oidc *oidc, authenticators)
+        list_add(&packed, pack_settings(oidc));
+    return pack(&packed);
 }
 
 bool oidc_same(const struct list *a, const struct list *b)
 {
-    const struct list first = list_settings(a), second = list_settings(b);
-
-    if (first.count != second.count)
-        return false;
-    for (size_t i = 0; i < first.count; i++)
-        if (!text_is(first.at[i], second.at[i]))
-            return false;
-    return true;
+    return text_is(pack_authenticators(a), pack_authenticators(b));
 }
 
-/* init --from: one of a cluster's JWT authenticators as an entry of `issuers`. */
+/* Writing */
 
 static const char *claim_pointer(const char *name)
 {
@@ -167,9 +196,12 @@ static const char *claim_pointer(const char *name)
 
     buffer_add(&pointer, "/", 1);
     for (; *name; name++) {
-        const char *escape = *name == '/' ? "~1" : *name == '~' ? "~0" : NULL;
-
-        buffer_add(&pointer, escape ? escape : name, escape ? 2 : 1);
+        if (*name == '/')
+            buffer_add(&pointer, "~1", 2);
+        else if (*name == '~')
+            buffer_add(&pointer, "~0", 2);
+        else
+            buffer_add(&pointer, name, 1);
     }
     return buffer_bytes(&pointer).data;
 }
@@ -193,21 +225,17 @@ static void write_identity(struct config_writer *writer, const struct oidc *oidc
         writer_key(writer, "groupsPrefix", oidc->groups_prefix);
 }
 
-static bool is_required(const struct oidc *oidc, const char *claim)
-{
-    return oidc->required_values && map_get(oidc->required_values, claim);
-}
-
 /* Kubernetes wants strings. A plain rule would also take the boolean or the integer with the same text. */
 static const char *string_rule(struct config_writer *writer, const char *claim, const struct list *values)
 {
     const char *comment = "";
     struct list tests = {0};
 
-    for (size_t i = 0; i < values->count; i++) {
-        const char *value = values->at[i], *test = writer_quote(writer, value);
+    FOR_EACH (const char *value, values) {
+        const char *test = writer_quote(writer, value);
+        const char *digits = *value == '-' ? value + 1 : value;
 
-        if (text_is(value, "true") || text_is(value, "false") || text_only(value + (*value == '-'), DIGITS)) {
+        if (text_is(value, "true") || text_is(value, "false") || text_only(digits, DIGITS)) {
             test = xformat("{glob: %s}", test);
             comment = "  # only a string will do";
         }
@@ -230,7 +258,7 @@ static void add_groups_rule(struct config_writer *writer, const struct oidc *oid
 {
     const char *claim = oidc->groups_claim;
 
-    if (oidc->groups_form == GROUPS_OPTIONAL || is_required(oidc, claim))
+    if (oidc->groups_form == GROUPS_OPTIONAL || oidc_requires(oidc, claim))
         return;
     if (text_is(claim, oidc->uid_claim) || text_is(claim, oidc->username_claim))
         return;
@@ -248,13 +276,12 @@ static void write_rules(struct config_writer *writer, const struct oidc *oidc)
 {
     struct list lines = {0};
 
-    FOR_EACH (const char *claim, &oidc->required_claims) {
+    FOR_EACH (const char *claim, &oidc->required_claims)
         list_add(&lines, string_rule(writer, claim, map_get(oidc->required_values, claim)));
-    }
-    for (size_t i = 0; i < oidc->true_claims.count; i++)
+    FOR_EACH (const char *claim, &oidc->true_claims)
         list_add(&lines, xformat("%s: true  # unlike the cluster, this also takes the string \"true\"",
-                                 writer_quote(writer, oidc->true_claims.at[i])));
-    if (oidc->uid_claim && !is_required(oidc, oidc->uid_claim))
+                                 writer_quote(writer, claim)));
+    if (oidc->uid_claim && !oidc_requires(oidc, oidc->uid_claim))
         list_add(&lines, any_string_rule(writer, claim_name(oidc->uid_claim)));
     add_groups_rule(writer, oidc, &lines);
     if (lines.count)
@@ -272,7 +299,7 @@ static void write_rules(struct config_writer *writer, const struct oidc *oidc)
 static void write_optional_lines(struct config_writer *writer, const struct oidc *oidc)
 {
     bool uses_email = text_is(oidc->username_claim, "email") || text_is(oidc->uid_claim, "email") ||
-                      text_is(oidc->groups_claim, "email") || is_required(oidc, "email");
+                      text_is(oidc->groups_claim, "email") || oidc_requires(oidc, "email");
 
     writer_line(
         writer,
@@ -316,8 +343,10 @@ bool oidc_write(struct config_writer *writer, const struct oidc *oidc, const str
     writer_key(writer, "discoveryUrl", oidc->discovery_url);
     if (!request->audience)
         writer_line(writer, "    # Shared with the cluster, so a token that is sent to this host also works there.");
-    if (request->audience || oidc->audiences.count == 1)
-        writer_key(writer, "clientId", request->audience ? request->audience : oidc->audiences.at[0]);
+    if (request->audience)
+        writer_key(writer, "clientId", request->audience);
+    else if (oidc->audiences.count == 1)
+        writer_key(writer, "clientId", oidc->audiences.at[0]);
     else
         writer_line(writer, "    clientId: %s", writer_quote_list(writer, &oidc->audiences));
     writer_line(writer, "    signingAlgorithms: [%s]", list_join(&oidc->algorithms, ", "));
@@ -329,7 +358,9 @@ bool oidc_write(struct config_writer *writer, const struct oidc *oidc, const str
     writer_line(writer, "%s", "");
 
     const char *user = xformat("%sNAME", oidc->username_prefix);
-    const char *pin = writer_shared_issuer_condition(oidc->url);
-    writer_example(writer, name, pin ? pin : xformat("users: [%s]", writer_quote(writer, user)));
+    const char *condition = writer_shared_issuer_condition(oidc->url);
+    if (!condition)
+        condition = xformat("users: [%s]", writer_quote(writer, user));
+    writer_example(writer, name, condition);
     return true;
 }

@@ -3,6 +3,7 @@
 
 #include "cli/init/oidc.h"
 #include "common/https/https.h"
+#include "common/nolibs/bounds.h"
 #include "common/util/text.h"
 
 const char *oke_key(const char *key)
@@ -10,10 +11,12 @@ const char *oke_key(const char *key)
     char *out = xalloc(strlen(key) + 1), *end = out;
 
     for (; *key; key++) {
-        if (strchr("-_", *key) && key[1] && strchr(LOWER, key[1]))
-            *end++ = UPPER[*++key - 'a'];
-        else
+        if (strchr("-_", *key) && key[1] && strchr(LOWER, key[1])) {
+            key++;
+            *end++ = UPPER[*key - 'a'];
+        } else {
             *end++ = *key;
+        }
     }
     return out;
 }
@@ -21,12 +24,15 @@ const char *oke_key(const char *key)
 static bool read_ca(struct error *error, const char *key, const struct node *value, void *out)
 {
     const char **ca = out;
-    const struct field field = {.key = key,
-                                .type = value->text && https_is_ca(value->text) ? FIELD_ANY_TEXT : FIELD_BASE64};
+    struct field field = {.key = key, .type = FIELD_BASE64};
 
+    if (value->text && https_is_ca(value->text))
+        field.type = FIELD_ANY_TEXT;
     if (!schema_read_value(error, &field, value, ca))
         return false;
-    return https_is_ca(*ca) || TREE_FAIL(error, value, "%s holds no PEM certificate", key);
+    if (!https_is_ca(*ca))
+        return TREE_FAIL(error, value, "%s holds no PEM certificate", key);
+    return true;
 }
 
 static bool read_algorithms(struct error *error, const char *key, const struct node *value, void *oidc)
@@ -40,27 +46,29 @@ static bool read_algorithms(struct error *error, const char *key, const struct n
     return true;
 }
 
-struct pair {
+struct required_claim {
     const struct node *node;
     const char *key, *value;
 };
 
-static const struct field pair_fields[] = {
-    {"key", FIELD_TEXT, offsetof(struct pair, key), .flags = REQUIRED},
-    {"value", FIELD_ANY_TEXT, offsetof(struct pair, value), .fallback = ""},
+static const struct field claim_fields[] = {
+    {"key", FIELD_TEXT, offsetof(struct required_claim, key), .flags = REQUIRED},
+    {"value", FIELD_ANY_TEXT, offsetof(struct required_claim, value), .fallback = ""},
     {0},
 };
 
-static const struct schema pair_schema = {
-    .what = "a required claim", .size = sizeof(struct pair), .fields = pair_fields};
+static const struct schema claim_schema = {
+    .what = "a required claim", .size = sizeof(struct required_claim), .fields = claim_fields};
 
 static bool read_claim(struct error *error, const struct node *node, struct oidc *oidc)
 {
     if (node->kind == NODE_TEXT)
         return oidc_require_pair(error, oidc, node, REPEAT_FAILS);
 
-    const struct pair *pair = schema_read(error, &pair_schema, node);
-    return pair && oidc_require(error, oidc, node, pair->key, pair->value, REPEAT_FAILS);
+    const struct required_claim *claim = schema_read(error, &claim_schema, node);
+    if (!claim)
+        return false;
+    return oidc_require(error, oidc, node, claim->key, claim->value, REPEAT_FAILS);
 }
 
 static bool read_claims(struct error *error, const char *key, const struct node *value, void *oidc)
@@ -120,7 +128,7 @@ static bool check_keys(struct error *error, const struct node *settings, bool ha
     return true;
 }
 
-static bool read_file(struct error *error, const struct node *encoded, struct list *out)
+static bool read_file(struct error *error, const struct node *encoded, size_t *inner_weight, struct list *out)
 {
     const char *name = xformat("%s:%u: configurationFile", encoded->file, encoded->line);
     struct bytes content;
@@ -129,10 +137,15 @@ static bool read_file(struct error *error, const struct node *encoded, struct li
         return TREE_FAIL(error, encoded, "configurationFile is not base64; encode the file with: base64 -w0");
 
     const struct node *root = tree_parse(error, name, content);
-    return root && authentication_read(error, root, out);
+    if (!root)
+        return false;
+    *inner_weight += root->weight;
+    if (*inner_weight > MAX_YAML_VALUES)
+        return TREE_FAIL(error, encoded, TOO_MUCH_INNER_YAML);
+    return authentication_read(error, root, out);
 }
 
-bool oke_read(struct error *error, const struct node *settings, struct list *out)
+bool oke_read(struct error *error, const struct node *settings, size_t *inner_weight, struct list *out)
 {
     static const struct field switch_field = {.key = "isOpenIdConnectAuthEnabled", .type = FIELD_BOOL};
     const struct node *flag = NULL;
@@ -160,7 +173,7 @@ bool oke_read(struct error *error, const struct node *settings, struct list *out
     if (!check_keys(error, settings, has_file))
         return false;
     if (has_file)
-        return read_file(error, file, out);
+        return read_file(error, file, inner_weight, out);
 
     struct oidc *oidc = schema_read(error, &schema, settings);
     if (!oidc)

@@ -1,4 +1,4 @@
-/* A command line as words, from shell text or from a YAML list. */
+/* Makes a command line into words, from shell text or from a YAML list. Nothing is expanded or run. */
 #include <string.h>
 
 #include "cli/init/oidc.h"
@@ -13,7 +13,8 @@ struct scanner {
 
 static char take(struct scanner *scanner)
 {
-    scanner->line += scanner->at[0] == '\n' || (scanner->at[0] == '\r' && scanner->at[1] != '\n');
+    if (scanner->at[0] == '\n' || (scanner->at[0] == '\r' && scanner->at[1] != '\n'))
+        scanner->line++;
     return *scanner->at++;
 }
 
@@ -26,7 +27,9 @@ static bool skip_continuation(struct scanner *scanner)
     const char *end = scanner->at + 1 + strspn(scanner->at + 1, " \t");
     if (*end && *end != '\r' && *end != '\n')
         return false;
-    scanner->at = end + (text_after(end, "\r\n") != NULL);
+    scanner->at = end;
+    if (text_after(end, "\r\n"))
+        scanner->at++;
     if (*scanner->at)
         take(scanner);
     return true;
@@ -47,8 +50,11 @@ static bool skip_between_words(struct scanner *scanner, bool at_start)
             in_comment = own_line;
         } else if (strchr(SPACES, *scanner->at)) {
             take(scanner);
-            ended |= scanner->line != line && !in_comment;
-            in_comment &= scanner->line == line;
+            if (scanner->line == line)
+                continue;
+            if (!in_comment)
+                ended = true;
+            in_comment = false;
         } else if (!skip_continuation(scanner)) {
             break;
         }
@@ -80,7 +86,9 @@ static bool scan_word(struct scanner *scanner, struct word *word, char *out)
         } else if (c == '\\' && (!quote || (quote == '"' && strchr("\"\\$`", *scanner->at)))) {
             *out++ = take(scanner);
         } else {
-            if (quote != '\'' && strchr(quote ? "$`" : "$`|&;<>()", c))
+            const char *symbols = quote ? "$`" : "$`|&;<>()";
+
+            if (quote != '\'' && strchr(symbols, c))
                 word->shell_symbol = c;
             if (!quote && c == '(' && (nesting || last == '$'))
                 nesting++;
@@ -92,7 +100,9 @@ static bool scan_word(struct scanner *scanner, struct word *word, char *out)
     }
     if (quote)
         return TREE_FAIL(scanner->error, &word->node, "a quote (%c) is never closed; close it", quote);
-    return !nesting || TREE_FAIL(scanner->error, &word->node, "a \"$(\" is never closed; close it");
+    if (nesting)
+        return TREE_FAIL(scanner->error, &word->node, "a \"$(\" is never closed; close it");
+    return true;
 }
 
 bool shell_words_split(struct error *error, const struct node *source, struct list *out)
@@ -116,15 +126,18 @@ bool shell_words_split(struct error *error, const struct node *source, struct li
 
 bool shell_words_of_list(struct error *error, const struct node *list, struct list *out)
 {
-    if (list && !schema_expect(error, "a command", list, NODE_LIST))
+    if (!list)
+        return true;
+    if (!schema_expect(error, "a command", list, NODE_LIST))
         return false;
-    for (const struct node_entry *entry = list ? list->first : NULL; entry; entry = entry->next) {
+    for (const struct node_entry *entry = list->first; entry; entry = entry->next) {
         struct word *word = xalloc(sizeof(*word));
 
         if (!entry->value->text)
             return TREE_FAIL(error, entry->value, "an argument must be text; put quotes around one that ends in \":\"");
-        /* The kubelet expands $(NAME). */
-        *word = (struct word){.node = *entry->value, .shell_symbol = strstr(entry->value->text, "$(") ? '$' : '\0'};
+        word->node = *entry->value;
+        if (strstr(entry->value->text, "$(")) /* The kubelet expands $(NAME). */
+            word->shell_symbol = '$';
         list_add(out, word);
     }
     return true;

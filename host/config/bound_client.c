@@ -9,14 +9,16 @@
 #include "host/config/config.h"
 #include "host/config/schema.h"
 
-/* `${hostname}`, with which one file gives each host its own audience. */
+/* ${hostname} */
 
 const char *hostname_expand(const char *text, const char *hostname)
 {
     struct list pieces = {0};
 
-    for (const char *found; (found = strstr(text, HOSTNAME_VARIABLE)); text = found + strlen(HOSTNAME_VARIABLE))
+    for (const char *found = strstr(text, HOSTNAME_VARIABLE); found; found = strstr(text, HOSTNAME_VARIABLE)) {
         list_add(&pieces, text_slice(text, (size_t)(found - text)));
+        text = found + strlen(HOSTNAME_VARIABLE);
+    }
     list_add(&pieces, text);
     return list_join(&pieces, hostname);
 }
@@ -30,8 +32,11 @@ static bool names_one_host(const char *name)
 const char *hostname_infer(const char *pattern, const char *text)
 {
     const char *variable = strstr(pattern, HOSTNAME_VARIABLE);
-    const char *rest = variable ? text_after(text, text_slice(pattern, (size_t)(variable - pattern))) : NULL;
 
+    if (!variable)
+        return NULL;
+
+    const char *rest = text_after(text, text_slice(pattern, (size_t)(variable - pattern)));
     for (size_t size = 1; rest && size <= HOST_NAME_MAX && rest[size - 1]; size++) {
         const char *name = text_slice(rest, size);
 
@@ -59,14 +64,15 @@ static bool find_hostname(struct error *error, const struct node *place, struct 
 
     gethostname(name, sizeof(name));
     config->hostname = text_lowercase(name);
-    return names_one_host(config->hostname) ||
-           TREE_FAIL(error, place,
+    if (names_one_host(config->hostname))
+        return true;
+    return TREE_FAIL(error, place,
                      HOSTNAME_VARIABLE " would be \"%s\", which is not a name of this host alone; give the host a name "
                                        "of its own, as with hostnamectl set-hostname",
                      config->hostname);
 }
 
-/* `place` is the key. */
+/* Returns the text with ${hostname} replaced, or NULL. `place` is the text's key. */
 static const char *resolve(struct error *error, struct config *config, const struct node *place, const char *text)
 {
     if (has_other_template(text)) {
@@ -90,7 +96,7 @@ static const char *resolve(struct error *error, struct config *config, const str
     return hostname_expand(text, config->hostname);
 }
 
-/* In place, since authorizedParties is by default the same array as clientId. */
+/* This changes the list in place, since authorizedParties is by default the same array as clientId. */
 static bool resolve_all(struct error *error, struct config *config, const struct node *place, const struct list *texts)
 {
     for (size_t i = 0; i < texts->count; i++) {
@@ -112,8 +118,8 @@ bool hostname_resolve(struct error *error, struct config *config)
             !resolve_all(error, config, tree_place(source->node, "boundTo"), &source->bound_to))
             return false;
     }
-    for (size_t i = 0; i < config->bindings.count; i++) {
-        struct rbac *rbac = (struct rbac *)((const struct binding *)config->bindings.at[i])->rbac;
+    FOR_EACH (const struct binding *binding, &config->bindings) {
+        struct rbac *rbac = (struct rbac *)binding->rbac;
 
         if (!rbac || !rbac->namespace)
             continue;
@@ -124,7 +130,7 @@ bool hostname_resolve(struct error *error, struct config *config)
     return true;
 }
 
-/* An issuer's boundClientId and boundTo. */
+/* boundClientId and boundTo */
 
 static bool is_local_ipv4(struct in_addr address)
 {
@@ -182,13 +188,13 @@ struct list bound_audiences(const struct source *issuer, const struct list *addr
 {
     struct list audiences = {0};
 
-    for (size_t i = 0; i < issuer->bound_to.count; i++)
-        if (!text_is(issuer->bound_to.at[i], ADDRESS_AUDIENCE))
-            list_add(&audiences, issuer->bound_to.at[i]);
+    FOR_EACH (const char *audience, &issuer->bound_to)
+        if (!text_is(audience, ADDRESS_AUDIENCE))
+            list_add(&audiences, audience);
     if (!list_has(&issuer->bound_to, ADDRESS_AUDIENCE))
         return audiences;
-    for (size_t i = 0; i < addresses->count; i++) {
-        const char *audience = xformat(SSH_SCHEME "%s", (const char *)addresses->at[i]);
+    FOR_EACH (const char *address, addresses) {
+        const char *audience = xformat(SSH_SCHEME "%s", address);
 
         if (!audience_problem(audience))
             list_add(&audiences, audience);
@@ -269,8 +275,8 @@ bool resolve_clients(struct error *error, const struct config *config)
         struct source *source = (struct source *)config->sources.at[i];
 
         source->all_audiences = bare_audiences(source);
-        for (size_t j = 0; j < source->all_audiences.count; j++) {
-            const struct source *bound = map_get(bound_sources, source->all_audiences.at[j]);
+        FOR_EACH (const char *audience, &source->all_audiences) {
+            const struct source *bound = map_get(bound_sources, audience);
 
             if (bound)
                 return TREE_FAIL(

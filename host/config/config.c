@@ -1,5 +1,4 @@
-/* Loads the config: merges its files into one tree, in which each node keeps its own file and line, and reads that
- * tree. */
+/* Loads the config: merges its files into one tree, reads that tree, and answers simple questions about the result. */
 #include "host/config/config.h"
 
 #include <dirent.h>
@@ -9,8 +8,6 @@
 #include "common/util/file.h"
 #include "common/util/text.h"
 #include "host/config/schema.h"
-
-/* From a config and its drop-ins to one tree. */
 
 /* A list or a map that several files add to. */
 struct collection {
@@ -27,7 +24,8 @@ struct merger {
 
 static struct collection *collection_new(enum node_kind kind, const struct node *place)
 {
-    struct collection *made = XCOPY((struct collection){{kind, place->line, place->file}, .keys = map_new()});
+    struct collection *made =
+        XCOPY((struct collection){.node = {.kind = kind, .line = place->line, .file = place->file}, .keys = map_new()});
 
     made->end = &made->node.first;
     return made;
@@ -35,14 +33,15 @@ static struct collection *collection_new(enum node_kind kind, const struct node 
 
 static bool collect(struct error *error, struct collection *into, const char *what, struct node_entry entry)
 {
-    const struct node *earlier = entry.key ? map_get(into->keys, entry.key->text) : NULL;
+    if (entry.key) {
+        const struct node *earlier = map_get(into->keys, entry.key->text);
 
-    if (earlier)
-        return TREE_FAIL(error, entry.key, "the %s \"%s\" is defined twice, also at %s; keep one", what,
-                         entry.key->text, tree_where(earlier));
-    if (entry.key)
+        if (earlier)
+            return TREE_FAIL(error, entry.key, "the %s \"%s\" is defined twice, also at %s; keep one", what,
+                             entry.key->text, tree_where(earlier));
         map_put(into->keys, entry.key->text, entry.key);
-    *into->end = XCOPY((struct node_entry){entry.key, entry.value});
+    }
+    *into->end = XCOPY((struct node_entry){.key = entry.key, .value = entry.value});
     into->end = &(*into->end)->next;
     into->node.count++;
     return true;
@@ -51,6 +50,7 @@ static bool collect(struct error *error, struct collection *into, const char *wh
 static bool add_section(struct merger *merger, const struct node_entry *entry, enum node_kind kind)
 {
     const char *key = entry->key->text;
+    const char *what = text_is(key, "roles") ? "role" : "setting";
     struct collection *section = (struct collection *)map_get(merger->sections, key);
 
     if (!schema_expect(merger->error, key, entry->value, kind))
@@ -61,7 +61,7 @@ static bool add_section(struct merger *merger, const struct node_entry *entry, e
         collect(merger->error, merger->root, key, (struct node_entry){.key = entry->key, .value = &section->node});
     }
     for (const struct node_entry *member = entry->value->first; member; member = member->next)
-        if (!collect(merger->error, section, text_is(key, "roles") ? "role" : "setting", *member))
+        if (!collect(merger->error, section, what, *member))
             return false;
     return true;
 }
@@ -124,10 +124,11 @@ const struct node *merge_files(struct error *error, const struct list *files)
     return &merger.root->node;
 }
 
-/* What still counts while a config does not load. A stray file or a typo must not keep a banned person logged in. */
-
-/* Checks within each entry apply. Those across entries do not, since a name may be defined in another file. */
-static void add_rules(const char *path, bool is_drop_in, struct list *rules)
+/*
+ * Adds one file's deny rules, for a config that does not load. A stray file or a typo must not keep a banned person
+ * logged in. Checks across entries do not apply, since a name may be defined in another file.
+ */
+static void salvage_file(const char *path, bool is_drop_in, struct list *rules)
 {
     const struct config_file version = {.path = path, .content = bytes_of("version: 1")};
     const struct config_file *file = config_file_read_alone(path);
@@ -140,7 +141,10 @@ static void add_rules(const char *path, bool is_drop_in, struct list *rules)
     list_add(&files, file);
 
     const struct node *root = merge_files(IGNORE_ERROR, &files);
-    const struct config *alone = root ? schema_read(IGNORE_ERROR, &config_schema, root) : NULL;
+    if (!root)
+        return;
+
+    const struct config *alone = schema_read(IGNORE_ERROR, &config_schema, root);
     if (alone)
         list_extend(rules, &alone->deny);
 }
@@ -151,20 +155,19 @@ struct list config_salvage_deny_rules(const char *path)
     DIR *listing = opendir(directory);
     struct list rules = {0}, paths = {0};
 
-    for (const struct dirent *entry; listing && (entry = readdir(listing));)
-        if (*entry->d_name != '.' && text_ends(entry->d_name, ".yaml"))
-            list_add(&paths, xformat("%s/%s", directory, entry->d_name));
-    if (listing)
+    if (listing) {
+        for (const struct dirent *entry = readdir(listing); entry; entry = readdir(listing))
+            if (*entry->d_name != '.' && text_ends(entry->d_name, ".yaml"))
+                list_add(&paths, xformat("%s/%s", directory, entry->d_name));
         closedir(listing);
+    }
     list_sort(&paths);
 
-    add_rules(path, false, &rules);
-    for (size_t i = 0; i < paths.count; i++)
-        add_rules(paths.at[i], true, &rules);
+    salvage_file(path, false, &rules);
+    FOR_EACH (const char *drop_in, &paths)
+        salvage_file(drop_in, true, &rules);
     return rules;
 }
-
-/* The config file, once it has been read and found consistent. */
 
 /* `hostname` is NULL for this host. */
 static struct config *build(struct error *error, const struct node *root, const char *hostname)
@@ -175,16 +178,23 @@ static struct config *build(struct error *error, const struct node *root, const 
         return NULL;
     config->hostname = hostname;
     config->no_host = hostname != NULL;
-    return hostname_resolve(error, config) && finish_config(error, config) ? config : NULL;
+    if (!hostname_resolve(error, config) || !finish_config(error, config))
+        return NULL;
+    return config;
 }
 
 static const struct config *build_from_files(struct error *error, const struct list *files, const char *hostname)
 {
     const struct node *root = merge_files(error, files);
-    struct config *config = root ? build(error, root, hostname) : NULL;
 
-    for (size_t i = 0; config && i < files->count; i++)
-        list_add(&config->paths, ((const struct config_file *)files->at[i])->path);
+    if (!root)
+        return NULL;
+
+    struct config *config = build(error, root, hostname);
+    if (!config)
+        return NULL;
+    FOR_EACH (const struct config_file *file, files)
+        list_add(&config->paths, file->path);
     return config;
 }
 
@@ -217,7 +227,9 @@ const struct config *config_load_no_host(struct error *error, const char *path)
 {
     struct list files;
 
-    return config_files_read_copy(error, path, &files) ? build_from_files(error, &files, HOSTNAME_VARIABLE) : NULL;
+    if (!config_files_read_copy(error, path, &files))
+        return NULL;
+    return build_from_files(error, &files, HOSTNAME_VARIABLE);
 }
 
 const struct config *config_for_hostname(struct error *error, const struct node *root, const char *hostname)
@@ -242,8 +254,8 @@ bool binding_has_expired(const struct binding *binding, int64_t now)
 
 bool config_has_single_use(const struct config *config)
 {
-    for (size_t i = 0; i < config->sources.count; i++)
-        if (((const struct source *)config->sources.at[i])->single_use.on_host)
+    FOR_EACH (const struct source *source, &config->sources)
+        if (source->single_use.on_host)
             return true;
     return false;
 }
@@ -255,9 +267,11 @@ bool source_uses_review(const struct source *source)
 
 bool source_keys_from_api(const struct source *source)
 {
-    return source->is_cluster && source->verify == VERIFY_JWKS &&
-           (source->kubeconfig || source->in_cluster == IN_CLUSTER_TRUE) &&
-           !(source->discovery_url || source->jwks_url || source->jwks_file);
+    if (!source->is_cluster || source->verify != VERIFY_JWKS)
+        return false;
+    if (source->discovery_url || source->jwks_url || source->jwks_file)
+        return false;
+    return source->kubeconfig || source->in_cluster == IN_CLUSTER_TRUE;
 }
 
 bool source_uses_api(const struct source *source)

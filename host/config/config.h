@@ -11,7 +11,22 @@
 #include "common/util/list.h"
 #include "common/util/yaml_tree.h"
 
-/* Claim rules as the config writes them. policy/claims.c applies them. */
+#define IN_CLUSTER_DIRECTORY "/var/run/secrets/kubernetes.io"
+
+/* What the name of a namespace or of a ServiceAccount is made of. */
+#define KUBE_NAME_BYTES "abcdefghijklmnopqrstuvwxyz0123456789-."
+
+/* With this variable, one file gives each host its own audience. */
+#define HOSTNAME_VARIABLE "${hostname}"
+
+/* In boundTo: the address at which the connection arrived. */
+#define ADDRESS_AUDIENCE "ssh://${address}"
+
+#define DEFAULT_TIMEOUT_SECONDS 5
+
+enum {
+    TOKEN_ID_DIGITS = 32
+};
 
 struct rule_test {
     enum {
@@ -22,77 +37,26 @@ struct rule_test {
     const char *text;
 };
 
-/* Holds when one of its tests does. */
+/* A claim rule. It holds when one of its tests holds. host/policy applies it. */
 struct rule {
     const char *claim;
     struct list tests; /* of struct rule_test */
 };
 
-/* Reads `claim: rule` into a struct rule, or returns NULL. */
-const void *rule_read(struct error *error, const struct node_entry *entry);
-
-/* Whether a claim name, which may be NULL, reads `email` or a part of it. */
-bool rule_names_email(const char *name);
-
-/* The rule's tests in words, for a message. */
-const char *rule_show(const struct rule *rule);
-
-/* A source's `ownAccount`. */
-
 struct uid_range {
     uid_t first, last;
 };
 
+/* A source's `ownAccount`. */
 struct own_account {
     const struct node *node;
     struct list match; /* of patterns, each with one "*" */
     const char *member_of;
-    const char *earlier_issuer; /* the name of one that has the same memberOf, or NULL */
+    const char *earlier_issuer; /* the name of an earlier issuer that has the same memberOf, or NULL */
     bool create;
     struct uid_range uid_range;
     const char *shell; /* NULL for useradd's default */
 };
-
-/*
- * Reading a config and its drop-ins, but only when their writers have finished. The first half of a config can allow
- * more than the whole: a binding may still lack its last condition.
- */
-
-struct config_file {
-    const char *path;
-    struct bytes content;
-    struct stat status; /* before it was read */
-};
-
-/* Called before each wait, with the time on clock_steady_ms() at which config_files_read() will give up. */
-typedef void wait_listener(int64_t end_ms);
-
-/*
- * Fills `out` with a struct config_file for the config, and then for each drop-in. All must be safe. It waits while
- * one has just changed and is still open for writing, and fails as `unavailable` after the `timeout` that the files
- * have so far. `listener` may be NULL.
- */
-bool config_files_read(struct error *error, const char *path, wait_listener *listener, struct list *out);
-
-/* Fails if one more drop-in of this size would take these files past a limit. */
-bool config_files_have_room(struct error *error, const struct list *files, size_t size);
-
-/* One file, or NULL if it is not safe or is being written. It does not wait. */
-const struct config_file *config_file_read_alone(const char *path);
-
-/* config_files_read() for a copy that is only being tested: without the ownership rule, and without waiting. */
-bool config_files_read_copy(struct error *error, const char *path, struct list *out);
-
-#define IN_CLUSTER_DIRECTORY "/var/run/secrets/kubernetes.io"
-
-#define DEFAULT_TIMEOUT_SECONDS 5
-
-enum {
-    TOKEN_ID_DIGITS = 32
-};
-
-/* What the name of a namespace or of a ServiceAccount is made of. */
-#define KUBE_NAME_BYTES "abcdefghijklmnopqrstuvwxyz0123456789-."
 
 enum verify {
     VERIFY_TOKEN_REVIEW,
@@ -227,6 +191,17 @@ struct config {
     bool no_host;         /* it is meant for other hosts, so nothing on this one counts */
 };
 
+struct config_file {
+    const char *path;
+    struct bytes content;
+    struct stat status; /* before it was read */
+};
+
+/* Called before each wait, with the time on clock_steady_ms() at which config_files_read() will give up. */
+typedef void wait_listener(int64_t end_ms);
+
+/* config.c: loading the config, and simple questions about it */
+
 /*
  * Reads the file and its drop-ins, and opens none that they name. Fails as `config`, or as `unavailable` while one is
  * being written.
@@ -242,21 +217,17 @@ bool config_accepts_drop_in(struct error *error, const char *path, const struct 
  */
 struct list config_salvage_deny_rules(const char *path);
 
-/* The same as config_load(), for a tree that is already read. */
+/* Like config_load(), for a tree that is already read. */
 const struct config *config_from_tree(struct error *error, const struct node *root);
 
-/* The same two for --no-host. The first leaves ${hostname} as it is. */
+/* config_load() for --no-host. It leaves ${hostname} as it is. */
 const struct config *config_load_no_host(struct error *error, const char *path);
+
+/* config_from_tree() for --no-host, with this name for ${hostname}. */
 const struct config *config_for_hostname(struct error *error, const struct node *root, const char *hostname);
 
 const struct source *config_source(const struct config *config, const char *name);
 const struct role *config_role(const struct config *config, const char *name);
-
-/* If anyone can get a token from this issuer: an example of a claim rule that names one customer. Else NULL. */
-const char *shared_issuer_example(const char *url);
-
-/* Whether an issuer is known to give its tokens to jobs. Many people's jobs can then have one `sub`. */
-bool source_may_be_ci(const struct source *source);
 
 /* Whether `until` has come. `now` is in seconds since 1970. */
 bool binding_has_expired(const struct binding *binding, int64_t now);
@@ -277,16 +248,52 @@ bool source_is_in_cluster(const struct source *source);
 /* Whether its usernames are the claim `email`. */
 bool source_uses_email(const struct source *source);
 
-/* Which files are the drop-ins of a config. */
+/* entries.c: claim rules */
+
+/* Reads `claim: rule` into a struct rule, or returns NULL. */
+const void *rule_read(struct error *error, const struct node_entry *entry);
+
+/* Whether a claim name, which may be NULL, reads `email` or a part of it. */
+bool rule_names_email(const char *name);
+
+/* The rule's tests in words, for a message. */
+const char *rule_show(const struct rule *rule);
+
+/* shared_issuers.c */
+
+/* If anyone can get a token from this issuer: an example of a claim rule that names one customer. Else NULL. */
+const char *shared_issuer_example(const char *url);
+
+/* Whether an issuer is known to give its tokens to jobs. Many people's jobs can then have one `sub`. */
+bool source_may_be_ci(const struct source *source);
+
+/*
+ * files.c: reading a config and its drop-ins, but only when their writers have finished. The first half of a config can
+ * allow more than the whole: a binding may still lack its last condition.
+ */
+
+/*
+ * Fills `out` with a struct config_file for the config, and then for each drop-in. All must be safe. It waits while
+ * one has just changed and is still open for writing, and fails as `unavailable` after the `timeout` that the files
+ * have so far. `listener` may be NULL.
+ */
+bool config_files_read(struct error *error, const char *path, wait_listener *listener, struct list *out);
+
+/* Fails if one more drop-in of this size would take these files past a limit. */
+bool config_files_have_room(struct error *error, const struct list *files, size_t size);
+
+/* One file, or NULL if it is not safe or is being written. It does not wait. */
+const struct config_file *config_file_read_alone(const char *path);
+
+/* config_files_read() for a copy that is only being tested: without the ownership rule, and without waiting. */
+bool config_files_read_copy(struct error *error, const char *path, struct list *out);
 
 /* NAME.d for NAME.yaml, NAME.yml, NAME.json or NAME. */
 const char *drop_ins_directory(const char *config_path);
 
-/* `${hostname}`, with which one file gives each host its own audience. */
+/* bound_client.c: ${hostname} and boundTo */
 
-#define HOSTNAME_VARIABLE "${hostname}"
-
-/* Replaces it in audiences, clientId, boundTo and rbac.namespace, and fails for any other template there. */
+/* Replaces ${hostname} in audiences, clientId, boundTo and rbac.namespace, and fails for any other template there. */
 bool hostname_resolve(struct error *error, struct config *config);
 
 /* The text with `hostname` for each `${hostname}`. */
@@ -294,11 +301,6 @@ const char *hostname_expand(const char *text, const char *hostname);
 
 /* The name of the host for which `pattern` expands to `text`, or NULL. */
 const char *hostname_infer(const char *pattern, const char *text);
-
-/* An issuer's boundClientId and boundTo. */
-
-/* In boundTo: the address at which the connection arrived. */
-#define ADDRESS_AUDIENCE "ssh://${address}"
 
 /* The audiences that mean this host: boundTo, with each of `addresses` that is not loopback for ADDRESS_AUDIENCE. */
 struct list bound_audiences(const struct source *issuer, const struct list *addresses);

@@ -8,10 +8,16 @@
 #include "host/config/config.h"
 #include "host/config/schema.h"
 
-/* Claim rules as the config writes them. */
+enum {
+    DEFAULT_MAX_LIFETIME = 24 * 60 * 60
+};
+
+static const char *const key_locations[] = {"discoveryUrl", "jwksUrl", "jwksFile"};
+
+/* Claim rules */
 
 /* Fails if a claim name is empty, or is a JSON Pointer with a bad escape. */
-static bool rule_check_name(struct error *error, const struct node *place, const char *name)
+static bool check_claim_name(struct error *error, const struct node *place, const char *name)
 {
     if (!*name)
         return TREE_FAIL(error, place, "a claim's name is empty; give one");
@@ -28,6 +34,18 @@ bool rule_names_email(const char *name)
     return name && (text_is(name, "email") || text_is(name, "/email") || text_after(name, "/email/"));
 }
 
+static bool refuse_test(struct error *error, const struct rule *rule, const struct node *node)
+{
+    const char *problem = "the wrong form";
+
+    if (node->kind == NODE_MAP && node->count == 1)
+        problem = xformat("an unknown or empty key \"%s\"", node->first->key->text);
+    return TREE_FAIL(error, node,
+                     "the rule for the claim \"%s\" has %s; write a value, [a, b], {glob: \"a*\"} or {contains: a}, "
+                     "and name a nested claim as /outer/inner",
+                     rule->claim, problem);
+}
+
 static bool read_test(struct error *error, struct rule *rule, const struct node *node)
 {
     struct rule_test *test = xalloc(sizeof(*test));
@@ -39,13 +57,7 @@ static bool read_test(struct error *error, struct rule *rule, const struct node 
     else if (node->count == 1 && tree_text(node, "contains"))
         *test = (struct rule_test){.kind = RULE_CONTAINS, .text = tree_text(node, "contains")};
     else
-        return TREE_FAIL(error, node,
-                         "the rule for the claim \"%s\" has %s; write a value, [a, b], {glob: \"a*\"} or {contains: "
-                         "a}, and name a nested claim as /outer/inner",
-                         rule->claim,
-                         node->kind == NODE_MAP && node->count == 1
-                             ? xformat("an unknown or empty key \"%s\"", node->first->key->text)
-                             : "the wrong form");
+        return refuse_test(error, rule, node);
     list_add(&rule->tests, test);
     return true;
 }
@@ -53,13 +65,13 @@ static bool read_test(struct error *error, struct rule *rule, const struct node 
 const void *rule_read(struct error *error, const struct node_entry *entry)
 {
     const struct node_entry only = {.value = entry->value};
+    const struct node_entry *first = entry->value->kind == NODE_LIST ? entry->value->first : &only;
     struct rule *rule = xalloc(sizeof(*rule));
 
-    if (!rule_check_name(error, entry->key, entry->key->text))
+    if (!check_claim_name(error, entry->key, entry->key->text))
         return NULL;
     rule->claim = entry->key->text;
-    for (const struct node_entry *test = entry->value->kind == NODE_LIST ? entry->value->first : &only; test;
-         test = test->next)
+    for (const struct node_entry *test = first; test; test = test->next)
         if (!read_test(error, rule, test->value))
             return NULL;
     return rule;
@@ -71,19 +83,20 @@ const char *rule_show(const struct rule *rule)
         [RULE_VALUE] = "", [RULE_GLOB] = "a match of ", [RULE_CONTAINS] = "a list with "};
     struct list texts = {0};
 
-    FOR_EACH (const struct rule_test *test, &rule->tests) {
+    FOR_EACH (const struct rule_test *test, &rule->tests)
         list_add(&texts, xformat("%s\"%s\"", prefixes[test->kind], test->text));
-    }
-    return texts.count ? list_join(&texts, " or ") : "a member of an empty list";
+    if (texts.count == 0)
+        return "a member of an empty list";
+    return list_join(&texts, " or ");
 }
 
-/* One entry of `deny`. policy/deny.c applies it. */
+/* Deny rules */
 
 static bool check_tokens(struct error *error, const struct deny_rule *rule)
 {
-    const struct node_entry *entry = rule->names_tokens ? tree_get(rule->node, "tokens")->first : NULL;
-
-    for (; entry; entry = entry->next)
+    if (!rule->names_tokens)
+        return true;
+    for (const struct node_entry *entry = tree_get(rule->node, "tokens")->first; entry; entry = entry->next)
         if (strlen(entry->value->text) != TOKEN_ID_DIGITS || !text_only(entry->value->text, DIGITS "abcdefABCDEF"))
             return TREE_FAIL(error, entry->value,
                              "tokens takes ids of %d hex digits; copy \"token\" from the audit line, or from explain "
@@ -99,7 +112,7 @@ static bool finish_date(struct error *error, struct deny_rule *rule)
     if (!date_parse(rule->issued_before, &rule->issued_before_seconds))
         return TREE_FAIL(error, tree_place(rule->node, "issuedBefore"),
                          "issuedBefore is not a date with a time and a zone; write it as 2030-01-31T14:00:00Z");
-    /* A token from the start of that second is older. */
+    /* Round a fraction up, since a token from the start of that second was issued before the date. */
     if (fraction && strspn(fraction + 1, "0") < strspn(fraction + 1, DIGITS))
         rule->issued_before_seconds++;
     return true;
@@ -109,7 +122,7 @@ static bool finish_deny_rule(struct error *error, void *object)
 {
     struct deny_rule *rule = object;
     const struct node *node = rule->node;
-    const char *needs_from = tree_get(node, "claims") ? "claims" : tree_get(node, "groups") ? "groups" : NULL;
+    const char *needs_from = tree_get(node, "claims") ? "claims" : "groups";
 
     rule->names_members = tree_get(node, "users") || tree_get(node, "groups");
     rule->names_tokens = tree_get(node, "tokens");
@@ -118,17 +131,21 @@ static bool finish_deny_rule(struct error *error, void *object)
     if (!rule->names_members && !rule->names_tokens && !rule->claims.count && !rule->issued_before)
         return TREE_FAIL(error, node,
                          "a deny rule needs a condition; add users, groups, claims, tokens or issuedBefore");
-    if (needs_from && !rule->from)
+    if (tree_get(node, needs_from) && !rule->from)
         return TREE_FAIL(error, tree_place(node, needs_from),
                          "a deny rule with %s needs from, or it would deny every other source's tokens for lack of "
                          "the claim; add from: SOURCE",
                          needs_from);
-    return check_tokens(error, rule) && (!rule->issued_before || finish_date(error, rule));
+    if (!check_tokens(error, rule))
+        return false;
+    if (rule->issued_before)
+        return finish_date(error, rule);
+    return true;
 }
 
 #define DENY(member) .offset = offsetof(struct deny_rule, member)
 
-static const struct field fields[] = {
+static const struct field deny_rule_fields[] = {
     {"from", FIELD_TEXT, DENY(from)},
     {"users", FIELD_TEXTS, DENY(users)},
     {"groups", FIELD_TEXTS, DENY(groups)},
@@ -139,25 +156,19 @@ static const struct field fields[] = {
 };
 
 const struct schema deny_rule_schema = {
-    .what = "a deny rule", .size = sizeof(struct deny_rule), .fields = fields, .finish = finish_deny_rule};
+    .what = "a deny rule", .size = sizeof(struct deny_rule), .fields = deny_rule_fields, .finish = finish_deny_rule};
 
-/* Checks within one source, binding or role. A key that could have no effect is an error. */
-
-enum {
-    DEFAULT_MAX_LIFETIME = 24 * 60 * 60
-};
-
-static const char *const key_locations[] = {"discoveryUrl", "jwksUrl", "jwksFile"};
+/* Sources, bindings and roles */
 
 static bool finish_algorithms(struct error *error, struct source *source)
 {
     const struct list known = algorithm_names();
 
-    for (size_t i = 0; i < source->algorithms.count; i++)
-        if (!list_has(&known, source->algorithms.at[i]))
+    FOR_EACH (const char *algorithm, &source->algorithms)
+        if (!list_has(&known, algorithm))
             return TREE_FAIL(error, tree_place(source->node, "signingAlgorithms"),
-                             "signingAlgorithms cannot hold \"%s\"; choose from %s",
-                             (const char *)source->algorithms.at[i], list_join(&known, ", "));
+                             "signingAlgorithms cannot hold \"%s\"; choose from %s", algorithm,
+                             list_join(&known, ", "));
     if (source->algorithms.count == 0)
         source->algorithms = known;
     return true;
@@ -235,9 +246,9 @@ bool finish_issuer(struct error *error, void *object)
         return false;
     if (!tree_get(source->node, "authorizedParties"))
         source->authorized_parties = source->audiences;
-    if (!rule_check_name(error, tree_place(source->node, "usernameClaim"), source->username_claim))
+    if (!check_claim_name(error, tree_place(source->node, "usernameClaim"), source->username_claim))
         return false;
-    if (source->groups_claim && !rule_check_name(error, tree_place(source->node, "groupsClaim"), source->groups_claim))
+    if (source->groups_claim && !check_claim_name(error, tree_place(source->node, "groupsClaim"), source->groups_claim))
         return false;
     return finish_prefixes(error, source) && finish_source(error, source);
 }
@@ -245,10 +256,10 @@ bool finish_issuer(struct error *error, void *object)
 bool finish_cluster(struct error *error, void *object)
 {
     struct source *source = object;
-    const char *clash = source->kubeconfig ? "kubeconfig" : source->context ? "context" : NULL;
+    const char *clash = source->kubeconfig ? "kubeconfig" : "context";
 
     source->is_cluster = true;
-    if (source->in_cluster == IN_CLUSTER_TRUE && clash)
+    if (source->in_cluster == IN_CLUSTER_TRUE && (source->kubeconfig || source->context))
         return TREE_FAIL(error, tree_place(source->node, clash), "%s has no use with inCluster: true; remove one",
                          clash);
     return finish_source(error, source);

@@ -1,4 +1,4 @@
-/* Reading a config and its drop-ins, but only when their writers have finished. */
+/* Finds a config's drop-ins, and reads all its files once their writers have finished. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -16,7 +16,21 @@
 #include "common/util/yaml_schema.h"
 #include "host/config/config.h"
 
-/* Which files are the drop-ins of a config. */
+enum {
+    POLL_MS = 50,
+    OPEN_QUIET_MS = 10 * 1000,   /* an open file that has not changed for this long counts as finished */
+    UNKNOWN_QUIET_MS = 2 * 1000, /* the same, where the kernel does not say whether it is open */
+};
+
+/* The result of one attempt to read all the files. */
+struct snapshot {
+    bool is_copy;
+    struct list files;
+    size_t size;            /* of all of them */
+    const char *unfinished; /* a file that is being written, or the directory if its entries changed meanwhile */
+};
+
+/* Finding the drop-ins */
 
 const char *drop_ins_directory(const char *config_path)
 {
@@ -36,9 +50,11 @@ static bool drop_ins_are_absent(const char *directory)
     return lstat(directory, &status) != 0 && (errno == ENOENT || errno == ENAMETOOLONG);
 }
 
-/* Each link on the way counts: one into a mounted ConfigMap leads to another. */
-/* Fails if the config is a link, and its target has drop-ins that are not its own. */
-static bool drop_ins_check_link(struct error *error, const char *config_path)
+/*
+ * Fails if the config is a link, and its target has other drop-ins than the link has. Each link on the way counts,
+ * since a link into a mounted ConfigMap leads to another link.
+ */
+static bool check_link_targets(struct error *error, const char *config_path)
 {
     const char *here = drop_ins_directory(config_path);
     const struct list chain = file_link_chain(config_path);
@@ -97,23 +113,28 @@ static bool take_entry(struct error *error, const char *directory, const char *n
     return true;
 }
 
-/* NULL at the end too, with errno at 0. */
+/* NULL after an error, or at the end. At the end, errno is 0. */
 static const struct dirent *next_entry(DIR *listing)
 {
     errno = 0;
     return readdir(listing);
 }
 
-/* Adds their paths to an empty list, in name order. Fails for a file that may be meant as one, but has another name. */
-static bool drop_ins_list(struct error *error, const char *directory, struct list *out)
+/* Fills `out` with the paths, in name order. Fails for a file that may be meant as a drop-in, but is not *.yaml. */
+static bool list_drop_ins(struct error *error, const char *directory, struct list *out)
 {
     DIR *listing = opendir(directory);
     bool ok = true;
 
     if (!listing)
         return FAIL(error, REASON_CONFIG, "cannot open the directory of drop-ins, %s: %s", directory, strerror(errno));
-    for (const struct dirent *entry; ok && (entry = next_entry(listing));)
+    while (ok) {
+        const struct dirent *entry = next_entry(listing);
+
+        if (!entry)
+            break;
         ok = take_entry(error, directory, entry->d_name, out);
+    }
     if (ok && errno)
         ok = FAIL(error, REASON_CONFIG, "cannot list %s: %s", directory, strerror(errno));
     closedir(listing);
@@ -121,11 +142,7 @@ static bool drop_ins_list(struct error *error, const char *directory, struct lis
     return ok;
 }
 
-enum {
-    POLL_MS = 50,
-    OPEN_QUIET_MS = 10 * 1000,   /* an open file that has not changed for this long counts as finished */
-    UNKNOWN_QUIET_MS = 2 * 1000, /* the same, where the kernel does not say whether it is open */
-};
+/* Reading the files */
 
 /* The kernel refuses a read lease while any process has the file open for writing. Only its owner and root may ask. */
 static bool may_be_half_written(int fd, const struct stat *status)
@@ -141,14 +158,6 @@ static bool may_be_half_written(int fd, const struct stat *status)
     return false;
 }
 
-/* One reading of all the files. */
-struct reading {
-    bool is_copy;
-    struct list files;
-    size_t size;            /* of all of them */
-    const char *unfinished; /* a file that is being written, or the directory if its entries changed meanwhile */
-};
-
 static bool is_unchanged(const struct stat *before, const struct stat *now)
 {
     return now->st_ino == before->st_ino && now->st_size == before->st_size &&
@@ -160,87 +169,98 @@ static bool is_finished(int fd, const struct config_file *file)
 {
     struct stat now;
 
-    return !may_be_half_written(fd, &file->status) && fstat(fd, &now) == 0 && is_unchanged(&file->status, &now) &&
-           file->content.size == (size_t)file->status.st_size;
+    if (may_be_half_written(fd, &file->status))
+        return false;
+    if (fstat(fd, &now) != 0 || !is_unchanged(&file->status, &now))
+        return false;
+    return file->content.size == (size_t)file->status.st_size;
 }
 
-static bool read_file(struct error *error, const char *path, struct reading *reading)
+static bool read_file(struct error *error, const char *path, struct snapshot *snapshot)
 {
-    int fd = reading->is_copy ? file_open_any(error, path) : file_open_safe(error, path);
-    struct config_file *file = XCOPY((struct config_file){path});
+    int fd = snapshot->is_copy ? file_open_any(error, path) : file_open_safe(error, path);
+    struct config_file *file = XCOPY((struct config_file){.path = path});
 
     if (fd < 0)
         return false;
     fstat(fd, &file->status);
 
     bool ok = file_read_open(error, path, fd, MAX_YAML_BYTES, &file->content);
-    if (ok && !reading->is_copy && !is_finished(fd, file))
-        reading->unfinished = path;
+    if (ok && !snapshot->is_copy && !is_finished(fd, file))
+        snapshot->unfinished = path;
     close(fd);
     if (!ok)
         return false;
-    list_add(&reading->files, file);
-    reading->size += file->content.size;
-    return reading->size <= MAX_YAML_BYTES ||
-           FAIL(error, REASON_CONFIG, "with %s, the config is larger than the limit of %d bytes", path, MAX_YAML_BYTES);
+    list_add(&snapshot->files, file);
+    snapshot->size += file->content.size;
+    if (snapshot->size > MAX_YAML_BYTES)
+        return FAIL(error, REASON_CONFIG, "with %s, the config is larger than the limit of %d bytes", path,
+                    MAX_YAML_BYTES);
+    return true;
 }
 
-static bool read_drop_ins(struct error *error, const char *directory, struct reading *reading)
+static bool read_drop_ins(struct error *error, const char *directory, struct snapshot *snapshot)
 {
     struct list paths = {0};
 
-    if (!reading->is_copy && safe_path_check_listing(error, directory) != PATH_SAFE)
+    if (!snapshot->is_copy && safe_path_check_listing(error, directory) != PATH_SAFE)
         return false;
-    if (!drop_ins_list(error, directory, &paths))
+    if (!list_drop_ins(error, directory, &paths))
         return false;
-    for (size_t i = 0; i < paths.count; i++)
-        if (!read_file(error, paths.at[i], reading))
+    FOR_EACH (const char *path, &paths)
+        if (!read_file(error, path, snapshot))
             return false;
     return true;
 }
 
-static void note_change(const char *path, const struct stat *before, struct reading *reading)
+static void note_change(const char *path, const struct stat *before, struct snapshot *snapshot)
 {
     struct stat now;
 
     if (stat(path, &now) != 0 || !is_unchanged(before, &now))
-        reading->unfinished = path;
+        snapshot->unfinished = path;
 }
 
-static bool read_all(struct error *error, const char *path, struct reading *reading)
+static bool read_all(struct error *error, const char *path, struct snapshot *snapshot)
 {
     const char *directory = drop_ins_directory(path);
     struct stat status;
 
-    if (!read_file(error, path, reading))
+    if (!read_file(error, path, snapshot))
         return false;
 
     bool is_absent = drop_ins_are_absent(directory);
     bool exists = !is_absent && stat(directory, &status) == 0;
-    bool ok = (is_absent || read_drop_ins(error, directory, reading)) && drop_ins_check_link(error, path);
+    bool ok = true;
+    if (!is_absent)
+        ok = read_drop_ins(error, directory, snapshot);
+    if (ok)
+        ok = check_link_targets(error, path);
     /* A ban that moves from one file to another while they are read could be seen in neither. */
     if (exists)
-        note_change(directory, &status, reading);
-    FOR_EACH (const struct config_file *file, &reading->files) {
-        note_change(file->path, &file->status, reading);
-    }
+        note_change(directory, &status, snapshot);
+    FOR_EACH (const struct config_file *file, &snapshot->files)
+        note_change(file->path, &file->status, snapshot);
     return ok;
 }
 
+/* The `timeout` in files that may be unfinished, or else the default. */
 static int64_t partial_timeout_ms(const struct list *files)
 {
     static const struct field field = {.key = "timeout", .type = FIELD_DURATION};
     const struct node *value = NULL;
     int64_t seconds = 0;
 
-    for (size_t i = 0; i < files->count && !value; i++) {
-        const struct config_file *file = files->at[i];
-
+    FOR_EACH (const struct config_file *file, files) {
         value = tree_get(tree_parse(IGNORE_ERROR, file->path, file->content), field.key);
+        if (value)
+            break;
     }
     if (value)
         schema_read_value(IGNORE_ERROR, &field, value, &seconds);
-    return 1000 * (seconds > 0 && seconds <= MAX_TIMEOUT_SECONDS ? seconds : DEFAULT_TIMEOUT_SECONDS);
+    if (seconds <= 0 || seconds > MAX_TIMEOUT_SECONDS)
+        seconds = DEFAULT_TIMEOUT_SECONDS;
+    return 1000 * seconds;
 }
 
 bool config_files_read(struct error *error, const char *path, wait_listener *listener, struct list *out)
@@ -249,22 +269,22 @@ bool config_files_read(struct error *error, const char *path, wait_listener *lis
     const struct block *mark = arena_mark();
 
     for (;;) {
-        struct reading reading = {0};
+        struct snapshot snapshot = {0};
         struct error failure = {0};
-        bool ok = read_all(&failure, path, &reading);
+        bool ok = read_all(&failure, path, &snapshot);
 
-        if (!reading.unfinished) {
-            *out = reading.files;
+        if (!snapshot.unfinished) {
+            *out = snapshot.files;
             if (!ok)
                 *error = failure;
             return ok;
         }
 
-        int64_t end_ms = started_ms + partial_timeout_ms(&reading.files);
+        int64_t end_ms = started_ms + partial_timeout_ms(&snapshot.files);
         if (clock_steady_ms() >= end_ms) {
             error_set(error, REASON_UNAVAILABLE,
                       "%s has just changed and may still be open for writing, so it is not used yet",
-                      reading.unfinished);
+                      snapshot.unfinished);
             return ADVISE(error, "write the new config to another file, and then rename that into place");
         }
         arena_release(mark); /* so that a long wait takes no more memory */
@@ -276,8 +296,8 @@ bool config_files_read(struct error *error, const char *path, wait_listener *lis
 
 bool config_files_have_room(struct error *error, const struct list *files, size_t size)
 {
-    for (size_t i = 0; i < files->count; i++)
-        size += ((const struct config_file *)files->at[i])->content.size;
+    FOR_EACH (const struct config_file *file, files)
+        size += file->content.size;
     if (files->count <= MAX_DROP_INS && size <= MAX_YAML_BYTES)
         return true;
     error_set(error, REASON_CONFIG, "the config would be past the limit of %d drop-ins or %d bytes", MAX_DROP_INS,
@@ -287,18 +307,18 @@ bool config_files_have_room(struct error *error, const struct list *files, size_
 
 const struct config_file *config_file_read_alone(const char *path)
 {
-    struct reading reading = {0};
+    struct snapshot snapshot = {0};
 
-    if (!read_file(IGNORE_ERROR, path, &reading) || reading.unfinished)
+    if (!read_file(IGNORE_ERROR, path, &snapshot) || snapshot.unfinished)
         return NULL;
-    return reading.files.at[0];
+    return snapshot.files.at[0];
 }
 
 bool config_files_read_copy(struct error *error, const char *path, struct list *out)
 {
-    struct reading reading = {.is_copy = true};
-    bool ok = read_all(error, path, &reading);
+    struct snapshot snapshot = {.is_copy = true};
+    bool ok = read_all(error, path, &snapshot);
 
-    *out = reading.files;
+    *out = snapshot.files;
     return ok;
 }

@@ -6,11 +6,10 @@ static bool index_names(struct error *error, struct config *config)
 {
     config->sources_by_name = map_new();
     config->roles_by_name = map_new();
-    FOR_EACH (const struct role *role, &config->roles) {
+    FOR_EACH (const struct role *role, &config->roles)
         map_put(config->roles_by_name, role->name, role);
-    }
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct source *source = config->sources.at[i], *other = config_source(config, source->name);
+    FOR_EACH (const struct source *source, &config->sources) {
+        const struct source *other = config_source(config, source->name);
 
         if (other)
             return TREE_FAIL(error, tree_place(source->node, "name"),
@@ -24,20 +23,20 @@ static bool index_names(struct error *error, struct config *config)
 static bool check_roles(struct error *error, const struct config *config, const struct node *place,
                         const struct list *names)
 {
-    for (size_t i = 0; i < names->count; i++) {
+    FOR_EACH (const char *name, names) {
         struct list defined = {0};
 
-        if (config_role(config, names->at[i]))
+        if (config_role(config, name))
             continue;
-        for (size_t j = 0; j < config->roles.count; j++)
-            list_add(&defined, ((const struct role *)config->roles.at[j])->name);
-        return TREE_FAIL(error, place, "the role \"%s\" is not defined under roles; %s", (const char *)names->at[i],
-                         schema_suggest(names->at[i], &defined, "add it, or use one of:"));
+        FOR_EACH (const struct role *role, &config->roles)
+            list_add(&defined, role->name);
+        return TREE_FAIL(error, place, "the role \"%s\" is not defined under roles; %s", name,
+                         schema_suggest(name, &defined, "add it, or use one of:"));
     }
     return true;
 }
 
-/* The result is not const, because its users are noted in it while the config is being loaded. */
+/* The result is not const, because callers set answers_rbac and keeps_leases in it. */
 static struct source *find_source(struct error *error, const struct config *config, const struct node *place,
                                   const char *name)
 {
@@ -46,8 +45,8 @@ static struct source *find_source(struct error *error, const struct config *conf
 
     if (source)
         return source;
-    for (size_t i = 0; i < config->sources.count; i++)
-        list_add(&defined, ((const struct source *)config->sources.at[i])->name);
+    FOR_EACH (const struct source *other, &config->sources)
+        list_add(&defined, other->name);
     tree_fail(error, place, "the source \"%s\" is not defined under issuers or clusters; %s", name,
               schema_suggest(name, &defined, "add it, or use one of:"));
     return NULL;
@@ -108,29 +107,28 @@ static bool resolve_binding(struct error *error, const struct config *config, co
 
 static bool resolve_cluster(struct error *error, const struct config *config, const struct source *cluster)
 {
-    const char *unused = cluster->server ? "server" : cluster->context ? "context" : NULL;
+    const char *key = cluster->server ? "server" : "context";
 
-    if (unused && !source_uses_api(cluster))
-        return TREE_FAIL(error, tree_place(cluster->node, unused),
+    if ((cluster->server || cluster->context) && !source_uses_api(cluster))
+        return TREE_FAIL(error, tree_place(cluster->node, key),
                          "%s has no use, because this cluster's keys do not come from its API server; remove it, or "
                          "set kubeconfig or inCluster: true",
-                         unused);
+                         key);
     if (cluster->renew_token && !(cluster->kubeconfig && source_uses_api(cluster)))
         return TREE_FAIL(error, tree_place(cluster->node, "renewToken"),
                          "renewToken has no use, because this cluster is not called with a kubeconfig; remove it");
-    FOR_EACH (const struct account_roles *entry, &cluster->service_account_roles) {
+    FOR_EACH (const struct account_roles *entry, &cluster->service_account_roles)
         if (!check_roles(error, config, entry->node, &entry->roles))
             return false;
-    }
     return check_roles(error, config, tree_place(cluster->node, "defaultRoles"), &cluster->default_roles);
 }
 
 /* `routes` maps each pair of an issuer and an audience so far to its source. */
 static bool add_routes(struct error *error, struct map *routes, const struct source *source)
 {
-    for (size_t i = 0; i < source->issuers.count; i++) {
+    FOR_EACH (const char *issuer, &source->issuers) {
         FOR_EACH (const char *audience, &source->all_audiences) {
-            const char *route = xformat("%s\n%s", (const char *)source->issuers.at[i], audience);
+            const char *route = xformat("%s\n%s", issuer, audience);
             const struct source *other = map_get(routes, route);
 
             if (other && other != source)
@@ -144,16 +142,26 @@ static bool add_routes(struct error *error, struct map *routes, const struct sou
     return true;
 }
 
+static bool uses_pod_credential(const struct config *config, const struct source *cluster)
+{
+    if (config->no_host) /* Under `inCluster: auto`, this host's files say nothing about the other hosts. */
+        return cluster->in_cluster == IN_CLUSTER_TRUE;
+    return source_is_in_cluster(cluster);
+}
+
 static bool resolve_sources(struct error *error, const struct config *config)
 {
     struct map *routes = map_new();
     const struct source *in_cluster = NULL;
 
     FOR_EACH (const struct source *source, &config->sources) {
-        if (!add_routes(error, routes, source) || (source->is_cluster && !resolve_cluster(error, config, source)))
+        if (!add_routes(error, routes, source))
             return false;
-        if (!source->is_cluster ||
-            !(config->no_host ? source->in_cluster == IN_CLUSTER_TRUE : source_is_in_cluster(source)))
+        if (!source->is_cluster)
+            continue;
+        if (!resolve_cluster(error, config, source))
+            return false;
+        if (!uses_pod_credential(config, source))
             continue;
         if (in_cluster)
             return TREE_FAIL(error, source->node,
@@ -165,9 +173,42 @@ static bool resolve_sources(struct error *error, const struct config *config)
     return true;
 }
 
+static void note_shared_groups(const struct config *config)
+{
+    struct map *issuers_by_group = map_new();
+
+    FOR_EACH (const struct source *source, &config->sources) {
+        struct own_account *own = (struct own_account *)source->own_account;
+
+        if (!own || source->is_cluster)
+            continue;
+        own->earlier_issuer = map_get(issuers_by_group, own->member_of);
+        if (!own->earlier_issuer)
+            map_put(issuers_by_group, own->member_of, source->name);
+    }
+}
+
+/* sshd needs the account's uid and group before it has the token, which would say whose they are. */
+static bool finish_own_accounts(struct error *error, const struct config *config)
+{
+    const struct source *first = NULL;
+
+    note_shared_groups(config);
+    FOR_EACH (const struct source *source, &config->sources) {
+        if (!source->own_account || !source->own_account->create)
+            continue;
+        if (first)
+            return TREE_FAIL(
+                error, tree_place(source->own_account->node, "create"),
+                "only one source may have create, and \"%s\" has it too, at %s; remove it from one of them",
+                first->name, tree_where(first->own_account->node));
+        first = source;
+    }
+    return true;
+}
+
 bool finish_config(struct error *error, struct config *config)
 {
-
     if (!tree_get(config->node, "timeout"))
         config->timeout = DEFAULT_TIMEOUT_SECONDS;
     if (config->timeout == 0 || config->timeout > MAX_TIMEOUT_SECONDS)
@@ -177,18 +218,19 @@ bool finish_config(struct error *error, struct config *config)
         return TREE_FAIL(error, config->node, "more than the limit of %d issuers and clusters", MAX_SOURCES);
     if (!index_names(error, config))
         return false;
-    for (size_t i = 0; i < config->bindings.count; i++)
-        if (!resolve_binding(error, config, config->bindings.at[i]))
+    FOR_EACH (const struct binding *binding, &config->bindings)
+        if (!resolve_binding(error, config, binding))
             return false;
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct lease_store *leases = ((const struct source *)config->sources.at[i])->single_use.leases;
+    FOR_EACH (const struct source *source, &config->sources) {
+        const struct lease_store *leases = source->single_use.leases;
 
         if (leases && !resolve_leases(error, config, leases))
             return false;
     }
-    FOR_EACH (const struct deny_rule *rule, &config->deny) {
+    FOR_EACH (const struct deny_rule *rule, &config->deny)
         if (rule->from && !find_source(error, config, tree_place(rule->node, "from"), rule->from))
             return false;
-    }
-    return resolve_clients(error, config) && resolve_sources(error, config) && finish_own_accounts(error, config);
+    if (!resolve_clients(error, config) || !resolve_sources(error, config))
+        return false;
+    return finish_own_accounts(error, config);
 }

@@ -1,4 +1,4 @@
-/* The tables of the file format. */
+/* The keys of the config, as tables for yaml_schema.h. The table for a deny rule is in entries.c. */
 #include "host/config/schema.h"
 
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include "common/util/text.h"
 #include "host/config/config.h"
 
-/* The keys of `ownAccount`, and their checks. */
+/* ownAccount */
 
 /* systemd's list of uid ranges leaves this one unused. It is above those of containers and of /etc/subuid. */
 static const struct uid_range default_uid_range = {.first = 1879048192, .last = 2147352575};
@@ -18,14 +18,19 @@ static long long read_uid(const struct node_entry *entry)
 {
     const char *text = entry->value->text;
 
-    return text && *text != '0' && text_only(text, DIGITS) ? strtoll(text, NULL, 10) : 0;
+    if (!text || *text == '0' || !text_only(text, DIGITS))
+        return 0;
+    return strtoll(text, NULL, 10);
 }
 
 static bool read_uid_range(struct error *error, const char *key, const struct node *value, void *out)
 {
-    bool is_pair = value->kind == NODE_LIST && value->count == 2;
-    long long first = is_pair ? read_uid(value->first) : 0, last = is_pair ? read_uid(value->first->next) : 0;
+    long long first = 0, last = 0;
 
+    if (value->kind == NODE_LIST && value->count == 2) {
+        first = read_uid(value->first);
+        last = read_uid(value->first->next);
+    }
     if (!provisional_range_is_valid(first, last))
         return TREE_FAIL(error, value,
                          "%s must be the first and the last uid, as in [2000000, 2999999]; keep it within %d to %d, "
@@ -39,8 +44,8 @@ static bool finish_own_account(struct error *error, void *object)
 {
     struct own_account *own = object;
 
-    for (size_t i = 0; i < own->match.count; i++) {
-        const char *star = strchr(own->match.at[i], '*');
+    FOR_EACH (const char *pattern, &own->match) {
+        const char *star = strchr(pattern, '*');
 
         if (!star || strchr(star + 1, '*'))
             return TREE_FAIL(error, tree_place(own->node, "match"),
@@ -55,7 +60,7 @@ static bool finish_own_account(struct error *error, void *object)
     return true;
 }
 
-static const struct field fields[] = {
+static const struct field own_account_fields[] = {
     {"match", FIELD_TEXTS, offsetof(struct own_account, match), .flags = REQUIRED | NOT_EMPTY | OR_ONE},
     {"memberOf", FIELD_TEXT, offsetof(struct own_account, member_of), .flags = REQUIRED},
     {"create", FIELD_BOOL, offsetof(struct own_account, create)},
@@ -64,44 +69,12 @@ static const struct field fields[] = {
     {0},
 };
 
-const struct schema own_account_schema = {
-    .what = "ownAccount", .size = sizeof(struct own_account), .fields = fields, .finish = finish_own_account};
+static const struct schema own_account_schema = {.what = "ownAccount",
+                                                 .size = sizeof(struct own_account),
+                                                 .fields = own_account_fields,
+                                                 .finish = finish_own_account};
 
-static void note_shared_groups(const struct config *config)
-{
-    struct map *issuers_by_group = map_new();
-
-    FOR_EACH (const struct source *source, &config->sources) {
-        struct own_account *own = (struct own_account *)source->own_account;
-
-        if (!own || source->is_cluster)
-            continue;
-        own->earlier_issuer = map_get(issuers_by_group, own->member_of);
-        if (!own->earlier_issuer)
-            map_put(issuers_by_group, own->member_of, source->name);
-    }
-}
-
-/* sshd needs the account's uid and group before it has the token, which would say whose they are. */
-bool finish_own_accounts(struct error *error, const struct config *config)
-{
-    const struct source *first = NULL;
-
-    note_shared_groups(config);
-    FOR_EACH (const struct source *source, &config->sources) {
-        if (!source->own_account || !source->own_account->create)
-            continue;
-        if (first)
-            return TREE_FAIL(
-                error, tree_place(source->own_account->node, "create"),
-                "only one source may have create, and \"%s\" has it too, at %s; remove it from one of them",
-                first->name, tree_where(first->own_account->node));
-        first = source;
-    }
-    return true;
-}
-
-/* Private to config/: the tables of the file format, and the checks that they call. */
+/* Maps whose keys the administrator chooses */
 
 /* Reads a map into a list. `read_entry` makes one item from each entry. */
 static bool read_table(struct error *error, const char *key, const struct node *value, struct list *out,
@@ -129,10 +102,12 @@ bool read_rules(struct error *error, const char *key, const struct node *value, 
 static bool is_account_pattern(const char *pattern)
 {
     const char *colon = strchr(pattern, ':');
-    const char *namespace = colon ? text_slice(pattern, (size_t)(colon - pattern)) : "";
 
-    return colon && (text_is(namespace, "*") || text_only(namespace, KUBE_NAME_BYTES)) &&
-           text_only(colon + 1, KUBE_NAME_BYTES);
+    if (!colon || !text_only(colon + 1, KUBE_NAME_BYTES))
+        return false;
+
+    const char *namespace = text_slice(pattern, (size_t)(colon - pattern));
+    return text_is(namespace, "*") || text_only(namespace, KUBE_NAME_BYTES);
 }
 
 static const void *read_account_roles(struct error *error, const struct node_entry *entry)
@@ -148,7 +123,9 @@ static const void *read_account_roles(struct error *error, const struct node_ent
                   out->pattern);
         return NULL;
     }
-    return schema_read_value(error, &roles, entry->value, &out->roles) ? out : NULL;
+    if (!schema_read_value(error, &roles, entry->value, &out->roles))
+        return NULL;
+    return out;
 }
 
 static bool read_service_account_roles(struct error *error, const char *key, const struct node *value, void *out)
@@ -184,9 +161,9 @@ static bool read_single_use(struct error *error, const char *key, const struct n
         single_use->leases = schema_read(error, &schema, value);
         return single_use->leases != NULL;
     }
-    return schema_read_value(IGNORE_ERROR, &(struct field){.key = key, .type = FIELD_BOOL}, value,
-                             &single_use->on_host) ||
-           TREE_FAIL(error, value, "%s must be true or false, or {cluster: NAME, namespace: NAME}", key);
+    if (!schema_read_value(IGNORE_ERROR, &(struct field){.key = key, .type = FIELD_BOOL}, value, &single_use->on_host))
+        return TREE_FAIL(error, value, "%s must be true or false, or {cluster: NAME, namespace: NAME}", key);
+    return true;
 }
 
 #define SOURCE(member) .offset = offsetof(struct source, member)
@@ -299,7 +276,9 @@ static const void *read_role(struct error *error, const struct node_entry *entry
     static const struct field name = {.key = "a role's name", .type = FIELD_NAME};
     struct role *role = schema_read(error, &schema, entry->value);
 
-    return role && schema_read_value(error, &name, entry->key, &role->name) ? role : NULL;
+    if (!role || !schema_read_value(error, &name, entry->key, &role->name))
+        return NULL;
+    return role;
 }
 
 static bool read_roles(struct error *error, const char *key, const struct node *value, void *out)

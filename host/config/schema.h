@@ -6,7 +6,7 @@
 #include "common/util/yaml_tree.h"
 #include "host/config/config.h"
 
-extern const struct schema config_schema, own_account_schema, deny_rule_schema;
+extern const struct schema config_schema, deny_rule_schema;
 
 /* For a FIELD_CUSTOM that is a map of claim rules. */
 bool read_rules(struct error *error, const char *key, const struct node *value, void *out);
@@ -24,15 +24,13 @@ bool finish_config(struct error *error, struct config *config);
 bool finish_clients(struct error *error, struct source *issuer);
 bool resolve_clients(struct error *error, const struct config *config);
 
-/* Checks ownAccount across the sources: own_account.c. */
-bool finish_own_accounts(struct error *error, const struct config *config);
-
 /* Fails if anyone in the world could get a token that satisfies the binding: shared_issuers.c. */
 bool shared_issuer_check(struct error *error, const struct source *source, const struct binding *binding);
 
-/* From a config and its drop-ins to one tree. Each node keeps its own file and line. */
-
-/* `files` is from config_files_read(). Lists and maps add up, and anything that two files set is an error. */
+/*
+ * Makes one tree from the result of config_files_read(): config.c. Each node keeps its own file and line. Lists and
+ * maps add up, and anything else that two files set is an error.
+ */
 const struct node *merge_files(struct error *error, const struct list *files);
 
 #endif

@@ -31,26 +31,30 @@ struct shared_issuer {
  * `actor` is not a pin: your comment can start a stranger's job.
  */
 static const struct pin github[] = {
-    {"repository", .ends = "/@"},     {"workflow_ref", .ends = "/@"},
-    {.claim = "repository_id"},       {.claim = "repository_owner"},
-    {.claim = "repository_owner_id"}, {.claim = "enterprise"},
-    {.claim = "enterprise_id"},       {0},
+    {.claim = "repository", .ends = "/@"},
+    {.claim = "workflow_ref", .ends = "/@"},
+    {.claim = "repository_id"},
+    {.claim = "repository_owner"},
+    {.claim = "repository_owner_id"},
+    {.claim = "enterprise"},
+    {.claim = "enterprise_id"},
+    {0},
 };
 
 /* `user_login` and the like are not pins, because a job of yours can run in a stranger's project. */
 static const struct pin gitlab[] = {
-    {"sub", "project_path:", "/"},
-    {"sub", "project_id:", ":"},
-    {"project_path", .ends = "/"},
-    {"namespace_path", .ends = "/"},
-    {"job_project_path", .ends = "/"},
-    {"job_namespace_path", .ends = "/"},
+    {.claim = "sub", .before = "project_path:", .ends = "/"},
+    {.claim = "sub", .before = "project_id:", .ends = ":"},
+    {.claim = "project_path", .ends = "/"},
+    {.claim = "namespace_path", .ends = "/"},
+    {.claim = "job_project_path", .ends = "/"},
+    {.claim = "job_namespace_path", .ends = "/"},
     {.claim = "project_id"},
     {.claim = "namespace_id"},
     {.claim = "job_project_id"},
     {.claim = "job_namespace_id"},
     /* Only a person's token has these. */
-    {"groups_direct", .ends = "/"},
+    {.claim = "groups_direct", .ends = "/"},
     {.claim = "preferred_username"},
     {.claim = "nickname"},
     {.claim = "sub_legacy"},
@@ -61,7 +65,7 @@ static const struct pin gitlab[] = {
 static const struct pin google[] = {{.claim = "hd"}, {.claim = "email"}, {0}};
 
 static const struct pin buildkite[] = {
-    {"sub", "organization:", ":"},
+    {.claim = "sub", .before = "organization:", .ends = ":"},
     {.claim = "organization_slug"},
     {.claim = "organization_id"},
     {.claim = "pipeline_id"},
@@ -71,8 +75,8 @@ static const struct pin buildkite[] = {
 };
 
 static const struct pin terraform[] = {
-    {"sub", "organization:", ":"},
-    {"terraform_full_workspace", "organization:", ":"},
+    {.claim = "sub", .before = "organization:", .ends = ":"},
+    {.claim = "terraform_full_workspace", .before = "organization:", .ends = ":"},
     {.claim = "terraform_organization_name"},
     {.claim = "terraform_organization_id"},
     {.claim = "terraform_project_id"},
@@ -81,7 +85,7 @@ static const struct pin terraform[] = {
 };
 
 static const struct pin circleci[] = {
-    {"sub", "org/", "/"},
+    {.claim = "sub", .before = "org/", .ends = "/"},
     {.claim = "oidc.circleci.com/org-id"},
     {.claim = "oidc.circleci.com/project-id"},
     {.claim = "oidc.circleci.com/pipeline-definition-id"},
@@ -89,16 +93,24 @@ static const struct pin circleci[] = {
 };
 
 static const struct pin codefresh[] = {
-    {"sub", "account:", ":"}, {.claim = "account_id"}, {.claim = "account_name"}, {.claim = "pipeline_id"}, {0},
+    {.claim = "sub", .before = "account:", .ends = ":"},
+    {.claim = "account_id"},
+    {.claim = "account_name"},
+    {.claim = "pipeline_id"},
+    {0},
 };
 
 static const struct pin deno[] = {
-    {"sub", "deployment:", "/"}, {.claim = "org_id"},     {.claim = "org_slug"},
-    {.claim = "app_id"},         {.claim = "context_id"}, {0},
+    {.claim = "sub", .before = "deployment:", .ends = "/"},
+    {.claim = "org_id"},
+    {.claim = "org_slug"},
+    {.claim = "app_id"},
+    {.claim = "context_id"},
+    {0},
 };
 
 static const struct pin pulumi[] = {
-    {"sub", "pulumi:org:", ":"},
+    {.claim = "sub", .before = "pulumi:org:", .ends = ":"},
     {.claim = "https://pulumi.com/org"},
     {.claim = "https://pulumi.com/org_id"},
     {.claim = "https://pulumi.com/current_env_id"},
@@ -107,12 +119,20 @@ static const struct pin pulumi[] = {
 };
 
 static const struct pin scalr[] = {
-    {"sub", "account:", ":"},          {.claim = "scalr_account_name"}, {.claim = "scalr_account_id"},
-    {.claim = "scalr_environment_id"}, {.claim = "scalr_workspace_id"}, {0},
+    {.claim = "sub", .before = "account:", .ends = ":"},
+    {.claim = "scalr_account_name"},
+    {.claim = "scalr_account_id"},
+    {.claim = "scalr_environment_id"},
+    {.claim = "scalr_workspace_id"},
+    {0},
 };
 
 static const struct pin vercel[] = {
-    {"sub", "owner:", ":"}, {.claim = "owner"}, {.claim = "owner_id"}, {.claim = "project_id"}, {0},
+    {.claim = "sub", .before = "owner:", .ends = ":"},
+    {.claim = "owner"},
+    {.claim = "owner_id"},
+    {.claim = "project_id"},
+    {0},
 };
 
 static const struct shared_issuer shared_issuers[] = {
@@ -166,8 +186,12 @@ static bool is_claim(const char *written, const char *claim)
 {
     if (*written != '/')
         return text_is(written, claim);
-    for (written++; written && *claim; claim++)
-        written = text_after(written, *claim == '/' ? "~1" : (const char[]){*claim, '\0'});
+    for (written++; written && *claim; claim++) {
+        if (*claim == '/')
+            written = text_after(written, "~1");
+        else
+            written = text_after(written, (const char[]){*claim, '\0'});
+    }
     return text_is(written, "");
 }
 
@@ -196,13 +220,17 @@ static bool template_names_customer(const struct shared_issuer *issuer, const ch
         size_t size = strcspn(sub, ":");
         const char *part = text_slice(sub, size);
 
-        if (key && names_customer(issuer, text_is(key, "repo") ? "repository" : key, part, is_glob))
+        if (text_is(key, "repo"))
+            key = "repository";
+        if (key && names_customer(issuer, key, part, is_glob))
             return true;
         if (key || text_is(part, PULL_REQUEST))
             key = NULL;
         else
             key = part;
-        sub += sub[size] ? size + 1 : size;
+        sub += size;
+        if (*sub == ':')
+            sub++;
     }
     return false;
 }
@@ -212,7 +240,7 @@ static bool text_pins(const struct shared_issuer *issuer, const char *claim, con
     if (!is_claim(claim, "sub"))
         return names_customer(issuer, claim, text, is_glob);
     /* A `sub` without parts is one ID, such as a person's. */
-    if (!strpbrk(text, is_glob ? ":*" : ":"))
+    if (!strchr(text, ':') && !(is_glob && strchr(text, '*')))
         return !text_is(text, PULL_REQUEST);
     if (issuer->has_sub_templates)
         return template_names_customer(issuer, text, is_glob);
@@ -222,17 +250,16 @@ static bool text_pins(const struct shared_issuer *issuer, const char *claim, con
 /* One test is enough for a rule to hold, so each must pin. */
 static bool rule_pins(const struct shared_issuer *issuer, const struct rule *rule)
 {
-    FOR_EACH (const struct rule_test *test, &rule->tests) {
+    FOR_EACH (const struct rule_test *test, &rule->tests)
         if (!text_pins(issuer, rule->claim, test->text, test->kind == RULE_GLOB))
             return false;
-    }
     return true;
 }
 
 static bool some_rule_pins(const struct shared_issuer *issuer, const struct list *rules)
 {
-    for (size_t i = 0; i < rules->count; i++)
-        if (rule_pins(issuer, rules->at[i]))
+    FOR_EACH (const struct rule *rule, rules)
+        if (rule_pins(issuer, rule))
             return true;
     return false;
 }
@@ -243,8 +270,8 @@ static bool names_pin(const struct shared_issuer *issuer, const char *claim, con
 {
     if (!claim)
         return names->count == 0;
-    for (size_t i = 0; i < names->count; i++) {
-        const char *value = text_after(names->at[i], prefix ? prefix : "");
+    FOR_EACH (const char *name, names) {
+        const char *value = text_after(name, prefix ? prefix : "");
 
         if (value && !text_pins(issuer, claim, value, false))
             return false;
@@ -265,19 +292,20 @@ static bool members_pin(const struct shared_issuer *issuer, const struct source 
 
 bool shared_issuer_check(struct error *error, const struct source *source, const struct binding *binding)
 {
-    for (size_t i = 0; i < source->issuers.count; i++) {
-        const struct shared_issuer *issuer = find_shared_issuer(source->issuers.at[i]);
+    FOR_EACH (const char *url, &source->issuers) {
+        const struct shared_issuer *issuer = find_shared_issuer(url);
 
         if (!issuer || members_pin(issuer, source, binding))
             continue;
         if (some_rule_pins(issuer, &binding->claims) || some_rule_pins(issuer, &source->required_claims))
             continue;
+
+        const char *hint = binding->names_members ? " (a stranger could be among these users or groups)" : "";
         return TREE_FAIL(
             error, binding->node,
             "anyone can get a token from https://%s. Neither this binding nor the issuer \"%s\" has a pin, which is a "
             "rule that names your organization%s; add a rule such as {%s} under claims or requiredClaims",
-            issuer->url, source->name,
-            binding->names_members ? " (a stranger could be among these users or groups)" : "", issuer->example);
+            issuer->url, source->name, hint, issuer->example);
     }
     return true;
 }

@@ -12,7 +12,9 @@ static void add_once(struct list *list, struct map *seen, const char *name)
         list_add(list, name);
 }
 
-/* A role for sudo alone may list an administrator, who must keep their keys. One for a database lists no real account.
+/*
+ * Only the accounts of roles for sshd count. A role for sudo alone may list an administrator, who must keep their keys.
+ * A role for a database lists no real account.
  */
 struct token_accounts accounts_find(const struct config *config)
 {
@@ -20,18 +22,17 @@ struct token_accounts accounts_find(const struct config *config)
     struct map *groups = map_new(), *accounts = map_new();
 
     add_once(&found.groups, groups, SHARED_GROUP);
-    for (size_t i = 0; i < found.guarded.count; i++)
-        add_once(&found.groups, groups, found.guarded.at[i]);
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct own_account *own = ((const struct source *)config->sources.at[i])->own_account;
-
-        if (own)
-            add_once(&found.groups, groups, own->member_of);
-    }
+    FOR_EACH (const char *group, &found.guarded)
+        add_once(&found.groups, groups, group);
+    FOR_EACH (const struct source *source, &config->sources)
+        if (source->own_account)
+            add_once(&found.groups, groups, source->own_account->member_of);
     list_sort(&found.groups);
     FOR_EACH (const struct role *role, &config->roles) {
-        for (size_t j = 0; role_lists_service(role, "sshd") && j < role->accounts.count; j++)
-            add_once(&found.shared, accounts, role->accounts.at[j]);
+        if (!role_lists_service(role, "sshd"))
+            continue;
+        FOR_EACH (const char *account, &role->accounts)
+            add_once(&found.shared, accounts, account);
     }
     return found;
 }
@@ -47,10 +48,10 @@ struct list accounts_in_groups(const struct list *groups, const struct list *mor
     struct map *seen = map_new(), *gids = map_new();
     struct list names = {0};
 
-    for (size_t i = 0; i < more->count; i++)
-        add_once(&names, seen, more->at[i]);
-    for (size_t i = 0; i < groups->count; i++) {
-        const struct group *group = getgrnam(groups->at[i]);
+    FOR_EACH (const char *name, more)
+        add_once(&names, seen, name);
+    FOR_EACH (const char *group_name, groups) {
+        const struct group *group = getgrnam(group_name);
 
         if (!group)
             continue;
@@ -88,9 +89,10 @@ static void plan_account(struct plan *plan, const char *account)
     if (cause)
         plan_refuse(plan, "a role lists the account \"%s\", which enable does not make, because %s; make it first",
                     account, cause);
-    PLAN_COMMAND(plan, purpose, "useradd", "--create-home", "--key=HOME_MODE=0700", "--key=PASS_MAX_DAYS=-1",
-                 file_is_absent("/bin/bash") ? "--shell=/bin/sh" : "--shell=/bin/bash", "--gid", SHARED_GROUP,
-                 "--groups", SHARED_GROUP, account);
+
+    const char *shell = file_is_absent("/bin/bash") ? "--shell=/bin/sh" : "--shell=/bin/bash";
+    PLAN_COMMAND(plan, purpose, "useradd", "--create-home", "--key=HOME_MODE=0700", "--key=PASS_MAX_DAYS=-1", shell,
+                 "--gid", SHARED_GROUP, "--groups", SHARED_GROUP, account);
 }
 
 void accounts_plan(struct plan *plan, const struct token_accounts *accounts)
@@ -98,19 +100,16 @@ void accounts_plan(struct plan *plan, const struct token_accounts *accounts)
     const struct config *config = plan->config;
     struct map *seen = map_new();
 
-    for (size_t i = 0; i < accounts->groups.count; i++)
-        accounts_check_name(plan, accounts->groups.at[i]);
+    FOR_EACH (const char *group, &accounts->groups)
+        accounts_check_name(plan, group);
     plan_group(plan, seen, SHARED_GROUP);
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct own_account *own = ((const struct source *)config->sources.at[i])->own_account;
-
-        if (own)
-            plan_group(plan, seen, own->member_of);
-    }
+    FOR_EACH (const struct source *source, &config->sources)
+        if (source->own_account)
+            plan_group(plan, seen, source->own_account->member_of);
     FOR_EACH (const struct role *role, &config->roles) {
-        for (size_t j = 0; j < role->unix_groups.count; j++)
-            plan_group(plan, seen, role->unix_groups.at[j]);
+        FOR_EACH (const char *group, &role->unix_groups)
+            plan_group(plan, seen, group);
     }
-    for (size_t i = 0; i < accounts->shared.count; i++)
-        plan_account(plan, accounts->shared.at[i]);
+    FOR_EACH (const char *account, &accounts->shared)
+        plan_account(plan, account);
 }

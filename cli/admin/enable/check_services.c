@@ -7,7 +7,7 @@
 struct service_report {
     const char *name;
     bool takes_tokens, records_sessions;
-    const char *limit;                     /* of either; or NULL */
+    const char *limit;                     /* why one of the two is false; or NULL */
     struct list mends, refusals, warnings; /* of text */
 };
 
@@ -16,11 +16,9 @@ static struct list find_services(const struct config *config)
     struct map *seen = map_new();
     struct list names = {0};
 
-    for (size_t i = 0; i < config->roles.count; i++) {
-        const struct list *services = &((const struct role *)config->roles.at[i])->services;
-
-        for (size_t j = 0; j < services->count; j++) {
-            const char *name = text_is(services->at[j], "*") ? "sshd" : services->at[j];
+    FOR_EACH (const struct role *role, &config->roles) {
+        FOR_EACH (const char *service, &role->services) {
+            const char *name = text_is(service, "*") ? "sshd" : service;
 
             if (!strchr(name, '/') && map_put(seen, name, name))
                 list_add(&names, name);
@@ -42,9 +40,12 @@ static void examine(const struct config *config, struct service_report *report)
     else if (report->takes_tokens && facts.records_sessions && facts.records_too_late)
         report->limit = "the session line belongs right after pam_loginuid";
 
-    const char *limit = report->takes_tokens && text_is(report->name, "sshd") ? sshd_token_limit() : NULL;
-    if (limit)
-        *report = (struct service_report){.name = report->name, .limit = limit};
+    if (report->takes_tokens && text_is(report->name, "sshd")) {
+        const char *limit = sshd_token_limit();
+
+        if (limit)
+            *report = (struct service_report){.name = report->name, .limit = limit};
+    }
     if (text_is(report->name, "sudo") && facts.exists && !facts.has_module)
         list_add(&report->mends, "its stack, rule and timestamp, with --sudo GROUP");
 }
@@ -53,10 +54,9 @@ static struct list remarks_on(const struct list *remarks, const char *service)
 {
     struct list texts = {0};
 
-    FOR_EACH (const struct remark *remark, remarks) {
+    FOR_EACH (const struct remark *remark, remarks)
         if (text_is(remark->service, service))
             list_add(&texts, remark->text);
-    }
     return texts;
 }
 
@@ -66,28 +66,40 @@ static const struct service_report *report_on(const struct config *config, const
 
     if (!text_is(name, WHOLE_HOST))
         examine(config, report);
-    FOR_EACH (const struct change *change, &plan->changes) {
+    FOR_EACH (const struct change *change, &plan->changes)
         if (text_is(change->service, name) && !list_has(&report->mends, change->purpose))
             list_add(&report->mends, change->purpose);
-    }
     report->refusals = remarks_on(&plan->refusals, name);
     report->warnings = remarks_on(&plan->warnings, name);
     return report;
 }
 
-/* Only root can read sshd's settings and sudoers. */
 struct list check_services(const struct config *config)
 {
-    const struct plan plan = geteuid() == 0 ? enable_plan(config, NULL, false) : (struct plan){0};
+    struct plan plan = {0};
+
+    if (geteuid() == 0) /* Only root can read sshd's settings and sudoers. */
+        plan = enable_plan(config, NULL, false);
+
     const struct list names = find_services(config);
     const struct service_report *host = report_on(config, &plan, WHOLE_HOST);
     struct list reports = {0};
 
-    for (size_t i = 0; i < names.count; i++)
-        list_add(&reports, report_on(config, &plan, names.at[i]));
+    FOR_EACH (const char *name, &names)
+        list_add(&reports, report_on(config, &plan, name));
     if (host->mends.count || host->refusals.count)
         list_add(&reports, host);
     return reports;
+}
+
+static const char *describe_service(const struct service_report *report)
+{
+    const char *tokens = report->takes_tokens ? "tokens" : "no tokens";
+    const char *sessions = report->records_sessions ? "sessions" : "no sessions";
+
+    if (report->limit)
+        return xformat("takes %s and records %s, since %s.", tokens, sessions, report->limit);
+    return xformat("takes %s and records %s.", tokens, sessions);
 }
 
 void check_print_services(const struct list *reports)
@@ -96,9 +108,7 @@ void check_print_services(const struct list *reports)
         struct list parts = {0};
 
         if (!text_is(report->name, WHOLE_HOST))
-            list_add(&parts, xformat("takes %s and records %s%s.", report->takes_tokens ? "tokens" : "no tokens",
-                                     report->records_sessions ? "sessions" : "no sessions",
-                                     report->limit ? xformat(", since %s", report->limit) : ""));
+            list_add(&parts, describe_service(report));
         if (report->warnings.count)
             list_add(&parts, xformat("But %s.", list_join(&report->warnings, "; ")));
         if (report->refusals.count)

@@ -1,4 +1,4 @@
-/* `enable` and `disable`. */
+/* The subcommands `enable` and `disable`. Each makes a plan, and then prints or applies the plan. */
 #include "cli/admin/enable/enable.h"
 
 #include <signal.h>
@@ -36,8 +36,8 @@ static void plan_timer(struct plan *plan)
 
 static bool some_role_lists(const struct config *config, const char *service)
 {
-    for (size_t i = 0; i < config->roles.count; i++)
-        if (role_lists_service(config->roles.at[i], service))
+    FOR_EACH (const struct role *role, &config->roles)
+        if (role_lists_service(role, service))
             return true;
     return false;
 }
@@ -67,18 +67,18 @@ struct plan enable_plan(const struct config *config, const char *sudo_group, boo
 
 static void print_notes(const struct plan *plan)
 {
-    for (size_t i = 0; i < plan->warnings.count; i++)
-        cli_print(stdout, "warning: %s", ((const struct remark *)plan->warnings.at[i])->text);
-    for (size_t i = 0; i < plan->notes.count; i++)
-        cli_print(stdout, "%s", (const char *)plan->notes.at[i]);
+    FOR_EACH (const struct remark *warning, &plan->warnings)
+        cli_print(stdout, "warning: %s", warning->text);
+    FOR_EACH (const char *note, &plan->notes)
+        cli_print(stdout, "%s", note);
 }
 
 static int carry_out(const struct plan *plan)
 {
     struct error error;
 
-    for (size_t i = 0; i < plan->refusals.count; i++)
-        cli_print(stderr, "pam-k8s-oidc: %s", ((const struct remark *)plan->refusals.at[i])->text);
+    FOR_EACH (const struct remark *refusal, &plan->refusals)
+        cli_print(stderr, "pam-k8s-oidc: %s", refusal->text);
     if (plan->refusals.count) {
         fputs("pam-k8s-oidc: nothing is changed\n", stderr);
         if (plan->changes.count)
@@ -107,7 +107,9 @@ static bool begin(struct error *error)
     umask(S_IWGRP | S_IWOTH);
     if (geteuid() != 0)
         return FAIL(error, REASON_UNAVAILABLE, "only root can do this; use sudo");
-    return dry_run || plan_lock(error);
+    if (dry_run)
+        return true;
+    return plan_lock(error);
 }
 
 static int enable(char **arguments)
@@ -125,8 +127,8 @@ static int enable(char **arguments)
         return cli_fail(&error, EXIT_NO);
     }
     check_inspect(config, &found);
-    for (size_t i = 0; i < found.errors.count; i++)
-        cli_print(stderr, "pam-k8s-oidc: %s", (const char *)found.errors.at[i]);
+    FOR_EACH (const char *message, &found.errors)
+        cli_print(stderr, "pam-k8s-oidc: %s", message);
     if (found.errors.count)
         return cli_fail(&(struct error){.detail = "nothing is changed, because check fails"}, EXIT_NO);
 
@@ -136,26 +138,27 @@ static int enable(char **arguments)
     return carry_out(&plan);
 }
 
-/* disable */
-
 static bool is_in_session(const struct session *session)
 {
     struct process process;
-    bool is_read = process_read_self(&process);
 
-    if (is_read && session->owns_audit_session && process.audit_session == session->audit_session)
+    if (!process_read_self(&process))
+        return false;
+    if (session->owns_audit_session && process.audit_session == session->audit_session)
         return true;
-    for (struct process child; is_read && !process_is(&process, session->application);) {
-        child = process;
-        is_read = process_read_parent(&child, &process);
+    while (!process_is(&process, session->application)) {
+        const struct process child = process;
+
+        if (!process_read_parent(&child, &process))
+            return false;
     }
-    return is_read;
+    return true;
 }
 
 static bool is_in_token_session(const struct list *sessions)
 {
-    for (size_t i = 0; i < sessions->count; i++)
-        if (is_in_session(sessions->at[i]))
+    FOR_EACH (const struct session *session, sessions)
+        if (is_in_session(session))
             return true;
     return false;
 }
@@ -164,19 +167,19 @@ static void print_found(const char *pattern, const char *what)
 {
     const struct list paths = file_glob(pattern);
 
-    for (size_t i = 0; i < paths.count; i++)
-        cli_print(stdout, "  %s: %s", (const char *)paths.at[i], what);
+    FOR_EACH (const char *path, &paths)
+        cli_print(stdout, "  %s: %s", path, what);
 }
 
 static void print_stacks_with_module(void)
 {
     const struct list paths = file_glob(PAM_D "/*");
 
-    for (size_t i = 0; i < paths.count; i++) {
-        const char *text = file_read_text(IGNORE_ERROR, file_open_any, paths.at[i]);
+    FOR_EACH (const char *path, &paths) {
+        const char *text = file_read_text(IGNORE_ERROR, file_open_any, path);
 
         if (text && (strstr(text, MODULE_NAME) || strstr(text, "\n@include token-")))
-            cli_print(stdout, "  %s: it uses the module", (const char *)paths.at[i]);
+            cli_print(stdout, "  %s: it uses the module", path);
     }
 }
 
@@ -211,7 +214,7 @@ static int disable(char **arguments)
                                         .fix = "make sure that a key or a password gives you root, and add --force"},
                         EXIT_NO);
 
-    /* A host that was set up by hand keeps its source. */
+    /* A host that was set up by hand keeps the NSS module in nsswitch.conf. */
     if (stack_examine("sshd").is_enabled)
         nsswitch_plan_disable(&plan);
     sshd_plan_disable(&plan);
@@ -220,7 +223,9 @@ static int disable(char **arguments)
     int status = carry_out(&plan);
     if (status == EXIT_YES)
         print_what_stays(sessions.count);
-    return cli_worse(status, plan.warnings.count ? EXIT_NO : EXIT_YES);
+    if (plan.warnings.count)
+        return cli_worse(status, EXIT_NO);
+    return status;
 }
 
 static const struct cli_option enable_options[] = {

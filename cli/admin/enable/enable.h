@@ -9,13 +9,12 @@
 #include "host/sessions/store.h"
 
 /*
- * What `enable` or `disable` would change. Making a plan changes no setting, so `check` and --dry-run use the same
- * code. The changes are in an order in which the host is safe after each one, since the command may be killed at any
- * time.
+ * plan.c: what `enable` or `disable` would change. Making a plan changes no setting, so `check` and --dry-run use the
+ * same code. The command may be killed at any time, so the host must be safe after each change.
  */
 
 #define FILE_HEADER "# Written by pam-k8s-oidc enable, which replaces any edit. pam-k8s-oidc disable removes it.\n"
-#define RELOAD_PATH RUN_DIRECTORY "/reload-sshd" /* is there from a change of sshd's settings until its reload */
+#define RELOAD_PATH RUN_DIRECTORY "/reload-sshd" /* exists from a change of sshd's settings until its reload */
 
 struct change {
     enum {
@@ -39,8 +38,8 @@ struct plan {
     const struct config *config; /* NULL for `disable` */
     const char *service;         /* of what is added next */
     struct list changes;
-    struct list refusals;   /* any one keeps all changes from being made */
-    struct list warnings;   /* of what will still not work; both are of struct remark */
+    struct list refusals;   /* of struct remark. With any refusal, no change is made. */
+    struct list warnings;   /* of struct remark: what will still not work */
     struct list notes;      /* for the administrator, at the end */
     bool has_unknown_stack; /* one of the refusals: the administrator must place the module's line */
 };
@@ -51,7 +50,10 @@ const char *plan_read(struct plan *plan, const char *path);
 /* Adds nothing, and returns false, if the file has that text already. NULL removes the file. */
 bool plan_file(struct plan *plan, const char *purpose, const char *path, const char *text, mode_t mode);
 
-/* These files are safe only with the module's line. A new one becomes comments, and nothing in force is taken away. */
+/*
+ * For a plan that cannot place the module's line. The files in `paths` are safe only with that line, so the plan leaves
+ * them as they are, or writes them as comments if they are new. The plan also removes no file.
+ */
 void plan_hold_back(struct plan *plan, const struct list *paths);
 
 /* The words end in NULL. */
@@ -78,7 +80,7 @@ bool plan_lock(struct error *error);
 /* Makes the changes, and prints each. After a failure it puts the files back. */
 bool plan_apply(struct error *error, const struct plan *plan);
 
-/* sshd's settings: as `sshd -T` prints them, and as its files have them in Match blocks, which that does not show. */
+/* sshd_config.c: sshd's settings. `sshd -T` does not show Match blocks, so the files are read too. */
 
 #define SSHD_CONFIG "/etc/ssh/sshd_config"
 #define SSHD_DROP_INS SSHD_CONFIG ".d"
@@ -92,7 +94,7 @@ struct sshd_line {
     const char *file;
     const char *keyword; /* in lower case */
     struct list values;
-    const struct sshd_line *match; /* that it is under; or NULL */
+    const struct sshd_line *match; /* the Match line of its block; or NULL */
 };
 
 /* Of struct sshd_line, in the order in which sshd reads them. */
@@ -113,7 +115,7 @@ const struct map *sshd_settings_with(struct error *error, const char *settings, 
 bool sshd_says_yes(const struct map *settings, const char *keyword);
 
 /*
- * A service's PAM stack, in Debian's layout or authselect's. `enable` only adds lines, and marks each with a comment.
+ * stack.c: a service's PAM stack, in Debian's layout or authselect's. `enable` marks each line that it adds.
  * So `disable` needs no copy of the old file, and keeps what others have changed since.
  */
 
@@ -157,8 +159,8 @@ void stack_plan_disable(struct plan *plan, const char *service);
 
 /* The accounts that tokens open over ssh. sshd reads their keys from root's files alone. */
 struct token_accounts {
-    struct list groups;  /* SHARED_GROUP, each memberOf, and those of earlier runs, where a key may have been planted */
-    struct list guarded; /* the groups that sshd treats like that today */
+    struct list groups;  /* SHARED_GROUP, each memberOf, and `guarded`, whose members may have planted keys */
+    struct list guarded; /* the groups for which sshd already reads only root's files */
     struct list shared;  /* the accounts that roles list */
 };
 
@@ -168,12 +170,15 @@ void accounts_plan(struct plan *plan, const struct token_accounts *accounts);
 struct list accounts_in_groups(const struct list *groups, const struct list *more);
 void accounts_check_name(struct plan *plan, const char *name); /* for sshd_config, sudoers and a stack */
 
-/* keys.c */
+/* sshd_config.c: authorized keys */
 #define KEYS_DIRECTORY "/etc/ssh/authorized_keys"
 struct list keys_guarded_groups(void);
 const char *keys_block(const struct list *groups);
-/* The files in `before` with a key of these accounts that no file in `after` has. Both are values of
- * AuthorizedKeysFile. */
+
+/*
+ * `before` and `after` are values of AuthorizedKeysFile. Returns the accounts' files in `before` that have a key which
+ * is in no file of `after`.
+ */
 struct list keys_that_would_stop(const struct list *accounts, const struct list *before, const struct list *after);
 
 /* sshd.c */
@@ -181,7 +186,7 @@ void sshd_plan_enable(struct plan *plan, const struct token_accounts *accounts, 
 void sshd_plan_disable(struct plan *plan);
 const char *sshd_token_limit(void); /* what keeps tokens from reaching sshd's stack; or NULL */
 
-/* sudo.c. With NULL, it keeps the group of an earlier run, if there is one. */
+/* sudo.c. If `group` is NULL, the group of an earlier run stays. */
 void sudo_plan_enable(struct plan *plan, const struct token_accounts *accounts, const char *group);
 void sudo_plan_disable(struct plan *plan);
 

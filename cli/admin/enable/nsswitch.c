@@ -1,4 +1,7 @@
-/* The NSS module on the passwd line. Where authselect owns that file, the line comes from a profile of our own. */
+/*
+ * Adds the NSS module to the passwd line of nsswitch.conf, or removes it. Where authselect owns that file, the line
+ * comes from a profile of our own.
+ */
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -17,14 +20,17 @@
 #define PROFILE_TEMPLATE PROFILE_DIRECTORY "/nsswitch.conf"
 
 /* The sources end at a comment, or in a profile at a condition for the whole line. */
-static const char *edit_line(const char *line, bool has_source)
+static const char *edit_line(const char *line, bool wants_module)
 {
     const char *const endings[] = {"#", "{exclude", "{include"};
     const char *end = line + strlen(line);
 
-    for (size_t i = 0; i < COUNT(endings); i++)
-        if (strstr(line, endings[i]) && strstr(line, endings[i]) < end)
-            end = strstr(line, endings[i]);
+    for (size_t i = 0; i < COUNT(endings); i++) {
+        const char *found = strstr(line, endings[i]);
+
+        if (found && found < end)
+            end = found;
+    }
 
     const char *sources = text_slice(line, text_length_without(text_slice(line, (size_t)(end - line)), SPACES));
     const char *rest = line + strlen(sources), *ours = strstr(sources, NSS_SERVICE);
@@ -33,19 +39,24 @@ static const char *edit_line(const char *line, bool has_source)
 
         sources = xformat("%.*s%s", (int)before, sources, ours + strlen(NSS_SERVICE));
     }
-    return xformat("%s%s%s", sources, has_source ? " " NSS_SERVICE : "", rest);
+    if (wants_module)
+        return xformat("%s " NSS_SERVICE "%s", sources, rest);
+    return xformat("%s%s", sources, rest);
 }
 
-static const char *edit(const char *text, bool has_source)
+static const char *edit(const char *text, bool wants_module)
 {
     struct list lines = {0};
 
     for (size_t size; text && *text; text += size) {
         size = strcspn(text, "\n");
-        size += text[size] == '\n';
+        if (text[size] == '\n')
+            size++;
 
         const char *line = text_slice(text, size);
-        list_add(&lines, *nsswitch_line_find(line, "passwd") ? edit_line(line, has_source) : line);
+        if (*nsswitch_line_find(line, "passwd"))
+            line = edit_line(line, wants_module);
+        list_add(&lines, line);
     }
     return list_join(&lines, "");
 }
@@ -55,8 +66,9 @@ static struct list current_profile(void)
 {
     const char *real = realpath(NSSWITCH_PATH, xalloc(PATH_MAX)), *output;
 
-    if (!real || !text_after(real, AUTHSELECT "/") ||
-        !tool_capture(IGNORE_ERROR, (const char *[]){"authselect", "current", "--raw", NULL}, &output))
+    if (!real || !text_after(real, AUTHSELECT "/"))
+        return (struct list){0};
+    if (!tool_capture(IGNORE_ERROR, (const char *[]){"authselect", "current", "--raw", NULL}, &output))
         return (struct list){0};
     return text_split(output, SPACES);
 }
@@ -81,7 +93,7 @@ static const char *template_of(struct plan *plan, const char *profile)
     return text;
 }
 
-/* Our profile links to the stacks of the one that it was made from. NULL if it does not. */
+/* The profile from which ours was made, as the link to its stack shows. NULL if there is no such link. */
 static const char *base_profile(void)
 {
     const char *target = file_read_link(PROFILE_DIRECTORY "/system-auth");
@@ -89,8 +101,11 @@ static const char *base_profile(void)
 
     if (steps.count < 3)
         return NULL;
-    return xformat("%s%s", text_is(steps.at[steps.count - 3], "custom") ? "custom/" : "",
-                   (const char *)steps.at[steps.count - 2]);
+
+    const char *name = steps.at[steps.count - 2];
+    if (text_is(steps.at[steps.count - 3], "custom"))
+        return xformat("custom/%s", name);
+    return name;
 }
 
 static void plan_profile(struct plan *plan, const struct list *current)

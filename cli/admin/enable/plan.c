@@ -1,4 +1,4 @@
-/* What `enable` or `disable` would change. */
+/* A plan of changes to the host: collects the changes, prints them, applies them, and undoes them after a failure. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -28,7 +28,9 @@ static bool read_text(struct error *error, const char *path, const char **out)
     if (!file_read(error, file_open_any, path, MAX_FILE_BYTES, &content))
         return false;
     *out = content.data;
-    return strlen(content.data) == content.size || FAIL(error, REASON_CONFIG, "%s is not text", path);
+    if (strlen(content.data) != content.size)
+        return FAIL(error, REASON_CONFIG, "%s is not text", path);
+    return true;
 }
 
 static bool is_same_text(const char *text, const char *other)
@@ -69,8 +71,8 @@ void plan_hold_back(struct plan *plan, const struct list *paths)
     const struct list changes = plan->changes;
 
     plan->changes = (struct list){0};
-    for (size_t i = 0; i < changes.count; i++) {
-        struct change change = *(const struct change *)changes.at[i];
+    FOR_EACH (const struct change *planned, &changes) {
+        struct change change = *planned;
         bool is_held = change.kind == CHANGE_FILE && (!change.after || list_has(paths, change.path));
 
         if (is_held && change.before)
@@ -108,8 +110,8 @@ void plan_refuse(struct plan *plan, const char *format, ...)
     va_start(args, format);
     const char *cause = xvformat(format, args);
     va_end(args);
-    for (size_t i = 0; i < plan->refusals.count; i++)
-        if (text_is(((const struct remark *)plan->refusals.at[i])->text, cause))
+    FOR_EACH (const struct remark *refusal, &plan->refusals)
+        if (text_is(refusal->text, cause))
             return;
     list_add(&plan->refusals, XCOPY((struct remark){.service = plan->service, .text = cause}));
 }
@@ -140,7 +142,9 @@ const char *plan_draft(const char *text)
 
     if (fd < 0 || fchmod(fd, 0440) != 0 || !bytes_write(fd, bytes_of(text)))
         out_of_memory();
-    return xformat("/proc/%s/fd/%d", strrchr(realpath("/proc/self", xalloc(PATH_MAX)), '/') + 1, fd);
+
+    const char *self = realpath("/proc/self", xalloc(PATH_MAX));
+    return xformat("/proc/%s/fd/%d", strrchr(self, '/') + 1, fd);
 }
 
 /* sshd writes its pid file again when it reloads. */
@@ -170,17 +174,17 @@ static const char *describe(const struct change *change)
 
 static void print_diff(const struct change *change)
 {
-    const char *arguments[] = {"diff",
-                               "--unified=1",
-                               xformat("--label=%s", change->before ? change->path : "/dev/null"),
-                               xformat("--label=%s", change->after ? change->path : "/dev/null"),
-                               plan_draft(change->before ? change->before : ""),
-                               plan_draft(change->after ? change->after : ""),
-                               NULL};
+    const char *old_name = change->before ? change->path : "/dev/null";
+    const char *new_name = change->after ? change->path : "/dev/null";
+    const char *old_draft = plan_draft(change->before ? change->before : "");
+    const char *new_draft = plan_draft(change->after ? change->after : "");
+    const char *arguments[] = {
+        "diff",    "--unified=1", xformat("--label=%s", old_name), xformat("--label=%s", new_name), old_draft,
+        new_draft, NULL};
     struct error error;
     const char *output;
 
-    /* It fails if the files differ. */
+    /* diff exits with 1 if the files differ, so any output counts as success. */
     if (tool_capture(&error, arguments, &output) || *output)
         fputs(output, stdout);
     else
@@ -199,7 +203,7 @@ void plan_print(const struct plan *plan)
 
 bool plan_lock(struct error *error)
 {
-    /* The directory itself is the lock of the sessions' notes. */
+    /* This needs a file of its own, because the code for sessions locks the directory. */
     return run_directory_lock_file(error, "enable.lock", LOCK_WAIT_MS) >= 0;
 }
 
@@ -234,8 +238,9 @@ static bool replace(struct error *error, const struct change *change, const char
         return FAIL(error, REASON_UNAVAILABLE, "%s has just been changed by someone else", change->path);
     if (text_after(change->path, "/etc/ssh/"))
         close(open(RELOAD_PATH, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
-    return write_file(change->path, to, change->mode) ||
-           FAIL(error, REASON_UNAVAILABLE, "cannot change %s: %s", change->path, strerror(errno));
+    if (!write_file(change->path, to, change->mode))
+        return FAIL(error, REASON_UNAVAILABLE, "cannot change %s: %s", change->path, strerror(errno));
+    return true;
 }
 
 static bool reload(struct error *error, const struct change *change)
@@ -291,7 +296,9 @@ static bool roll_back(const struct plan *plan, size_t failed)
         else if (!replace(&error, change, change->after, change->before))
             return cli_fail(&error, false);
     }
-    return (!to_reload || reload(IGNORE_ERROR, to_reload)) && is_reloaded;
+    if (to_reload && !reload(IGNORE_ERROR, to_reload))
+        return false;
+    return is_reloaded;
 }
 
 bool plan_apply(struct error *error, const struct plan *plan)
@@ -304,8 +311,9 @@ bool plan_apply(struct error *error, const struct plan *plan)
         fflush(stdout);
         if (make_change(error, plan, change))
             continue;
-        return ADVISE(error, "%s; mend that, and run the command again",
-                      roll_back(plan, i) ? "the files are as they were" : "not all could be put back");
+        if (roll_back(plan, i))
+            return ADVISE(error, "the files are as they were; mend that, and run the command again");
+        return ADVISE(error, "not all could be put back; mend that, and run the command again");
     }
     return true;
 }

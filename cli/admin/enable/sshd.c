@@ -27,9 +27,11 @@ struct sshd {
 static bool examine(struct error *error, struct sshd *out)
 {
     if (!file_is_absent("/etc/debian_version"))
-        mkdir("/run/sshd", 0755); /* Its unit makes this, and sshd -T fails without it. */
+        mkdir("/run/sshd", 0755); /* sshd's unit makes this directory, and sshd -T fails without it. */
     *out = (struct sshd){.lines = sshd_read_lines(), .today = sshd_settings(error), .stack = stack_examine("sshd")};
-    out->without_us = out->today ? sshd_settings_with(error, "", "") : NULL;
+    if (!out->today)
+        return false;
+    out->without_us = sshd_settings_with(error, "", "");
     return out->without_us != NULL;
 }
 
@@ -40,13 +42,17 @@ static bool takes_passwords(const struct map *settings)
 
 const char *sshd_token_limit(void)
 {
-    const struct map *settings = geteuid() == 0 ? sshd_settings(IGNORE_ERROR) : NULL;
+    if (geteuid() != 0)
+        return NULL;
 
+    const struct map *settings = sshd_settings(IGNORE_ERROR);
     if (!settings)
         return NULL;
     if (!sshd_says_yes(settings, "usepam"))
         return "UsePAM is off";
-    return sshd_says_yes(settings, INTERACTIVE) ? NULL : "KbdInteractiveAuthentication is off";
+    if (!sshd_says_yes(settings, INTERACTIVE))
+        return "KbdInteractiveAuthentication is off";
+    return NULL;
 }
 
 static const char *keyword_of(const struct sshd_line *line)
@@ -54,7 +60,7 @@ static const char *keyword_of(const struct sshd_line *line)
     return text_is(line->keyword, "challengeresponseauthentication") ? INTERACTIVE : line->keyword;
 }
 
-/* Whether a Match block gives some logins another answer on passwords than the others get. */
+/* A line of a Match block that sets passwords or keyboard-interactive differently for some logins; or NULL. */
 static const struct sshd_line *find_password_exception(const struct sshd *sshd)
 {
     FOR_EACH (const struct sshd_line *line, &sshd->lines) {
@@ -126,10 +132,9 @@ static struct list key_patterns(const struct sshd *sshd)
     const char *global = map_get(sshd->without_us, "authorizedkeysfile");
     struct list patterns = text_split(global ? global : "", " ");
 
-    FOR_EACH (const struct sshd_line *line, &sshd->lines) {
+    FOR_EACH (const struct sshd_line *line, &sshd->lines)
         if (line->match && !sshd_file_is_ours(line->file) && text_is(line->keyword, "authorizedkeysfile"))
             list_extend(&patterns, &line->values);
-    }
     return patterns;
 }
 
@@ -138,15 +143,14 @@ static void check_keys(struct plan *plan, const struct sshd *sshd, const struct 
     const struct list patterns = key_patterns(sshd);
     struct list new_groups = {0};
 
-    for (size_t i = 0; i < accounts->groups.count; i++)
-        if (!list_has(&accounts->guarded, accounts->groups.at[i]))
-            list_add(&new_groups, accounts->groups.at[i]);
+    FOR_EACH (const char *group, &accounts->groups)
+        if (!list_has(&accounts->guarded, group))
+            list_add(&new_groups, group);
 
     const struct list names = accounts_in_groups(&new_groups, &accounts->shared);
-    for (size_t i = 0; i < names.count; i++) {
-        const char *name = names.at[i];
+    FOR_EACH (const char *name, &names) {
         const struct list files =
-            keys_that_would_stop(&(struct list){.at = &names.at[i], .count = 1}, &patterns, &our_pattern);
+            keys_that_would_stop(&(struct list){.at = (const void *[]){name}, .count = 1}, &patterns, &our_pattern);
 
         if (files.count && !account_is_in_any(name, &accounts->guarded))
             plan_refuse(plan,
@@ -167,7 +171,7 @@ static const char *find_active_unit(void)
     return NULL;
 }
 
-/* Returns false if an administrator must do it. An sshd that systemd starts for each connection needs none. */
+/* Returns false if an administrator must reload sshd. */
 static bool plan_reload(struct plan *plan, const struct sshd *sshd)
 {
     const char *unit = find_active_unit(), *pid_file = map_get(sshd->today, "pidfile");
@@ -176,7 +180,10 @@ static bool plan_reload(struct plan *plan, const struct sshd *sshd)
     if (unit)
         reload.command = XCOPY((const char *[]){"systemctl", "reload", unit, NULL});
     plan_add(plan, reload);
-    return unit || (tool_has_systemd() && pid_file && file_is_absent(pid_file));
+    if (unit)
+        return true;
+    /* An sshd that systemd starts for each connection has no pid file, and needs no reload. */
+    return tool_has_systemd() && pid_file && file_is_absent(pid_file);
 }
 
 static void plan_settings(struct plan *plan, const struct sshd *sshd, const char *settings, const char *keys)
@@ -185,7 +192,9 @@ static void plan_settings(struct plan *plan, const struct sshd *sshd, const char
 
     has_changed |= plan_file(plan, "its settings", SSHD_SETTINGS, settings, 0644);
     has_changed |= plan_file(plan, "the guides' settings", SSHD_OF_GUIDES, NULL, 0644);
-    if ((has_changed || plan_owes_reload(map_get(sshd->today, "pidfile"))) && !plan_reload(plan, sshd))
+    if (!has_changed && !plan_owes_reload(map_get(sshd->today, "pidfile")))
+        return;
+    if (!plan_reload(plan, sshd))
         plan_note(plan, "Left to do: reload sshd, as by \"service ssh reload\".");
 }
 
@@ -211,12 +220,14 @@ static bool passwords_are_off(const struct sshd *sshd)
     return sshd->stack.refuses_passwords || we_wrote(sshd, PASSWORDS_OFF);
 }
 
-/* Whether an administrator has turned passwords off by the stack, and not by sshd's settings. */
+/* Whether an administrator has turned passwords off by --no-passwords or by the stack, and not by sshd's settings. */
 static bool stack_must_refuse(const struct sshd *sshd)
 {
     if (we_wrote(sshd, PASSWORDS_OFF))
         return we_wrote(sshd, NO_PASSWORDS_NOTE);
-    return sshd->stack.refuses_passwords && (takes_passwords(sshd->without_us) || find_password_exception(sshd));
+    if (!sshd->stack.refuses_passwords)
+        return false;
+    return takes_passwords(sshd->without_us) || find_password_exception(sshd);
 }
 
 /* On a host of the old guides, the stack and the settings may disagree. */
@@ -234,6 +245,7 @@ static void check_passwords_are_clear(struct plan *plan, const struct sshd *sshd
                           "Turn that on, or add --no-passwords");
 }
 
+/* Returns whether the stack will take passwords. */
 static bool decide_on_passwords(struct plan *plan, const struct sshd *sshd, bool turns_passwords_off)
 {
     const struct sshd_line *exception = find_password_exception(sshd);
@@ -241,15 +253,28 @@ static bool decide_on_passwords(struct plan *plan, const struct sshd *sshd, bool
     check_passwords_are_clear(plan, sshd, turns_passwords_off);
     if (turns_passwords_off)
         return false;
-    if (exception)
+    if (exception) {
         plan_refuse(
             plan,
             "\"Match %s\" in %s differs on passwords, and one stack serves all logins. --no-passwords turns them "
             "off for everyone, and so do the lines below",
             list_join(&exception->match->values, " "), exception->file);
-    /* Once they are off, KbdInteractiveAuthentication is there for tokens, and says nothing about them. */
-    return !exception &&
-           (passwords_are_off(sshd) ? sshd_says_yes(sshd->without_us, PASSWORD) : takes_passwords(sshd->without_us));
+        return false;
+    }
+    /* Once passwords are off, KbdInteractiveAuthentication is on for tokens, and says nothing about passwords. */
+    if (passwords_are_off(sshd))
+        return sshd_says_yes(sshd->without_us, PASSWORD);
+    return takes_passwords(sshd->without_us);
+}
+
+static const char *settings_text(bool keeps_passwords, bool turns_passwords_off)
+{
+    const char *passwords = keeps_passwords ? "" : PASSWORDS_OFF;
+    const char *note = turns_passwords_off ? NO_PASSWORDS_NOTE : "";
+
+    return xformat(FILE_HEADER "# A token of over 1,023 bytes comes in parts, which only this method asks for.\n"
+                               "UsePAM yes\nKbdInteractiveAuthentication yes\n%s%s",
+                   passwords, note);
 }
 
 void sshd_plan_enable(struct plan *plan, const struct token_accounts *accounts, bool turns_passwords_off)
@@ -270,20 +295,21 @@ void sshd_plan_enable(struct plan *plan, const struct token_accounts *accounts, 
         .arguments = xformat("require_group=%s", list_join(&accounts->groups, ",")),
     };
     const char *keys = keys_block(&accounts->groups);
-    const char *settings =
-        xformat(FILE_HEADER "# A token of over 1,023 bytes comes in parts, which only this method asks for.\n"
-                            "UsePAM yes\nKbdInteractiveAuthentication yes\n%s%s",
-                wishes.keeps_passwords ? "" : PASSWORDS_OFF, turns_passwords_off ? NO_PASSWORDS_NOTE : "");
+    const char *settings = settings_text(wishes.keeps_passwords, turns_passwords_off);
     check_lines(plan, &sshd);
     if (list_has(&accounts->shared, "root") && !sshd_says_yes(sshd.today, "permitrootlogin"))
         plan_warn(plan, "a role lists root, but PermitRootLogin lets no token open it");
     check_keys(plan, &sshd, accounts);
     check_draft(plan, settings, keys);
 
-    /* Otherwise the stack comes last, so that no token gets in before its account's keys are guarded. */
+    /*
+     * The stack usually comes last, so that no token gets in before its account's keys are guarded. It comes first:
+     * - if the new settings would open passwords through the old stack;
+     * - if this run turns passwords on. Otherwise a kill could leave a stack that alone refuses passwords, and the next
+     *   run would take that for the administrator's choice.
+     */
     bool settings_would_open_passwords = !sshd.stack.refuses_passwords && may_refuse_passwords(&sshd);
     bool turns_passwords_on = wishes.keeps_passwords && passwords_are_off(&sshd);
-    /* After a kill, the next run would take a stack that alone refuses passwords for the administrator's choice. */
     bool stack_comes_first = settings_would_open_passwords || turns_passwords_on;
     if (stack_comes_first)
         stack_plan_enable(plan, "sshd", wishes);
@@ -292,17 +318,18 @@ void sshd_plan_enable(struct plan *plan, const struct token_accounts *accounts, 
         stack_plan_enable(plan, "sshd", wishes);
     if (turns_passwords_on)
         plan_note(plan, "This turns passwords on, as PasswordAuthentication says.");
+    else if (wishes.keeps_passwords)
+        plan_note(plan, "sshd takes keys and tokens, and passwords as before.");
     else
-        plan_note(plan, "sshd takes keys and tokens, and %s.",
-                  wishes.keeps_passwords ? "passwords as before" : "no passwords");
+        plan_note(plan, "sshd takes keys and tokens, and no passwords.");
 }
 
 static void note_files(struct plan *plan, const struct list *files, const char *cause)
 {
     if (files->count)
         plan_note(plan, SSHD_KEYS " stays, because %s, and run disable again:", cause);
-    for (size_t i = 0; i < files->count; i++)
-        plan_note(plan, "  %s", (const char *)files->at[i]);
+    FOR_EACH (const char *file, files)
+        plan_note(plan, "  %s", file);
 }
 
 static bool block_must_stay(struct plan *plan, const struct sshd *sshd)
@@ -336,20 +363,22 @@ void sshd_plan_disable(struct plan *plan)
         return;
     }
 
-    /* While the running sshd offers keyboard-interactive, the old stack would take passwords that are meant to be off.
-     */
+    /* Until its reload, sshd offers keyboard-interactive. The old stack would then take passwords that must be off. */
     bool stack_comes_last = sshd.stack.refuses_passwords && may_refuse_passwords(&sshd);
     if (!stack_comes_last)
         stack_plan_disable(plan, "sshd");
 
-    bool has_settings = plan_file(plan, NULL, SSHD_SETTINGS, NULL, 0644), has_keys = false;
+    bool removes_settings = plan_file(plan, NULL, SSHD_SETTINGS, NULL, 0644);
+    bool removes_keys = false;
     if (!file_is_absent(SSHD_KEYS) && !block_must_stay(plan, &sshd))
-        has_keys = plan_file(plan, NULL, SSHD_KEYS, NULL, 0644);
+        removes_keys = plan_file(plan, NULL, SSHD_KEYS, NULL, 0644);
 
     const char *pid_file = map_get(sshd.today, "pidfile");
     bool hides_reloads = text_is(pid_file, "none");
     bool owes_reload = hides_reloads ? !file_is_absent(RELOAD_PATH) : plan_owes_reload(pid_file);
-    bool is_reloaded = !(has_settings || has_keys || owes_reload) || plan_reload(plan, &sshd);
+    bool is_reloaded = true;
+    if (removes_settings || removes_keys || owes_reload)
+        is_reloaded = plan_reload(plan, &sshd);
     if (!is_reloaded)
         plan_note(plan, "Left to do: reload sshd, as by \"service ssh reload\".");
     if (!is_reloaded && stack_comes_last)

@@ -1,4 +1,7 @@
-/* sshd's settings: as `sshd -T` prints them, and as its files have them in Match blocks, which that does not show. */
+/*
+ * Reads sshd's settings and the accounts' authorized keys. Nothing here changes them. `sshd -T` does not show Match
+ * blocks, so the files are read too.
+ */
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <pwd.h>
@@ -14,7 +17,7 @@ enum {
     MAX_INCLUDE_DEPTH = 16
 };
 
-/* NULL for a comment. */
+/* NULL for a comment or an empty line. */
 static struct sshd_line *parse_line(const char *file, const char *text)
 {
     const char *line = text_trim(text), *rest = line + strcspn(line, SPACES "=");
@@ -22,9 +25,14 @@ static struct sshd_line *parse_line(const char *file, const char *text)
     struct sshd_line *parsed =
         XCOPY((struct sshd_line){.file = file, .keyword = text_lowercase(text_slice(line, (size_t)(rest - line)))});
 
-    for (size_t i = 0; i < words.count && !text_after(words.at[i], "#"); i++)
-        list_add(&parsed->values, words.at[i]);
-    return *line && *line != '#' ? parsed : NULL;
+    if (!*line || *line == '#')
+        return NULL;
+    FOR_EACH (const char *word, &words) {
+        if (*word == '#')
+            break;
+        list_add(&parsed->values, word);
+    }
+    return parsed;
 }
 
 static struct list find_included(const char *pattern)
@@ -38,23 +46,26 @@ static void read_file(const char *file, const struct sshd_line *outer, int depth
     const struct list lines = file_read_lines(file);
     const struct sshd_line *match = outer;
 
-    for (size_t i = 0; i < lines.count; i++) {
-        struct sshd_line *line = parse_line(file, lines.at[i]);
+    FOR_EACH (const char *text, &lines) {
+        struct sshd_line *line = parse_line(file, text);
 
         if (!line)
             continue;
         if (text_is(line->keyword, "match")) {
-            match = text_is_any_case(list_join(&line->values, " "), "all") ? outer : line;
+            bool ends_block = text_is_any_case(list_join(&line->values, " "), "all");
+
+            match = ends_block ? outer : line;
             continue;
         }
         line->match = match;
         list_add(out, line);
-        for (size_t j = 0; text_is(line->keyword, "include") && depth < MAX_INCLUDE_DEPTH && j < line->values.count;
-             j++) {
-            const struct list paths = find_included(line->values.at[j]);
+        if (!text_is(line->keyword, "include") || depth >= MAX_INCLUDE_DEPTH)
+            continue;
+        FOR_EACH (const char *pattern, &line->values) {
+            const struct list paths = find_included(pattern);
 
-            for (size_t k = 0; k < paths.count; k++)
-                read_file(paths.at[k], match, depth + 1, out);
+            FOR_EACH (const char *path, &paths)
+                read_file(path, match, depth + 1, out);
         }
     }
 }
@@ -79,11 +90,12 @@ static bool fits_ours(const char *pattern)
 
 bool sshd_line_includes_ours(const struct sshd_line *line)
 {
-    bool includes = false;
-
-    for (size_t i = 0; text_is(line->keyword, "include") && i < line->values.count; i++)
-        includes |= fits_ours(line->values.at[i]);
-    return includes && !line->match && text_is(line->file, SSHD_CONFIG);
+    if (!text_is(line->keyword, "include") || line->match || !text_is(line->file, SSHD_CONFIG))
+        return false;
+    FOR_EACH (const char *pattern, &line->values)
+        if (fits_ours(pattern))
+            return true;
+    return false;
 }
 
 static const struct map *ask_sshd(struct error *error, const char *config)
@@ -95,8 +107,8 @@ static const struct map *ask_sshd(struct error *error, const char *config)
         return NULL;
 
     const struct list lines = text_split(output, "\n");
-    for (size_t i = 0; i < lines.count; i++) {
-        const struct sshd_line *line = parse_line(config, lines.at[i]);
+    FOR_EACH (const char *text, &lines) {
+        const struct sshd_line *line = parse_line(config, text);
 
         if (line)
             map_put(settings, line->keyword, list_join(&line->values, " "));
@@ -115,17 +127,19 @@ static void include_each(const char *pattern, const char *settings, const char *
     const struct list found = find_included(pattern);
     struct list paths = {0};
 
-    for (size_t i = 0; i < found.count; i++)
-        if (!sshd_file_is_ours(found.at[i]))
-            list_add(&paths, found.at[i]);
+    FOR_EACH (const char *path, &found)
+        if (!sshd_file_is_ours(path))
+            list_add(&paths, path);
     if (fits_ours(pattern)) {
         list_add(&paths, SSHD_SETTINGS);
         list_add(&paths, SSHD_KEYS);
     }
     list_sort(&paths);
     FOR_EACH (const char *path, &paths) {
-        if (sshd_file_is_ours(path))
-            path = plan_draft(text_is(path, SSHD_KEYS) ? keys : settings);
+        if (text_is(path, SSHD_KEYS))
+            path = plan_draft(keys);
+        else if (text_is(path, SSHD_SETTINGS))
+            path = plan_draft(settings);
         list_add(out, xformat("Include \"%s\"", path));
     }
 }
@@ -135,15 +149,15 @@ const struct map *sshd_settings_with(struct error *error, const char *settings, 
     const struct list lines = file_read_lines(SSHD_CONFIG);
     struct list draft = {0};
 
-    for (size_t i = 0; i < lines.count; i++) {
-        const struct sshd_line *line = parse_line(SSHD_CONFIG, lines.at[i]);
+    FOR_EACH (const char *text, &lines) {
+        const struct sshd_line *line = parse_line(SSHD_CONFIG, text);
 
         if (!line || !sshd_line_includes_ours(line)) {
-            list_add(&draft, lines.at[i]);
+            list_add(&draft, text);
             continue;
         }
-        for (size_t j = 0; j < line->values.count; j++)
-            include_each(line->values.at[j], settings, keys, &draft);
+        FOR_EACH (const char *pattern, &line->values)
+            include_each(pattern, settings, keys, &draft);
     }
     return ask_sshd(error, plan_draft(xformat("%s\n", list_join(&draft, "\n"))));
 }
@@ -153,7 +167,7 @@ bool sshd_says_yes(const struct map *settings, const char *keyword)
     return text_is(map_get(settings, keyword), "yes");
 }
 
-/* Keys in a home directory, which whoever had the account for a moment could have put there. Nothing here writes. */
+/* Authorized keys. Anyone who has had an account for a moment could have put a key in its home directory. */
 
 struct list keys_guarded_groups(void)
 {
@@ -186,14 +200,19 @@ static const char *expand(const char *pattern, const struct passwd *entry)
     struct list pieces = {0};
 
     for (const char *at = pattern; *at; at++) {
-        if (*at != '%' || !at[1])
+        if (*at != '%' || !at[1]) {
             list_add(&pieces, text_slice(at, 1));
-        else if (*++at == 'h')
+            continue;
+        }
+        at++;
+        if (*at == 'h')
             list_add(&pieces, entry->pw_dir);
         else if (*at == 'u')
             list_add(&pieces, entry->pw_name);
+        else if (*at == 'U')
+            list_add(&pieces, xformat("%u", entry->pw_uid));
         else
-            list_add(&pieces, *at == 'U' ? xformat("%u", entry->pw_uid) : "%");
+            list_add(&pieces, "%");
     }
     return file_beside(xformat("%s/", entry->pw_dir), list_join(&pieces, ""));
 }
@@ -208,18 +227,20 @@ static struct list read_keys(const char *path, const struct passwd *entry)
     setfsgid(entry->pw_gid);
     setfsuid(entry->pw_uid);
 
-    bool is_file = stat(path, &status) == 0 && S_ISREG(status.st_mode);
-    int fd = is_file ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
-    /* Its owner could hide a key behind a mode or a megabyte of comments. */
-    if (is_file && (fd < 0 || !bytes_read(fd, MAX_FILE_BYTES, &content) || strlen(content.data) != content.size))
-        list_add(&keys, path);
-    close(fd);
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode)) {
+        int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+        /* The owner could hide a key by the file's mode or size. So a file that cannot be read counts as a key. */
+        if (fd < 0 || !bytes_read(fd, MAX_FILE_BYTES, &content) || strlen(content.data) != content.size)
+            list_add(&keys, path);
+        close(fd);
+    }
     setfsuid(geteuid());
     setfsgid(getegid());
 
     const struct list lines = text_split(content.data, "\n");
-    for (size_t i = 0; i < lines.count; i++) {
-        const char *line = text_trim(lines.at[i]);
+    FOR_EACH (const char *text, &lines) {
+        const char *line = text_trim(text);
 
         if (*line && *line != '#')
             list_add(&keys, line);
@@ -228,34 +249,38 @@ static struct list read_keys(const char *path, const struct passwd *entry)
 }
 
 /* Whether one of the keys is in none of the files. */
-static bool has_more(const struct list *keys, const struct list *patterns, const struct passwd *entry)
+static bool has_other_key(const struct list *keys, const struct list *patterns, const struct passwd *entry)
 {
     struct map *known = map_new();
-    bool is_new = false;
 
-    for (size_t i = 0; keys->count && i < patterns->count; i++) {
-        const struct list others = read_keys(expand(patterns->at[i], entry), entry);
+    if (keys->count == 0)
+        return false;
+    FOR_EACH (const char *pattern, patterns) {
+        const struct list others = read_keys(expand(pattern, entry), entry);
 
-        for (size_t j = 0; j < others.count; j++)
-            map_put(known, others.at[j], entry);
+        FOR_EACH (const char *key, &others)
+            map_put(known, key, entry);
     }
-    for (size_t i = 0; i < keys->count; i++)
-        is_new |= !map_get(known, keys->at[i]);
-    return is_new;
+    FOR_EACH (const char *key, keys)
+        if (!map_get(known, key))
+            return true;
+    return false;
 }
 
 struct list keys_that_would_stop(const struct list *accounts, const struct list *before, const struct list *after)
 {
     struct list files = {0};
 
-    for (size_t i = 0; i < accounts->count; i++) {
-        const struct passwd *entry = getpwnam(accounts->at[i]);
+    FOR_EACH (const char *account, accounts) {
+        const struct passwd *entry = getpwnam(account);
 
-        for (size_t j = 0; entry && j < before->count; j++) {
-            const char *path = expand(before->at[j], entry);
+        if (!entry)
+            continue;
+        FOR_EACH (const char *pattern, before) {
+            const char *path = expand(pattern, entry);
             const struct list keys = read_keys(path, entry);
 
-            if (has_more(&keys, after, entry))
+            if (has_other_key(&keys, after, entry))
                 list_add(&files, path);
         }
     }

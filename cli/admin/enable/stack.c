@@ -1,4 +1,4 @@
-/* A service's PAM stack, in Debian's layout or authselect's. */
+/* Reads a service's PAM stack, in Debian's layout or authselect's, and adds or removes the module's lines. */
 #include <unistd.h>
 
 #include "cli/admin/enable/enable.h"
@@ -7,7 +7,7 @@
 
 #define MARK "# pam-k8s-oidc enable"
 
-/* doc/module.md explains these. In the first, a missing module refuses passwords too, and keys still work. */
+/* doc/module.md explains these. With TOKENS_ONLY, a missing module refuses passwords too. Keys still work. */
 #define TOKENS_ONLY "[success=done ignore=ignore default=die]"
 #define TOKENS_OR_PASSWORDS "[success=done cred_insufficient=ignore ignore=ignore module_unknown=ignore default=die]"
 #define RECORD "[success=ok ignore=ignore module_unknown=ignore default=die]"
@@ -20,7 +20,7 @@ struct line {
     const char *file;
     const char *raw;              /* as in the file, with its continuation lines and its newline */
     const char *type, *control;   /* "" for a comment. Both are "@include" for Debian's own word. */
-    const char *module, *include; /* without a directory; each may be NULL */
+    const char *module, *include; /* each may be NULL; `module` is without its directory */
     struct list arguments;
 };
 
@@ -30,11 +30,14 @@ static const struct line *parse_line(const char *file, const char *raw)
     const char *text = text_trim(list_join(&pieces, " "));
     struct line *line = XCOPY((struct line){.file = file, .raw = raw});
 
-    line->type = line->control =
-        text_lowercase(text_slice(text + strspn(text, "-"), strcspn(text + strspn(text, "-"), SPACES)));
+    const char *type = text + strspn(text, "-");
+    line->type = text_lowercase(text_slice(type, strcspn(type, SPACES)));
+    line->control = line->type;
     text = text_trim(text + strcspn(text, SPACES));
     if (!text_is(line->type, "@include")) {
-        line->control = text_lowercase(text_slice(text, strcspn(text, *text == '[' ? "]" : SPACES)));
+        const char *ends = *text == '[' ? "]" : SPACES;
+
+        line->control = text_lowercase(text_slice(text, strcspn(text, ends)));
         text += strlen(line->control);
         text += strspn(text, "]");
     }
@@ -42,10 +45,14 @@ static const struct line *parse_line(const char *file, const char *raw)
     const struct list words = text_split(text, SPACES);
     if (words.count == 0)
         return line;
+
+    const char *slash = strrchr(words.at[0], '/');
     if (text_ends(line->control, "include") || text_is(line->control, "substack"))
         line->include = words.at[0];
+    else if (slash)
+        line->module = slash + 1;
     else
-        line->module = strrchr(words.at[0], '/') ? strrchr(words.at[0], '/') + 1 : words.at[0];
+        line->module = words.at[0];
     line->arguments = (struct list){.at = words.at + 1, .count = words.count - 1};
     return line;
 }
@@ -125,9 +132,9 @@ static const struct line *find_module(const char *service)
 {
     const struct list lines = lines_of_type(service, "auth");
 
-    for (size_t i = 0; i < lines.count; i++)
-        if (is_ours(lines.at[i]))
-            return lines.at[i];
+    FOR_EACH (const struct line *line, &lines)
+        if (is_ours(line))
+            return line;
     return NULL;
 }
 
@@ -135,10 +142,17 @@ static const char *config_of(const struct line *line)
 {
     const char *config = DEFAULT_CONFIG_PATH;
 
-    for (size_t i = 0; i < line->arguments.count; i++)
-        if (text_after(line->arguments.at[i], "config="))
-            config = text_after(line->arguments.at[i], "config=");
+    FOR_EACH (const char *argument, &line->arguments)
+        if (text_after(argument, "config="))
+            config = text_after(argument, "config=");
     return config;
+}
+
+static bool refuses_passwords(const char *control)
+{
+    if (text_after(control, "requi")) /* required or requisite */
+        return true;
+    return strstr(control, "default=die") && !strstr(control, "cred_insufficient");
 }
 
 struct stack_facts stack_examine(const char *service)
@@ -147,17 +161,17 @@ struct stack_facts stack_examine(const char *service)
     const struct line *module = find_module(service);
     struct stack_facts facts = {.exists = own.count > 0, .has_module = module != NULL};
 
-    for (size_t i = 0; i < own.count; i++)
-        facts.is_enabled |= is_marked(own.at[i]);
+    FOR_EACH (const struct line *line, &own)
+        facts.is_enabled |= is_marked(line);
     if (module) {
         facts.config = config_of(module);
-        facts.refuses_passwords =
-            text_after(module->control, "requi") ||
-            (strstr(module->control, "default=die") && !strstr(module->control, "cred_insufficient"));
+        facts.refuses_passwords = refuses_passwords(module->control);
     }
     FOR_EACH (const struct line *line, &sessions) {
         facts.records_sessions |= is_ours(line);
-        if (facts.records_sessions ? text_is(line->module, "pam_loginuid.so") : opens_selinux(line))
+        if (facts.records_sessions && text_is(line->module, "pam_loginuid.so"))
+            facts.records_too_late = true;
+        if (!facts.records_sessions && opens_selinux(line))
             facts.records_too_late = true;
     }
     return facts;
@@ -184,7 +198,7 @@ static bool only_skips_system_accounts(const struct line *line)
 }
 
 /* Whether the line is one that Debian, Ubuntu or authselect writes, and that a token may skip. */
-static bool is_distributions(const struct line *line, bool follows_password)
+static bool is_stock_line(const struct line *line, bool follows_password)
 {
     static const char plumbing[] =
         " pam_cap.so pam_ecryptfs.so pam_env.so pam_faildelay.so pam_faillock.so"
@@ -241,8 +255,13 @@ static bool check_auth_lines(struct plan *plan, const char *service)
 
     for (size_t i = 0; i < lines.count; i++) {
         const struct line *line = lines.at[i];
+        bool is_known;
 
-        if (!(is_ours(line) ? needs_no_second_factor(&lines, i) : is_distributions(line, follows_password))) {
+        if (is_ours(line))
+            is_known = needs_no_second_factor(&lines, i);
+        else
+            is_known = is_stock_line(line, follows_password);
+        if (!is_known) {
             plan_refuse(
                 plan,
                 "%s has an auth line for %s, which is not the distribution's, and a token might skip it. To keep "
@@ -260,11 +279,11 @@ static void check_files_of_guides(struct plan *plan, const char *service)
 {
     const struct list lines = read_lines(service);
 
-    for (size_t i = 0; i < lines.count; i++) {
-        const char *include = ((const struct line *)lines.at[i])->include;
-        const struct list inner =
-            include && is_file_of_guides(path_of(include)) ? read_lines(include) : (struct list){0};
+    FOR_EACH (const struct line *outer, &lines) {
+        if (!outer->include || !is_file_of_guides(path_of(outer->include)))
+            continue;
 
+        const struct list inner = read_lines(outer->include);
         FOR_EACH (const struct line *line, &inner) {
             if (*line->type && !is_ours(line) && !text_is(line->module, "pam_permit.so") && !asks_password(line))
                 plan_refuse(plan, "enable replaces %s, which has a line of your own; move \"%s\" to %s", line->file,
@@ -281,7 +300,7 @@ static const struct line *with_include(const struct line *line, const char *incl
                       xformat("%.*s%s%s", (int)(old - line->raw), line->raw, include, old + strlen(line->include)));
 }
 
-/* The service's own file without the lines of `enable`, and with those that the guides had replaced. */
+/* The service's own file without the module's auth and session lines. Includes that the guides replaced are back. */
 static struct list without_module(const char *service)
 {
     const struct list lines = read_lines(service);
@@ -342,12 +361,14 @@ static const char *module_with_arguments(struct plan *plan, const char *service,
         plan_refuse(plan, "the config's path has characters that a PAM stack cannot hold; move it");
     if (!old && !file_is_same(config, DEFAULT_CONFIG_PATH))
         list_add(&words, xformat("config=%s", config));
-    for (size_t i = 0; old && i < old->arguments.count; i++) {
-        const char *groups = text_after(old->arguments.at[i], "require_group=");
+    if (!old)
+        return list_join(&words, " ");
+    FOR_EACH (const char *argument, &old->arguments) {
+        const char *groups = text_after(argument, "require_group=");
         bool was_ours = groups && (sets_groups || text_is(groups, wishes.earlier_group));
 
-        if (!was_ours && !list_has(&words, old->arguments.at[i]))
-            list_add(&words, old->arguments.at[i]);
+        if (!was_ours && !list_has(&words, argument))
+            list_add(&words, argument);
     }
     return list_join(&words, " ");
 }
@@ -363,20 +384,22 @@ static const char *auth_lines(struct plan *plan, const char *service, struct sta
             xformat("auth requisite pam_succeed_if.so quiet user notingroup %s " MARK "\n", wishes.without_password);
     if (is_known)
         return xformat("auth %s %s " MARK "\n%s", control, module, guard);
+    if (*guard)
+        guard = xformat("#%s", guard);
     /* These lines are only printed. As they stand, they must skip nothing. */
     return xformat(
         "# Put this above the line that asks for a password, in place of any other line of the module.\n"
         "# N is the number of lines that a token replaces: those for the password, and not a second factor.\n"
-        "#auth [success=N%s %s\n%s%s",
-        strchr(control, ' '), module, *guard ? "#" : "", guard);
+        "#auth [success=N%s %s\n%s",
+        strchr(control, ' '), module, guard);
 }
 
 static size_t count_lines(const struct list *lines, bool (*counts)(const struct line *line))
 {
     size_t count = 0;
 
-    for (size_t i = 0; i < lines->count; i++)
-        count += counts(lines->at[i]);
+    FOR_EACH (const struct line *line, lines)
+        count += counts(line);
     return count;
 }
 
@@ -404,7 +427,8 @@ void stack_plan_enable(struct plan *plan, const char *service, struct stack_wish
     if (!is_known) { /* What is printed must remove nothing that is in force. */
         plan->has_unknown_stack = true;
         lines = read_lines(service);
-        session = today.records_sessions ? "" : session;
+        if (today.records_sessions)
+            session = "";
         list_add(&text, auth_lines(plan, service, wishes, false));
     }
 
@@ -432,9 +456,9 @@ void stack_plan_disable(struct plan *plan, const char *service)
     const struct list lines = read_lines(service);
     struct list text = {0};
 
-    for (size_t i = 0; i < lines.count; i++)
-        if (!is_marked(lines.at[i]))
-            list_add(&text, ((const struct line *)lines.at[i])->raw);
+    FOR_EACH (const struct line *line, &lines)
+        if (!is_marked(line))
+            list_add(&text, line->raw);
     if (text.count != lines.count)
         plan_file(plan, NULL, path_of(service), list_join(&text, ""), 0644);
 }

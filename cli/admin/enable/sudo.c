@@ -26,17 +26,19 @@ static const char *earlier_group(void)
 {
     const struct list lines = file_read_lines(RULE_PATH);
 
-    for (size_t i = 0; i < lines.count; i++)
-        if (text_after(lines.at[i], GROUP_NOTE))
-            return text_after(lines.at[i], GROUP_NOTE);
+    FOR_EACH (const char *line, &lines)
+        if (text_after(line, GROUP_NOTE))
+            return text_after(line, GROUP_NOTE);
     return NULL;
 }
 
 /* The first line is like "Sudo version 1.9.13p3" or "sudo-rs 0.2.5". */
 static bool read_version(struct error *error, struct sudo *sudo)
 {
-    const char *program = tool_find("/usr/local/bin/sudo") ? "/usr/local/bin/sudo" : "sudo", *output;
+    const char *program = "/usr/local/bin/sudo", *output;
 
+    if (!tool_find(program))
+        program = "sudo";
     if (!tool_capture(error, (const char *[]){program, "--version", NULL}, &output))
         return false;
     sudo->is_rs = strstr(output, "sudo-rs ") && !text_after(output, "Sudo version");
@@ -46,7 +48,9 @@ static bool read_version(struct error *error, struct sudo *sudo)
         version = text_after(strstr(output, "sudo-rs "), "sudo-rs ");
     if (!version)
         return FAIL(error, REASON_CONFIG, "%s is neither sudo nor sudo-rs", program);
-    sudo->knows_noninteractive_auth = strverscmp(version, sudo->is_rs ? "0.2.9" : "1.9.10") >= 0;
+
+    const char *first_with_setting = sudo->is_rs ? "0.2.9" : "1.9.10";
+    sudo->knows_noninteractive_auth = strverscmp(version, first_with_setting) >= 0;
     return true;
 }
 
@@ -66,11 +70,12 @@ static bool gives_root(const struct sudoers_rule *rule, const char *group)
     static const char *const forms[] = {"=ALL",       "=(ALL)ALL",          "=(ALL:ALL)ALL",
                                         "=(root)ALL", "=(ALL)NOPASSWD:ALL", "=(ALL:ALL)NOPASSWD:ALL"};
     const struct list words = text_split(rule->text, SPACES);
-    bool gives = false;
+    const char *text = list_join(&words, "");
 
     for (size_t i = 0; i < COUNT(forms); i++)
-        gives |= text_is(list_join(&words, ""), xformat("%%%sALL%s", group, forms[i]));
-    return gives;
+        if (text_is(text, xformat("%%%sALL%s", group, forms[i])))
+            return true;
+    return false;
 }
 
 static bool takes_tokens(const struct config *config, const struct sudo *sudo, const char *account)
@@ -95,10 +100,10 @@ static void check_group(struct plan *plan, const struct sudo *sudo)
                 "take sudo out of its services",
                 role->name, sudo->group);
     }
-    for (size_t i = 0; i < sudo->sudoers.rules.count; i++)
-        has_rule |= gives_root(sudo->sudoers.rules.at[i], sudo->group);
-    for (size_t i = 0; i < members.count; i++) /* The rule for sudo-rs does not name the group. */
-        has_members |= !sudo->is_rs || takes_tokens(plan->config, sudo, members.at[i]);
+    FOR_EACH (const struct sudoers_rule *rule, &sudo->sudoers.rules)
+        has_rule |= gives_root(rule, sudo->group);
+    FOR_EACH (const char *member, &members) /* The rule for sudo-rs does not name the group. */
+        has_members |= !sudo->is_rs || takes_tokens(plan->config, sudo, member);
     accounts_check_name(plan, sudo->group);
     if (!is_given && !text_is(sudo->group, earlier_group()))
         plan_refuse(plan, "no role has %s in its unixGroups", sudo->group);
@@ -110,9 +115,9 @@ static bool rule_covers(const struct sudoers_rule *rule, const char *account)
 {
     struct list groups = {0};
 
-    for (size_t i = 0; i < rule->users.count; i++)
-        if (text_after(rule->users.at[i], "%"))
-            list_add(&groups, text_after(rule->users.at[i], "%"));
+    FOR_EACH (const char *user, &rule->users)
+        if (text_after(user, "%"))
+            list_add(&groups, text_after(user, "%"));
     return sudoers_rule_names(rule, account) || list_has(&rule->users, "ALL") ||
            (groups.count && account_is_in_any(account, &groups));
 }
@@ -122,7 +127,9 @@ static bool has_password(const char *account)
 {
     const struct spwd *entry = getspnam(account);
 
-    return entry ? !strchr("!*", *entry->sp_pwdp) || !*entry->sp_pwdp : getpwnam(account) != NULL;
+    if (!entry)
+        return getpwnam(account) != NULL;
+    return *entry->sp_pwdp != '!' && *entry->sp_pwdp != '*';
 }
 
 /* The stack stops these accounts' passwords, and our rule replaces a NOPASSWD that comes before it. */
@@ -136,9 +143,12 @@ static void check_nobody_loses_sudo(struct plan *plan, const struct sudo *sudo)
         if (is_in_place && account_is_in_any(name, &sudo->accounts->guarded))
             continue;
         FOR_EACH (const struct sudoers_rule *rule, &sudo->sudoers.rules) {
-            bool would_lose =
-                strstr(rule->text, "NOPASSWD") ? !text_after(rule->file, SUDOERS_D "/") : has_password(name);
+            bool would_lose;
 
+            if (strstr(rule->text, "NOPASSWD"))
+                would_lose = !text_after(rule->file, SUDOERS_D "/");
+            else
+                would_lose = has_password(name);
             if (would_lose && !is_ours(rule) && rule_covers(rule, name))
                 plan_refuse(
                     plan,
@@ -152,9 +162,8 @@ static bool is_defaults_of_guides(const char *text)
 {
     const struct list words = text_split(text, SPACES ",");
 
-    for (size_t i = 0; i < words.count; i++)
-        if (!strstr(" Defaults:%sso-users %sso-shared noninteractive_auth timestamp_timeout=0 ",
-                    xformat(" %s ", (const char *)words.at[i])))
+    FOR_EACH (const char *word, &words)
+        if (!strstr(" Defaults:%sso-users %sso-shared noninteractive_auth timestamp_timeout=0 ", xformat(" %s ", word)))
             return false;
     return true;
 }
@@ -163,9 +172,9 @@ static bool keeps_timestamp(const char *text)
 {
     const struct list words = text_split(text, SPACES "\\\""), settings = text_split(list_join(&words, ""), ",");
 
-    for (size_t i = 0; i < settings.count; i++)
-        if (strstr(settings.at[i], "timestamp_timeout") && !text_ends(settings.at[i], "timestamp_timeout=0") &&
-            !text_ends(settings.at[i], "!timestamp_timeout"))
+    FOR_EACH (const char *setting, &settings)
+        if (strstr(setting, "timestamp_timeout") && !text_ends(setting, "timestamp_timeout=0") &&
+            !text_ends(setting, "!timestamp_timeout"))
             return true;
     return false;
 }
@@ -181,8 +190,8 @@ static bool is_for_others(const struct config *config, const struct sudo *sudo, 
 
     size_t size = strcspn(users, SPACES);
     const struct list names = text_split(text_slice(users, size), ",");
-    for (size_t i = 0; i < names.count; i++)
-        if (!getpwnam(names.at[i]) || takes_tokens(config, sudo, names.at[i]))
+    FOR_EACH (const char *name, &names)
+        if (!getpwnam(name) || takes_tokens(config, sudo, name))
             return false;
     return size > 0 && users[size - 1] != ',' && *text_trim(users + size) != ',';
 }
@@ -196,7 +205,9 @@ static void check_later_timestamps(struct plan *plan, const struct sudo *sudo)
         bool is_later = i >= sudo->sudoers.below_drop_ins ||
                         (text_after(rule->file, SUDOERS_D "/") && strcmp(rule->file, DEFAULTS_PATH) > 0);
 
-        if ((always_wins || is_later) && text_after(rule->text, "Defaults") && keeps_timestamp(rule->text) &&
+        if (!always_wins && !is_later)
+            continue;
+        if (text_after(rule->text, "Defaults") && keeps_timestamp(rule->text) &&
             !is_for_others(plan->config, sudo, rule->text))
             plan_refuse(plan, "\"%s\" in %s wins over our setting, so a success would outlive the role; %s", rule->text,
                         rule->file, always_wins ? "remove it" : "move it up");
@@ -221,8 +232,9 @@ static void plan_sudoers(struct plan *plan, const char *purpose, const char *pat
     struct error error;
     const char *unused;
 
-    if (plan_file(plan, purpose, path, text, 0440) &&
-        !tool_capture(&error, (const char *[]){"visudo", "--check", "--file", plan_draft(text), NULL}, &unused))
+    if (!plan_file(plan, purpose, path, text, 0440))
+        return;
+    if (!tool_capture(&error, (const char *[]){"visudo", "--check", "--file", plan_draft(text), NULL}, &unused))
         plan_refuse(plan, "visudo would not take %s: %s", path, error_message(&error));
 }
 
@@ -233,28 +245,31 @@ static const char *defaults_text(struct plan *plan, const struct sudo *sudo)
 
     list_add(&users, xformat("%%%s", list_join(&sudo->accounts->groups, ",%")));
     FOR_EACH (const struct role *role, &plan->config->roles) {
-        for (size_t j = 0; lists_sudo(role) && j < role->accounts.count; j++) {
-            const char *account = role->accounts.at[j];
-
+        if (!lists_sudo(role))
+            continue;
+        FOR_EACH (const char *account, &role->accounts) {
             accounts_check_name(plan, account);
             if (!list_has(&sudo->accounts->shared, account) && !list_has(&users, account))
                 list_add(&users, account);
         }
     }
+
+    const char *more = sudo->knows_noninteractive_auth ? ", noninteractive_auth" : "";
     return xformat(
         FILE_HEADER
         "# sudo must ask PAM each time, or a success would outlive the role.\nDefaults:%s timestamp_timeout=0%s\n",
-        list_join(&users, ","), sudo->knows_noninteractive_auth ? ", noninteractive_auth" : "");
+        list_join(&users, ","), more);
 }
 
 static void plan_stacks(struct plan *plan, const struct sudo *sudo)
 {
-    /* With sudo-rs, a role that is added later must give the group too. */
-    struct stack_wishes wishes = {
-        .arguments = sudo->is_rs ? xformat("use_session require_group=%s", sudo->group) : "use_session",
-        .earlier_group = earlier_group(),
-        .without_password = sudo->is_rs ? list_join(&sudo->accounts->groups, ":") : NULL,
-    };
+    struct stack_wishes wishes = {.arguments = "use_session", .earlier_group = earlier_group()};
+
+    if (sudo->is_rs) {
+        /* A role that is added later must give the group too. */
+        wishes.arguments = xformat("use_session require_group=%s", sudo->group);
+        wishes.without_password = list_join(&sudo->accounts->groups, ":");
+    }
 
     for (size_t i = 0; i < COUNT(services); i++) {
         const struct stack_facts today = stack_examine(services[i]);
