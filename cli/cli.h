@@ -1,4 +1,4 @@
-/* What the subcommands of pam-k8s-oidc share. Each is one `struct command` in a file of its own. */
+/* What the subcommands of pam-k8s-oidc share. Each subcommand is one `struct command`, which main.c lists. */
 #ifndef CLI_CLI_H
 #define CLI_CLI_H
 

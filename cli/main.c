@@ -10,7 +10,7 @@
 
 enum {
     MAX_OPTIONS = 16,
-    FIRST_OPTION = 256, /* what getopt_long() returns for it */
+    FIRST_OPTION = 256, /* getopt_long() returns this plus the index of the option */
 };
 
 static const struct command *const commands[] = {
@@ -59,7 +59,11 @@ static void print_help(const struct command *command, const struct list *options
 {
     printf("Usage: pam-k8s-oidc %s %s\n\n%s\n\n", command->name, command->usage, command->summary);
     FOR_EACH (const struct cli_option *option, options) {
-        printf("  --%-23s %s\n", xformat("%s %s", option->name, option->flag ? "" : option->placeholder), option->help);
+        const char *usage = option->name;
+
+        if (!option->flag)
+            usage = xformat("%s %s", option->name, option->placeholder);
+        printf("  --%-23s %s\n", usage, option->help);
     }
 }
 
@@ -81,11 +85,16 @@ static const char *read_options(const struct list *options, int argc, char **arg
 
         if (found == -1)
             return NULL;
-        if (found == '?' || found == ':')
-            return xformat("%.*s %s", (int)strcspn(argv[index], "="), argv[index],
-                           found == ':' ? "needs a value" : "is not an option here");
 
-        const struct cli_option *option = found == 'h' ? &help_option : options->at[found - FIRST_OPTION];
+        const char *given = text_slice(argv[index], strcspn(argv[index], "="));
+        if (found == '?')
+            return xformat("%s is not an option here", given);
+        if (found == ':')
+            return xformat("%s needs a value", given);
+
+        const struct cli_option *option = &help_option;
+        if (found != 'h')
+            option = options->at[found - FIRST_OPTION];
         if (option->flag)
             *option->flag = true;
         else if (option->values)
@@ -121,8 +130,10 @@ static int run_subcommand(const struct command *command, int argc, char **argv)
         print_help(command, &options);
         return EXIT_YES;
     }
+    if (argv[optind] && command->takes_name)
+        return cli_bad_usage(command, "it takes one name");
     if (argv[optind] && !command->takes_command)
-        return cli_bad_usage(command, command->takes_name ? "it takes one name" : "it takes options only");
+        return cli_bad_usage(command, "it takes options only");
     if (helper_option_value) {
         struct error error;
         const char *path = file_absolute(&error, helper_option_value);
@@ -131,7 +142,9 @@ static int run_subcommand(const struct command *command, int argc, char **argv)
             return cli_fail(&error, EXIT_CANNOT_TELL);
         helper_choose(path);
     }
-    return command->run(command->takes_name ? (char *[]){name, NULL} : argv + optind);
+    if (command->takes_name)
+        return command->run((char *[]){name, NULL});
+    return command->run(argv + optind);
 }
 
 static int dispatch(int argc, char **argv)
@@ -150,11 +163,14 @@ static int dispatch(int argc, char **argv)
         return EXIT_YES;
     }
 
-    bool asked = text_is(argument, "--help") || text_is(argument, "-h") || text_is(argument, "help");
-    if (argument && !asked)
+    if (text_is(argument, "--help") || text_is(argument, "-h") || text_is(argument, "help")) {
+        print_overview(stdout);
+        return EXIT_YES;
+    }
+    if (argument)
         cli_print(stderr, "pam-k8s-oidc: there is no subcommand \"%.20s\"", argument);
-    print_overview(asked ? stdout : stderr);
-    return asked ? EXIT_YES : EXIT_CANNOT_TELL;
+    print_overview(stderr);
+    return EXIT_CANNOT_TELL;
 }
 
 int main(int argc, char **argv)

@@ -35,10 +35,10 @@
 
 enum {
     SWEEP_MS = 5 * 1000,
-    LONGEST_LOGIN_MS = 5 * 60 * 1000, /* by its age, because the process may be in a container or on another machine */
+    LONGEST_LOGIN_MS = 5 * 60 * 1000, /* only age shows that a login is over: its ssh may be on another machine */
 };
 
-/* Where a login may be noted, best first. The last one is for a home that is full or read-only. */
+/* The directories for login files, best first. The last is for a home that is full or read-only. */
 static struct list directories(void)
 {
     const char *runtime = getenv("XDG_RUNTIME_DIR"), *state = xdg_state_directory(IGNORE_ERROR);
@@ -84,7 +84,7 @@ static bool is_younger(int directory, const char *name, int64_t age_ms)
     return fstatat(directory, name, &status, 0) == 0 && llabs(clock_wall_ms() - status.st_mtime * 1000) < age_ms;
 }
 
-/* Not at each login, or the cost of many at once would grow with their square. */
+/* Removes old login files. It does not run at each login, or N logins at once would cost N * N steps. */
 static void sweep(int directory)
 {
     if (is_younger(directory, SWEPT, SWEEP_MS))
@@ -100,7 +100,7 @@ static void sweep(int directory)
     closedir(listing);
 }
 
-static bool find_in(const char *path, const char *key, struct login *out)
+static bool find_in(const char *path, const char *key, struct login_progress *out)
 {
     int directory = open_directory(IGNORE_ERROR, path);
     struct bytes bytes;
@@ -117,18 +117,18 @@ static bool find_in(const char *path, const char *key, struct login *out)
     return found;
 }
 
-static bool login_file_find(const char *key, struct login *out)
+static bool login_file_find(const char *key, struct login_progress *out)
 {
     const struct list paths = directories();
 
-    for (size_t i = 0; i < paths.count; i++)
-        if (find_in(paths.at[i], key, out))
+    FOR_EACH (const char *path, &paths)
+        if (find_in(path, key, out))
             return true;
     return false;
 }
 
-/* In place, since one ssh shows one prompt at a time. */
-static bool save_in(struct error *error, const char *path, const char *key, const struct login *login)
+/* Writes in place. That is safe, because one ssh shows one prompt at a time. */
+static bool save_in(struct error *error, const char *path, const char *key, const struct login_progress *login)
 {
     int made = xdg_open_directory(error, path);
 
@@ -154,15 +154,15 @@ static bool save_in(struct error *error, const char *path, const char *key, cons
 }
 
 /* `key` is a login_key(). */
-static bool login_file_save(struct error *error, const char *key, const struct login *login)
+static bool login_file_save(struct error *error, const char *key, const struct login_progress *login)
 {
     const struct list paths = directories();
-    struct error failure = {0};
 
-    for (size_t i = 0; i < paths.count; i++)
-        if (save_in(i == 0 ? &failure : IGNORE_ERROR, paths.at[i], key, login))
+    if (save_in(error, paths.at[0], key, login))
+        return true;
+    for (size_t i = 1; i < paths.count; i++)
+        if (save_in(IGNORE_ERROR, paths.at[i], key, login))
             return true;
-    *error = failure;
     return false;
 }
 
@@ -186,8 +186,8 @@ static enum login_result start_login(struct error *error, const char *key, const
 {
     struct list profiles = {0};
     struct client_token client_token;
-    struct worker worker;
-    struct login login;
+    struct subprocess worker;
+    struct login_progress login;
 
     if (!profiles_load(error, &profiles))
         return LOGIN_FAILED;
@@ -197,14 +197,17 @@ static enum login_result start_login(struct error *error, const char *key, const
         profiles_explain_miss(error, &profiles, prompt->host);
         return LOGIN_FAILED;
     }
-    if (!worker_start(error, profile, prompt->host, NULL, &worker) || !worker_finish(error, &worker, &client_token))
+    if (!token_worker_start(error, profile, prompt->host, NULL, &worker) ||
+        !token_worker_finish(error, &worker, &client_token))
         return LOGIN_FAILED;
 
     const char *token = token_source_answer(error, &client_token, token_source_audience(prompt->host));
     if (!token)
         return LOGIN_FAILED;
     *answer = login_start(&login, prompt, token);
-    return login_file_save(error, key, &login) ? LOGIN_ANSWERED : LOGIN_FAILED;
+    if (!login_file_save(error, key, &login))
+        return LOGIN_FAILED;
+    return LOGIN_ANSWERED;
 }
 
 static enum login_result answer_from_profiles(struct error *error, const struct query *query, const char **answer)
@@ -212,25 +215,30 @@ static enum login_result answer_from_profiles(struct error *error, const struct 
     const struct prompt prompt = prompt_read(query->prompt, false);
     const char *key = login_key(&query->asker, &prompt);
     struct list profiles = {0};
-    struct login login;
+    struct login_progress login;
 
     if (!prompt.host)
         return LOGIN_OTHER_PROMPT;
-    if (!login_file_find(key, &login))
-        return prompt_may_start(&prompt) ? start_login(error, key, &prompt, answer) : LOGIN_OTHER_PROMPT;
+    if (!login_file_find(key, &login)) {
+        if (!prompt_may_start(&prompt))
+            return LOGIN_OTHER_PROMPT;
+        return start_login(error, key, &prompt, answer);
+    }
 
     enum login_result result = login_continue(error, &login, &prompt, answer);
     if (result == LOGIN_ASKED_AGAIN && profiles_load(IGNORE_ERROR, &profiles))
         token_source_note_refusal(error, profile_for_host(&profiles, prompt.host));
-    return login_file_save(error, key, &login) ? result : LOGIN_FAILED;
+    if (!login_file_save(error, key, &login))
+        return LOGIN_FAILED;
+    return result;
 }
 
-/* Returns whether they have answered. */
-static bool ask_person(int terminal, const struct query *query)
+/* Returns whether the user has answered. */
+static bool ask_user(int terminal, const struct query *query)
 {
-    if (person_prefers_askpass(query))
-        return person_run_askpass(query->prompt);
-    return give(person_ask_directly(terminal, query)) == EXIT_YES;
+    if (user_askpass_is_preferred(query))
+        return user_askpass_run(query->prompt);
+    return give(tty_prompt_ask_without_askpass(terminal, query)) == EXIT_YES;
 }
 
 static int answer_alone(int terminal, const struct query *query)
@@ -241,13 +249,13 @@ static int answer_alone(int terminal, const struct query *query)
 
     if (result == LOGIN_ANSWERED)
         return give(answer);
-    if (result == LOGIN_OTHER_PROMPT && person_prefers_askpass(query))
-        person_become_askpass(query->prompt);
+    if (result == LOGIN_OTHER_PROMPT && user_askpass_is_preferred(query))
+        user_askpass_exec(query->prompt);
     if (result == LOGIN_OTHER_PROMPT)
-        return give(person_ask_directly(terminal, query));
+        return give(tty_prompt_ask_without_askpass(terminal, query));
 
     cli_fail(&error, EXIT_NO);
-    if (ask_person(terminal, query))
+    if (ask_user(terminal, query))
         return EXIT_YES;
     /* As under `run`: ssh would go on to send empty passwords. */
     if (process_is_ssh(&query->asker))
@@ -267,23 +275,28 @@ int askpass(char **argv)
     struct error error = {.reason = REASON_UNAVAILABLE, .detail = "sudo gets a token only under: pam-k8s-oidc run"};
 
     cli_forbid_core_file();
-    if (!query.from_sudo && person_is_only_told()) {
-        if (!address && person_prefers_askpass(&query))
-            person_become_askpass(query.prompt);
-        person_tell(query.prompt);
+    if (!query.from_sudo && tty_prompt_is_notice()) {
+        if (!address && user_askpass_is_preferred(&query))
+            user_askpass_exec(query.prompt);
+        tty_prompt_show_notice(query.prompt);
         return EXIT_YES;
     }
 
     struct query untranslated = query;
     if (query.from_sudo)
         untranslated.prompt = prompt_untranslate(query.prompt);
-    if (address && channel_ask(&error, address, &untranslated, &response)) {
-        if (response.kind == RESPONSE_TERMINAL)
-            return give(person_ask_on_terminal(terminal, &query));
-        return give(response.kind == RESPONSE_ANSWER ? response.text : NULL);
-    }
-    /* An editor that `run` started may outlive it. */
-    if ((!address || getenv(EARLIER_REQUIRE)) && !query.from_sudo)
+
+    enum channel_result result = CHANNEL_CLOSED;
+    if (address)
+        result = channel_ask(&error, address, &untranslated, &response);
+    if (result == CHANNEL_ANSWERED && response.kind == RESPONSE_TERMINAL)
+        return give(tty_prompt_ask(terminal, &query));
+    if (result == CHANNEL_ANSWERED)
+        return give(response.text);
+
+    /* An editor that `run` started may outlive it. The profiles then answer, if the shell has run `env`. */
+    bool may_use_profiles = !address || getenv(USER_REQUIRE_VARIABLE);
+    if (result == CHANNEL_CLOSED && may_use_profiles && !query.from_sudo)
         return answer_alone(terminal, &query);
     return cli_fail(&error, EXIT_CANNOT_TELL);
 }

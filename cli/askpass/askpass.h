@@ -1,4 +1,4 @@
-/* What the askpass and `run` share. */
+/* Answering the prompts of ssh and sudo: what the askpass and the process of `run` share. */
 #ifndef CLI_ASKPASS_ASKPASS_H
 #define CLI_ASKPASS_ASKPASS_H
 
@@ -9,22 +9,22 @@
 #include "common/util/bytes.h"
 #include "common/util/error.h"
 
-/* What is known about the process that shows a prompt. */
+/* process.c: what is known about the process that shows a prompt. */
 
-/* All but `id` is zero without /proc, as on macOS, or if that hides the process, as hidepid does with sudo. */
-struct process {
+/* Only `id` is set if there is no /proc, as on macOS, or if /proc hides the process, as hidepid does with sudo. */
+struct process_info {
     pid_t id;
-    unsigned long long started; /* tells it from a later process with the same id */
+    int64_t started; /* tells it from a later process with the same id */
     char name[16];
     pid_t parent;
 };
 
-struct process process_find(pid_t id);
+struct process_info process_find(pid_t id);
 
-bool process_is_alive(const struct process *process);
+bool process_is_alive(const struct process_info *process);
 
 /* For a process that has shown one of ssh's prompts: whether it is ssh itself, and not a script in between. */
-bool process_is_ssh(const struct process *process);
+bool process_is_ssh(const struct process_info *process);
 
 enum ssh_depth {
     SSH_DEPTH_UNKNOWN, /* /proc is missing or hides a process, or a parent has ended */
@@ -36,7 +36,7 @@ enum ssh_depth {
 enum ssh_depth process_ssh_depth(pid_t id, pid_t command);
 
 /*
- * Who shows a prompt, and for what. A server writes the text of a keyboard-interactive prompt, but ssh puts
+ * logins.c: who shows a prompt, and for what. A server writes the text of a keyboard-interactive prompt, but ssh puts
  * "(USER@HOST) " before it. So the host is read from the first word alone, which no server can change.
  */
 
@@ -63,11 +63,12 @@ const char *prompt_untranslate(const char *text);
 bool prompt_may_start(const struct prompt *prompt);
 
 /*
- * Which prompt gets which part of a token. A login belongs to one ssh or sudo process and one host, and is given one
- * token, once: if that process asks again, only a person may answer. `run` keeps logins in memory, and `env` in files.
+ * logins.c: which prompt gets which part of a token. A login belongs to one ssh or sudo process and one host, and is
+ * given one token, once: if that process asks again, only a person may answer. `run` keeps logins in memory, and `env`
+ * in files.
  */
 
-struct login {
+struct login_progress {
     enum prompt_kind kind;
     const char *first_prompt;
     const char *token; /* empty after its last part */
@@ -75,7 +76,7 @@ struct login {
     bool is_bound;
 };
 
-/* Any but LOGIN_ANSWERED comes with an error that says why the token was not sent. */
+/* Each result but LOGIN_ANSWERED comes with an error that says why the token was not sent. */
 enum login_result {
     LOGIN_ANSWERED,
     LOGIN_OTHER_PROMPT, /* the prompt is not for the token; a person may answer it */
@@ -84,7 +85,7 @@ enum login_result {
 };
 
 /* The same text for each prompt of one login. It starts with the process's id and start, as "ID-START-". */
-const char *login_key(const struct process *asker, const struct prompt *prompt);
+const char *login_key(const struct process_info *asker, const struct prompt *prompt);
 
 /* Whether the process in such a key has ended. */
 bool login_is_over(const char *key);
@@ -93,18 +94,18 @@ bool login_is_over(const char *key);
 enum login_result login_refuse_prompt(struct error *error, const struct prompt *prompt);
 
 /* For a prompt that prompt_may_start(). Returns the first answer. */
-const char *login_start(struct login *login, const struct prompt *prompt, const char *token);
+const char *login_start(struct login_progress *login, const struct prompt *prompt, const char *token);
 
-enum login_result login_continue(struct error *error, struct login *login, const struct prompt *prompt,
+enum login_result login_continue(struct error *error, struct login_progress *login, const struct prompt *prompt,
                                  const char **answer);
 
-struct bytes login_encode(const struct login *login);
-bool login_decode(struct bytes bytes, struct login *out);
+struct bytes login_encode(const struct login_progress *login);
+bool login_decode(struct bytes bytes, struct login_progress *out);
 
 /*
- * How an askpass process reaches the `run` above it: a Unix socket. On Linux it is abstract, so it needs no writable
- * directory and leaves nothing behind, and each end checks the other's uid. Other containers of a pod can reach it
- * too, so a query must also hold a random secret from the command's environment. Elsewhere it is in a private
+ * channel.c: how an askpass process reaches the `run` above it: a Unix socket. On Linux it is abstract, so it needs no
+ * writable directory and leaves nothing behind, and each end checks the other's uid. Other containers of a pod can
+ * reach it too, so a query must also hold a random secret from the command's environment. Elsewhere it is in a private
  * directory.
  */
 
@@ -118,16 +119,18 @@ struct channel {
 struct query {
     const char *prompt;
     bool from_sudo, has_terminal;
-    struct process asker; /* the askpass's parent */
+    struct process_info asker; /* the askpass's parent */
+};
+
+enum response_kind {
+    RESPONSE_NONE,     /* `run` has said why */
+    RESPONSE_ANSWER,   /* give `text` */
+    RESPONSE_TERMINAL, /* ask the user */
 };
 
 struct response {
-    enum {
-        RESPONSE_NONE,     /* `run` has said why */
-        RESPONSE_ANSWER,   /* give `text` */
-        RESPONSE_TERMINAL, /* ask the user */
-    } kind;
-    const char *text;
+    enum response_kind kind;
+    const char *text; /* NULL without RESPONSE_ANSWER */
 };
 
 bool channel_listen(struct error *error, struct channel *out);
@@ -143,35 +146,42 @@ bool channel_read(const struct channel *channel, int connection, struct query *o
 /* Also closes the connection. */
 void channel_respond(int connection, struct response response);
 
+enum channel_result {
+    CHANNEL_ANSWERED,
+    CHANNEL_CLOSED,        /* `run` has ended, or is another user's */
+    CHANNEL_OTHER_RELEASE, /* `run` was started before an upgrade, and must be restarted */
+};
+
 /* The askpass end. */
-bool channel_ask(struct error *error, const char *address, const struct query *query, struct response *out);
+enum channel_result channel_ask(struct error *error, const char *address, const struct query *query,
+                                struct response *out);
 
-/* Prompts that get no token go to the person: on the terminal, or under `env` wherever they went before it. */
+/* tty_prompt.c: a prompt that gets no token goes to the terminal or, under `env`, to the user's own askpass. */
 
-/* Whether ssh only shows this, as with "touch your security key". */
-bool person_is_only_told(void);
-void person_tell(const char *prompt);
+/* Whether ssh wants no answer, as with "touch your security key". */
+bool tty_prompt_is_notice(void);
+void tty_prompt_show_notice(const char *prompt);
 
 /* NULL for no answer. */
-const char *person_ask_on_terminal(int terminal, const struct query *query);
+const char *tty_prompt_ask(int terminal, const struct query *query);
 
-/* Whether, without us, the asker would have used the earlier askpass. */
-bool person_prefers_askpass(const struct query *query);
+/* Whether the asker would have used the user's own askpass, if `env` had not replaced it. */
+bool user_askpass_is_preferred(const struct query *query);
 
-/* That askpass prints its own answer. The second returns whether it has. */
-_Noreturn void person_become_askpass(const char *prompt);
-bool person_run_askpass(const char *prompt);
+/* The user's askpass prints the answer itself. user_askpass_run() returns whether it has answered. */
+_Noreturn void user_askpass_exec(const char *prompt);
+bool user_askpass_run(const char *prompt);
 
 /* Asks as the asker would have without any askpass. `terminal` may be -1. */
-const char *person_ask_directly(int terminal, const struct query *query);
+const char *tty_prompt_ask_without_askpass(int terminal, const struct query *query);
 
-/* How `run` answers the prompts of its command. No login waits for another's token, unless it would be the same. */
+/* server.c: how `run` answers its command's prompts. A login waits for another only if both get the same token. */
 
 struct server_settings {
     struct channel channel;
     struct list profiles;
     struct list hosts;           /* patterns that a host must fit too, unless it is empty */
-    bool first_host_only;        /* the first host that asks, but for a jump host, becomes the only member of `hosts` */
+    bool first_host_only;        /* `hosts` becomes the first host that asks and is no jump host */
     struct client_token initial; /* from the first profile, or all zeroes */
 };
 

@@ -1,4 +1,4 @@
-/* How an askpass process reaches the `run` above it: a Unix socket. */
+/* How an askpass process reaches the `run` above it: one frame each way over a Unix socket. */
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/crypto.h>
@@ -19,19 +19,25 @@ enum {
     QUERY_SECONDS = 5, /* for the rest of a query that has begun, so that a stopped askpass blocks no one */
 };
 
-/* The strings in a query, in order. A change to these, or to a response, needs a new PROTOCOL_VERSION. */
-enum {
+/*
+ * After an upgrade, an old `run` starts the new askpass. So the address ends in this version, which must change if
+ * either end would misread the other. The address of release 0.2.0 has no version.
+ */
+#define CHANNEL_VERSION "2"
+
+enum query_tag {
     QUERY_ADDRESS,
     QUERY_FROM_SUDO,
     QUERY_HAS_TERMINAL,
     QUERY_PROMPT,
     QUERY_ASKER_ID,
     QUERY_ASKER_STARTED,
-    QUERY_STRINGS,
 };
 
-static const char *const response_names[] = {
-    [RESPONSE_NONE] = "none:", [RESPONSE_ANSWER] = "answer:", [RESPONSE_TERMINAL] = "terminal:"};
+enum response_tag {
+    RESPONSE_TAG_KIND,
+    RESPONSE_TAG_TEXT,
+};
 
 #ifdef __linux__
 enum {
@@ -57,7 +63,7 @@ static bool is_own_peer(int connection)
 }
 
 /* The askpass may be in a PID namespace of its own, where its parent has another id. */
-static void find_asker(int connection, struct process *asker)
+static void find_asker(int connection, struct process_info *asker)
 {
     struct ucred peer = {0};
     socklen_t size = sizeof(peer);
@@ -77,7 +83,9 @@ static const char *make_name(void)
 {
     const char *directory = mkdtemp((char *)xformat("/tmp/pam-k8s-oidc-XXXXXX"));
 
-    return directory ? xformat("%s/socket", directory) : NULL;
+    if (!directory)
+        return NULL;
+    return xformat("%s/socket", directory);
 }
 
 static void remove_name(const char *name)
@@ -118,10 +126,12 @@ bool channel_listen(struct error *error, struct channel *out)
 {
     const char *public_half = make_name();
 
-    out->listener = public_half ? with_flags(socket(AF_UNIX, SOCK_STREAM, 0), O_NONBLOCK) : -1;
+    out->listener = -1;
+    if (public_half)
+        out->listener = with_flags(socket(AF_UNIX, SOCK_STREAM, 0), O_NONBLOCK);
     if (out->listener < 0)
         return FAIL(error, REASON_UNAVAILABLE, "cannot make a socket for askpass: %s", strerror(errno));
-    out->address = xformat("%s:%s:" PROTOCOL_VERSION, public_half, base64url_random(RANDOM_BYTES));
+    out->address = xformat("%s:%s:" CHANNEL_VERSION, public_half, base64url_random(RANDOM_BYTES));
 
     const struct sockaddr_un name = socket_name(out->address);
     if (bind(out->listener, (const struct sockaddr *)&name, sizeof(name)) != 0 || listen(out->listener, SOMAXCONN) != 0)
@@ -135,24 +145,36 @@ void channel_close(const struct channel *channel)
     remove_name(text_slice(channel->address, strcspn(channel->address, ":")));
 }
 
+/* Reads until the other end stops writing. */
+static bool read_frame(int connection, struct frame *out)
+{
+    struct bytes input;
+
+    if (!bytes_read(connection, MAX_FILE_BYTES, &input))
+        return false;
+    return frame_decode(input, out);
+}
+
 static bool read_query(const char *address, int connection, struct query *out)
 {
     const struct timeval timeout = {.tv_sec = QUERY_SECONDS};
-    struct bytes packed;
+    struct frame frame;
 
-    if (setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) != 0 ||
-        !bytes_read(connection, MAX_FILE_BYTES, &packed))
+    if (setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) != 0)
+        return false;
+    if (!read_frame(connection, &frame) || !frame.field[QUERY_PROMPT].data)
         return false;
 
-    const struct list strings = bytes_unpack(packed);
-    if (strings.count != QUERY_STRINGS || strlen(strings.at[QUERY_ADDRESS]) != strlen(address) ||
-        CRYPTO_memcmp(strings.at[QUERY_ADDRESS], address, strlen(address)) != 0)
+    const struct bytes sent = frame.field[QUERY_ADDRESS]; /* holds the secret */
+    if (sent.size != strlen(address) || CRYPTO_memcmp(sent.data, address, sent.size) != 0)
         return false;
-    *out = (struct query){.prompt = strings.at[QUERY_PROMPT],
-                          .from_sudo = text_is(strings.at[QUERY_FROM_SUDO], "yes"),
-                          .has_terminal = text_is(strings.at[QUERY_HAS_TERMINAL], "yes")};
-    out->asker.id = (pid_t)strtol(strings.at[QUERY_ASKER_ID], NULL, 10);
-    out->asker.started = strtoull(strings.at[QUERY_ASKER_STARTED], NULL, 10);
+    *out = (struct query){
+        .prompt = frame.field[QUERY_PROMPT].data,
+        .from_sudo = frame.field[QUERY_FROM_SUDO].data != NULL,
+        .has_terminal = frame.field[QUERY_HAS_TERMINAL].data != NULL,
+        .asker = {.id = (pid_t)frame_number(&frame, QUERY_ASKER_ID),
+                  .started = frame_number(&frame, QUERY_ASKER_STARTED)},
+    };
 #ifdef __linux__
     find_asker(connection, &out->asker);
 #endif
@@ -180,58 +202,62 @@ bool channel_read(const struct channel *channel, int connection, struct query *o
 
 void channel_respond(int connection, struct response response)
 {
-    const char *text = response.kind == RESPONSE_ANSWER ? response.text : "";
+    struct frame frame = {.field = {[RESPONSE_TAG_TEXT] = bytes_of(response.text)}};
 
-    bytes_write(connection, bytes_of(xformat("%s%s\n", response_names[response.kind], text)));
-    shutdown(connection, SHUT_RDWR); /* a worker may have a copy of it */
+    frame_set_number(&frame, RESPONSE_TAG_KIND, response.kind);
+    bytes_write(connection, frame_bytes(&frame));
+    shutdown(connection, SHUT_RDWR); /* a worker may have a copy of the connection */
     close(connection);
 }
 
-/* Sends the request, and reads the whole reply. */
-static bool exchange(int connection, const char *address, struct bytes request, struct bytes *reply)
+static struct bytes encode_query(const char *address, const struct query *query)
 {
-    const struct sockaddr_un name = socket_name(address);
+    struct frame frame = {.field = {[QUERY_ADDRESS] = bytes_of(address), [QUERY_PROMPT] = bytes_of(query->prompt)}};
 
-    if (connect(connection, (const struct sockaddr *)&name, sizeof(name)) != 0 || !is_own_peer(connection))
-        return false;
-    if (!bytes_write(connection, request) || shutdown(connection, SHUT_WR) != 0)
-        return false;
-    return bytes_read(connection, MAX_FILE_BYTES, reply) && text_ends(reply->data, "\n");
+    frame_set_flag(&frame, QUERY_FROM_SUDO, query->from_sudo);
+    frame_set_flag(&frame, QUERY_HAS_TERMINAL, query->has_terminal);
+    frame_set_number(&frame, QUERY_ASKER_ID, query->asker.id);
+    frame_set_number(&frame, QUERY_ASKER_STARTED, query->asker.started);
+    return frame_bytes(&frame);
 }
 
-bool channel_ask(struct error *error, const char *address, const struct query *query, struct response *out)
+/* It connects before it checks the version, because a `run` that has ended needs no restart. */
+static enum channel_result exchange(int connection, const char *address, const struct query *query,
+                                    struct response *out)
 {
-    const struct list pieces = text_split(address, ":");
+    const struct sockaddr_un name = socket_name(address);
+    struct frame reply;
 
-    if (!protocol_is_ours(pieces.count > 2 ? pieces.at[2] : NULL)) {
+    if (connect(connection, (const struct sockaddr *)&name, sizeof(name)) != 0 || !is_own_peer(connection))
+        return CHANNEL_CLOSED;
+    if (!text_ends(address, ":" CHANNEL_VERSION))
+        return CHANNEL_OTHER_RELEASE;
+    if (!bytes_write(connection, encode_query(address, query)) || shutdown(connection, SHUT_WR) != 0)
+        return CHANNEL_CLOSED;
+    if (!read_frame(connection, &reply))
+        return CHANNEL_CLOSED;
+    *out = (struct response){.kind = (enum response_kind)frame_number(&reply, RESPONSE_TAG_KIND),
+                             .text = reply.field[RESPONSE_TAG_TEXT].data};
+    return CHANNEL_ANSWERED;
+}
+
+enum channel_result channel_ask(struct error *error, const char *address, const struct query *query,
+                                struct response *out)
+{
+    int connection = socket(AF_UNIX, SOCK_STREAM, 0);
+    enum channel_result result = CHANNEL_CLOSED;
+
+    if (connection >= 0) {
+        result = exchange(connection, address, query, out);
+        close(connection);
+    }
+    if (result == CHANNEL_OTHER_RELEASE) {
         error_set(error, REASON_UNAVAILABLE,
                   "the `pam-k8s-oidc run` that started this command is from another release than is installed now");
-        return ADVISE(error, "restart it");
+        error_advise(error, "restart it");
+    } else if (result == CHANNEL_CLOSED) {
+        error_set(error, REASON_UNAVAILABLE,
+                  "the `pam-k8s-oidc run` that started this command has ended, or is another user's");
     }
-
-    const void *strings[] = {
-        [QUERY_ADDRESS] = address,
-        [QUERY_FROM_SUDO] = query->from_sudo ? "yes" : "no",
-        [QUERY_HAS_TERMINAL] = query->has_terminal ? "yes" : "no",
-        [QUERY_PROMPT] = query->prompt,
-        [QUERY_ASKER_ID] = xformat("%d", query->asker.id),
-        [QUERY_ASKER_STARTED] = xformat("%llu", query->asker.started),
-    };
-    const struct bytes request = bytes_pack(&(struct list){.at = strings, .count = COUNT(strings), .capacity = 0});
-    int connection = socket(AF_UNIX, SOCK_STREAM, 0);
-    struct bytes reply;
-    bool ok = connection >= 0 && exchange(connection, address, request, &reply);
-
-    if (connection >= 0)
-        close(connection);
-    for (unsigned kind = 0; ok && kind < COUNT(response_names); kind++) {
-        const char *text = text_after(reply.data, response_names[kind]);
-
-        if (text) {
-            *out = (struct response){.kind = kind, .text = text_trim(text)};
-            return true;
-        }
-    }
-    return FAIL(error, REASON_UNAVAILABLE,
-                "the `pam-k8s-oidc run` that started this command has ended, or is another user's");
+    return result;
 }

@@ -1,4 +1,5 @@
-/* Which prompt gets which part of a token. */
+/* Reads the prompts of ssh and sudo, and decides which prompt gets which part of a token. */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #ifdef __GLIBC__
@@ -12,9 +13,23 @@
 #include "common/util/bytes.h"
 #include "common/util/text.h"
 
-/* Who shows a prompt, and for what. */
-
 #define PASSWORD_PROMPT "Password: "
+#define NO_SUCH_ACCOUNT "the account does not exist there or takes no tokens"
+
+enum {
+    SSH_ANSWER_BYTES = 1023,
+    SSH_PART_BYTES = 1000, /* leaves room for "K/N:"; each part costs a round trip */
+};
+
+/* The fields of login_encode(). */
+enum login_tag {
+    TAG_KIND,
+    TAG_FIRST_PROMPT,
+    TAG_TOKEN,
+    TAG_SENT,
+    TAG_PARTS,
+    TAG_IS_BOUND,
+};
 
 /* The host in "USER@HOST" followed by `ending`, or NULL. A user's name may have an "@" of its own. */
 static const char *host_before(const char *word, const char *ending)
@@ -28,26 +43,36 @@ static const char *host_before(const char *word, const char *ending)
 
 static struct prompt read_sudo_prompt(const char *text)
 {
-    const char *end = text_after(text, "[sudo: ") ? strstr(text, "] ") : NULL;
+    const char *end = strstr(text, "] ");
 
-    if (end && end[2])
-        return (struct prompt){.kind = PROMPT_SUDO_RS, .host = NULL, .text = end + 2};
-    return (struct prompt){.kind = PROMPT_SUDO, .host = NULL, .text = text};
+    if (text_after(text, "[sudo: ") && end && end[2])
+        return (struct prompt){.kind = PROMPT_SUDO_RS, .text = end + 2};
+    return (struct prompt){.kind = PROMPT_SUDO, .text = text};
 }
 
 struct prompt prompt_read(const char *text, bool from_sudo)
 {
+    const struct prompt local = {.kind = PROMPT_LOCAL, .text = text};
     const char *space = strchr(text, ' ');
-    const char *word = space ? text_slice(text, (size_t)(space - text)) : "";
-    const char *host = host_before(word, *word == '(' ? ")" : "'s");
 
     if (from_sudo)
         return read_sudo_prompt(text);
-    if (space && host && *word == '(')
-        return (struct prompt){.kind = PROMPT_INTERACTIVE, .host = host, .text = space + 1};
-    if (host && text_is(space, " password: "))
-        return (struct prompt){.kind = PROMPT_PASSWORD, .host = host, .text = text};
-    return (struct prompt){.kind = PROMPT_LOCAL, .host = NULL, .text = text};
+    if (!space)
+        return local;
+
+    const char *word = text_slice(text, (size_t)(space - text));
+    if (*word == '(') {
+        const char *host = host_before(word, ")");
+
+        if (host)
+            return (struct prompt){.kind = PROMPT_INTERACTIVE, .host = host, .text = space + 1};
+    } else if (text_is(space, " password: ")) {
+        const char *host = host_before(word, "'s");
+
+        if (host)
+            return (struct prompt){.kind = PROMPT_PASSWORD, .host = host, .text = text};
+    }
+    return local;
 }
 
 /* sudo runs on this machine and gives its askpass the user's environment, so PAM's catalog gives the same text here. */
@@ -87,17 +112,12 @@ bool prompt_may_start(const struct prompt *prompt)
 {
     if (prompt->kind == PROMPT_INTERACTIVE || prompt->kind == PROMPT_SUDO_RS)
         return text_is(prompt->text, PASSWORD_PROMPT) || text_is(prompt->text, BROWSER_PROMPT);
-    return prompt->kind == PROMPT_SUDO ? !is_second_factor(prompt->text) : prompt->kind == PROMPT_PASSWORD;
+    if (prompt->kind == PROMPT_SUDO)
+        return !is_second_factor(prompt->text);
+    return prompt->kind == PROMPT_PASSWORD;
 }
 
-#define NO_SUCH_ACCOUNT "the account does not exist there or takes no tokens"
-
-enum {
-    SSH_ANSWER_BYTES = 1023,
-    SSH_PART_BYTES = 1000, /* leaves room for "K/N:"; each part costs a round trip */
-};
-
-static struct list parts_of(const struct login *login)
+static struct list parts_of(const struct login_progress *login)
 {
     struct list whole = {0};
 
@@ -109,28 +129,31 @@ static struct list parts_of(const struct login *login)
     return whole;
 }
 
-static const char *host_of(const struct prompt *prompt)
+static const char *asker_name(const struct prompt *prompt)
 {
+    if (prompt->kind == PROMPT_LOCAL)
+        return "the command";
     return prompt->host ? prompt->host : "sudo";
 }
 
-const char *login_key(const struct process *asker, const struct prompt *prompt)
+const char *login_key(const struct process_info *asker, const struct prompt *prompt)
 {
-    return xformat("%d-%llu-%s", asker->id, asker->started, prompt->host ? prompt->host : "");
+    return xformat("%d-%" PRId64 "-%s", asker->id, asker->started, prompt->host ? prompt->host : "");
 }
 
 bool login_is_over(const char *key)
 {
-    struct process asker = {0};
+    struct process_info asker = {0};
     char *rest;
 
     asker.id = (pid_t)strtol(key, &rest, 10);
-    asker.started = strtoull(*rest ? rest + 1 : rest, NULL, 10);
+    if (*rest == '-')
+        asker.started = strtoll(rest + 1, NULL, 10);
     return asker.id <= 0 || !process_is_alive(&asker);
 }
 
 /* With `sudo -p` or passprompt_override, every prompt has the same text. Then the prompts can only be counted. */
-static bool wants_next_part(const struct login *login, const struct prompt *prompt)
+static bool wants_next_part(const struct login_progress *login, const struct prompt *prompt)
 {
     if (login->sent == login->parts || prompt->kind != login->kind)
         return false;
@@ -138,7 +161,7 @@ static bool wants_next_part(const struct login *login, const struct prompt *prom
            (prompt->kind == PROMPT_SUDO && text_is(prompt->text, login->first_prompt));
 }
 
-static const char *next_part(struct login *login)
+static const char *next_part(struct login_progress *login)
 {
     const char *part = parts_of(login).at[login->sent++];
 
@@ -147,9 +170,9 @@ static const char *next_part(struct login *login)
     return part;
 }
 
-const char *login_start(struct login *login, const struct prompt *prompt, const char *token)
+const char *login_start(struct login_progress *login, const struct prompt *prompt, const char *token)
 {
-    *login = (struct login){
+    *login = (struct login_progress){
         .kind = prompt->kind, .first_prompt = prompt->text, .token = token, .is_bound = strchr(token, '~') != NULL};
     login->parts = parts_of(login).count;
     /* Warn now, because ssh may not ask again. The token is still sent, so that the host logs the cause. */
@@ -163,20 +186,20 @@ const char *login_start(struct login *login, const struct prompt *prompt, const 
 
 enum login_result login_refuse_prompt(struct error *error, const struct prompt *prompt)
 {
-    error_set(error, REASON_UNAVAILABLE, "%s asks \"%.600s\", which is not a prompt for the token",
-              prompt->kind == PROMPT_LOCAL ? "the command" : host_of(prompt), prompt->text);
+    error_set(error, REASON_UNAVAILABLE, "%s asks \"%.600s\", which is not a prompt for the token", asker_name(prompt),
+              prompt->text);
     if (prompt->kind == PROMPT_LOCAL && strstr(prompt->text, "continue connecting (yes/no")) {
         error_set(error, REASON_UNAVAILABLE, "ssh asks whether to trust a host key: %.*s",
                   (int)strcspn(prompt->text, "\n"), prompt->text);
         error_advise(error, "add the key to known_hosts");
-    } else if (prompt->kind == PROMPT_LOCAL && text_is(prompt->text, "Password: ")) {
+    } else if (prompt->kind == PROMPT_LOCAL && text_is(prompt->text, PASSWORD_PROMPT)) {
         error_advise(error, "ssh names the host that asks only from OpenSSH 8.5 on");
     }
     return LOGIN_OTHER_PROMPT;
 }
 
 /* A host gives no reason for a token that it cannot verify, or for an account that no role opens. */
-static const char *advice_after_refusal(const struct login *login, const struct prompt *prompt)
+static const char *advice_after_refusal(const struct login_progress *login, const struct prompt *prompt)
 {
     const char *const hidden = "ssh's password method hides the host's reason, so ask its administrator";
 
@@ -191,40 +214,37 @@ static const char *advice_after_refusal(const struct login *login, const struct 
     return "if it has printed no reason, it does not know the token's issuer and audience";
 }
 
-enum login_result login_continue(struct error *error, struct login *login, const struct prompt *prompt,
+static bool asks_again(const struct login_progress *login, const struct prompt *prompt)
+{
+    if (prompt->kind == PROMPT_SUDO)
+        return text_is(prompt->text, login->first_prompt);
+    return prompt_may_start(prompt);
+}
+
+enum login_result login_continue(struct error *error, struct login_progress *login, const struct prompt *prompt,
                                  const char **answer)
 {
-    bool again = prompt->kind == PROMPT_SUDO ? text_is(prompt->text, login->first_prompt) : prompt_may_start(prompt);
-
     if (wants_next_part(login, prompt)) {
         *answer = next_part(login);
         return LOGIN_ANSWERED;
     }
     if (login->sent < login->parts) {
         error_set(error, REASON_TRUNCATED, "Permission denied: %s did not ask for part %zu of %zu of the token",
-                  host_of(prompt), login->sent + 1, login->parts);
+                  asker_name(prompt), login->sent + 1, login->parts);
         error_advise(error, "if it has printed no reason, " NO_SUCH_ACCOUNT);
         login->parts = login->sent;
         login->token = "";
         return LOGIN_FAILED;
     }
-    if (!again)
+    if (!asks_again(login, prompt))
         return login_refuse_prompt(error, prompt);
-    error_set(error, REASON_NO_ROLE, "%s asks again: it refused the token, or wants a password too", host_of(prompt));
+    error_set(error, REASON_NO_ROLE, "%s asks again: it refused the token, or wants a password too",
+              asker_name(prompt));
     error_advise(error, "%s", advice_after_refusal(login, prompt));
     return LOGIN_ASKED_AGAIN;
 }
 
-enum login_tag {
-    TAG_KIND,
-    TAG_FIRST_PROMPT,
-    TAG_TOKEN,
-    TAG_SENT,
-    TAG_PARTS,
-    TAG_IS_BOUND,
-};
-
-struct bytes login_encode(const struct login *login)
+struct bytes login_encode(const struct login_progress *login)
 {
     struct frame frame = {
         .field = {[TAG_FIRST_PROMPT] = bytes_of(login->first_prompt), [TAG_TOKEN] = bytes_of(login->token)}};
@@ -236,17 +256,17 @@ struct bytes login_encode(const struct login *login)
     return frame_bytes(&frame);
 }
 
-bool login_decode(struct bytes bytes, struct login *out)
+bool login_decode(struct bytes bytes, struct login_progress *out)
 {
     struct frame frame;
 
     if (!frame_decode(bytes, &frame) || !frame.field[TAG_FIRST_PROMPT].data || !frame.field[TAG_TOKEN].data)
         return false;
-    *out = (struct login){.kind = (enum prompt_kind)frame_number(&frame, TAG_KIND),
-                          .first_prompt = frame.field[TAG_FIRST_PROMPT].data,
-                          .token = frame.field[TAG_TOKEN].data,
-                          .sent = (size_t)frame_number(&frame, TAG_SENT),
-                          .parts = (size_t)frame_number(&frame, TAG_PARTS),
-                          .is_bound = frame.field[TAG_IS_BOUND].data != NULL};
+    *out = (struct login_progress){.kind = (enum prompt_kind)frame_number(&frame, TAG_KIND),
+                                   .first_prompt = frame.field[TAG_FIRST_PROMPT].data,
+                                   .token = frame.field[TAG_TOKEN].data,
+                                   .sent = (size_t)frame_number(&frame, TAG_SENT),
+                                   .parts = (size_t)frame_number(&frame, TAG_PARTS),
+                                   .is_bound = frame.field[TAG_IS_BOUND].data != NULL};
     return out->sent == out->parts || (out->sent < out->parts && out->parts == parts_of(out).count);
 }

@@ -9,6 +9,8 @@
 #include "common/util/file.h"
 #include "common/util/text.h"
 
+static const struct error no_own_path = {.reason = REASON_UNAVAILABLE, .detail = "cannot find this program's own path"};
+
 /* In single quotes, so that the value stays text for the shell. */
 static void print_export(const char *name, const char *value)
 {
@@ -25,15 +27,14 @@ static void print_export(const char *name, const char *value)
 /* It reads no profile: a shell must start, whatever is in that file. */
 static int env(char **arguments)
 {
-    const struct user_askpass earlier = user_askpass_find();
+    const struct user_askpass user_askpass = user_askpass_find();
     const char *self = file_own_program();
 
     (void)arguments;
     if (!self)
-        return cli_fail(&(struct error){.reason = REASON_UNAVAILABLE, .detail = "cannot find this program's own path"},
-                        EXIT_CANNOT_TELL);
-    print_export(EARLIER_ASKPASS, earlier.askpass);
-    print_export(EARLIER_REQUIRE, earlier.require);
+        return cli_fail(&no_own_path, EXIT_CANNOT_TELL);
+    print_export(USER_ASKPASS_VARIABLE, user_askpass.askpass);
+    print_export(USER_REQUIRE_VARIABLE, user_askpass.require);
     print_export("SSH_ASKPASS", xformat(ASKPASS_FOR_SSH "%s", self));
     print_export("SSH_ASKPASS_REQUIRE", "force");
     return EXIT_YES;
@@ -103,8 +104,7 @@ static char **allow_passwords(char **arguments)
     return (char **)changed.at;
 }
 
-/* A file or a kubeconfig is read before the command starts. So an error shows at once, and a plugin has the terminal.
- */
+/* Reads a file or a kubeconfig before the command starts. So an error shows at once, and a plugin has the terminal. */
 static bool use_options(struct error *error)
 {
     list_add(&source.hosts, "*");
@@ -120,8 +120,8 @@ static bool use_options(struct error *error)
 
 static int run(char **arguments)
 {
-    int sources = !!source.token_file + !!source.token_command + !!source.kubeconfig;
-    struct error error = {.reason = REASON_UNAVAILABLE, .detail = "cannot find this program's own path"};
+    int sources = profile_count_sources(&source);
+    struct error error;
     const char *self = file_own_program();
 
     if (sources > 1)
@@ -134,7 +134,11 @@ static int run(char **arguments)
         return cli_bad_usage(&run_command, "--token-file takes the path of a file, not the token");
 
     cli_forbid_core_file();
-    if (!self || !(sources ? use_options(&error) : profiles_load(&error, &settings.profiles)))
+    if (!self)
+        return cli_fail(&no_own_path, EXIT_CANNOT_TELL);
+    if (sources == 1 && !use_options(&error))
+        return cli_fail(&error, EXIT_CANNOT_TELL);
+    if (sources == 0 && !profiles_load(&error, &settings.profiles))
         return cli_fail(&error, EXIT_CANNOT_TELL);
     if (settings.profiles.count == 0)
         return cli_bad_usage(&run_command, "there is no profile, so give one of --token-file, --token-command and "

@@ -13,109 +13,6 @@
 #include "common/nolibs/clock.h"
 #include "common/oidc/token.h"
 
-/* What `run` keeps from one prompt to the next. It is not in the arena, which is wiped after each. */
-
-struct kept_login {
-    struct bytes key, login;
-    struct kept_login *next;
-};
-
-static void *tree;
-static struct kept_login *entries;
-static size_t login_count, count_after_sweep;
-
-static struct bytes kept_copy(struct bytes bytes)
-{
-    char *copy = calloc(1, bytes.size + 1);
-
-    if (!copy)
-        out_of_memory();
-    return (struct bytes){.data = memcpy(copy, bytes.data, bytes.size), .size = bytes.size};
-}
-
-/* A copy with a NUL after it, and the way to wipe and free one. NULL data is fine for the second. */
-static void kept_free(struct bytes bytes)
-{
-    if (bytes.data)
-        OPENSSL_cleanse((void *)bytes.data, bytes.size);
-    free((void *)bytes.data);
-}
-
-static int compare(const void *a, const void *b)
-{
-    return strcmp(((const struct kept_login *)a)->key.data, ((const struct kept_login *)b)->key.data);
-}
-
-static struct kept_login *find(const char *key)
-{
-    struct kept_login **found = tfind(&(struct kept_login){.key = bytes_of(key)}, &tree, compare);
-
-    return found ? *found : NULL;
-}
-
-static void sweep(bool all)
-{
-    for (struct kept_login **link = &entries, *entry; (entry = *link);) {
-        if (!all && !login_is_over(entry->key.data)) {
-            link = &entry->next;
-            continue;
-        }
-        *link = entry->next;
-        tdelete(entry, &tree, compare);
-        kept_free(entry->key);
-        kept_free(entry->login);
-        free(entry);
-        login_count--;
-    }
-    count_after_sweep = login_count;
-}
-
-static bool kept_find_login(const char *key, struct login *out)
-{
-    const struct kept_login *entry = find(key);
-
-    if (!entry)
-        return false;
-
-    const char *copy = memcpy(xalloc(entry->login.size + 1), entry->login.data, entry->login.size);
-    return login_decode((struct bytes){.data = copy, .size = entry->login.size}, out);
-}
-
-static struct kept_login *add(const char *key)
-{
-    /* A sweep looks at every process. Doing it only when their number has doubled keeps the cost linear. */
-    if (login_count > 2 * count_after_sweep)
-        sweep(false);
-
-    struct kept_login *entry = malloc(sizeof(*entry));
-    if (!entry)
-        out_of_memory();
-    *entry = (struct kept_login){.key = kept_copy(bytes_of(key)), .next = entries};
-    entries = entry;
-    login_count++;
-    if (!tsearch(entry, &tree, compare))
-        out_of_memory();
-    return entry;
-}
-
-static void kept_save_login(const char *key, const struct login *login)
-{
-    struct kept_login *entry = find(key);
-
-    if (!entry)
-        entry = add(key);
-    kept_free(entry->login);
-    entry->login = kept_copy(login_encode(login));
-}
-
-/* The logins, by login_key(). `out` is in the arena. */
-static void kept_forget_logins(void)
-{
-    sweep(true);
-}
-
-/* How `run` answers the prompts of its command. */
-
 enum {
     MAX_ASKPASSES = 4096, /* at once; further ones wait their turn */
     SPARE_FILES = 64,
@@ -125,25 +22,130 @@ enum {
 /* An askpass that has connected. Its event is its connection until the query is read, and then its worker's pipe. */
 struct askpass {
     int connection;
-    struct query query;           /* its prompt is a kept_copy(); NULL until it is read */
+    struct query query;           /* its prompt is a heap_copy(); NULL until it is read */
     const struct profile *source; /* whose token it waits for */
-    struct worker worker;         /* all zeroes if it waits for another's */
+    struct subprocess worker;     /* all zeroes if it waits for the worker of another askpass */
 };
 
 /* A token that further logins may use. */
-struct reusable {
+struct reusable_token {
     const struct profile *source;
     struct bytes token;
     int64_t expires;
     bool is_being_fetched;
 };
 
+/* A row of the login table. The table is on the heap, because the arena is wiped after each prompt. */
+struct login_entry {
+    struct bytes key, login;
+    struct login_entry *next;
+};
+
+static void *tree;
+static struct login_entry *entries;
+static size_t login_count, count_after_sweep;
+
 static struct server_settings settings;
 static const void *first_host;
-static struct reusable *reusables; /* one for each profile */
+static struct reusable_token *reusables; /* one for each profile */
 static struct askpass askpasses[FIRST_ASKPASS + MAX_ASKPASSES];
 static struct pollfd events[FIRST_ASKPASS + MAX_ASKPASSES];
-static size_t count = FIRST_ASKPASS;
+static size_t event_count = FIRST_ASKPASS;
+
+/* The copy has a NUL after it. */
+static struct bytes heap_copy(struct bytes bytes)
+{
+    char *copy = calloc(1, bytes.size + 1);
+
+    if (!copy)
+        out_of_memory();
+    return (struct bytes){.data = memcpy(copy, bytes.data, bytes.size), .size = bytes.size};
+}
+
+/* Wipes and frees a heap_copy(). Its data may be NULL. */
+static void heap_wipe(struct bytes bytes)
+{
+    if (bytes.data)
+        OPENSSL_cleanse((void *)bytes.data, bytes.size);
+    free((void *)bytes.data);
+}
+
+static int compare(const void *a, const void *b)
+{
+    return strcmp(((const struct login_entry *)a)->key.data, ((const struct login_entry *)b)->key.data);
+}
+
+static struct login_entry *find(const char *key)
+{
+    struct login_entry **found = tfind(&(struct login_entry){.key = bytes_of(key)}, &tree, compare);
+
+    return found ? *found : NULL;
+}
+
+static void sweep(bool all)
+{
+    struct login_entry **link = &entries;
+
+    while (*link) {
+        struct login_entry *entry = *link;
+
+        if (!all && !login_is_over(entry->key.data)) {
+            link = &entry->next;
+            continue;
+        }
+        *link = entry->next;
+        tdelete(entry, &tree, compare);
+        heap_wipe(entry->key);
+        heap_wipe(entry->login);
+        free(entry);
+        login_count--;
+    }
+    count_after_sweep = login_count;
+}
+
+/* `key` is a login_key(). `out` is in the arena. */
+static bool login_table_find(const char *key, struct login_progress *out)
+{
+    const struct login_entry *entry = find(key);
+
+    if (!entry)
+        return false;
+
+    const char *copy = memcpy(xalloc(entry->login.size + 1), entry->login.data, entry->login.size);
+    return login_decode((struct bytes){.data = copy, .size = entry->login.size}, out);
+}
+
+static struct login_entry *add(const char *key)
+{
+    /* A sweep looks at every process. Doing it only when their number has doubled keeps the cost linear. */
+    if (login_count > 2 * count_after_sweep)
+        sweep(false);
+
+    struct login_entry *entry = malloc(sizeof(*entry));
+    if (!entry)
+        out_of_memory();
+    *entry = (struct login_entry){.key = heap_copy(bytes_of(key)), .next = entries};
+    entries = entry;
+    login_count++;
+    if (!tsearch(entry, &tree, compare))
+        out_of_memory();
+    return entry;
+}
+
+static void login_table_save(const char *key, const struct login_progress *login)
+{
+    struct login_entry *entry = find(key);
+
+    if (!entry)
+        entry = add(key);
+    heap_wipe(entry->login);
+    entry->login = heap_copy(login_encode(login));
+}
+
+static void login_table_clear(void)
+{
+    sweep(true);
+}
 
 static struct prompt prompt_of(const struct askpass *askpass)
 {
@@ -176,33 +178,36 @@ static struct response respond_without_token(struct error *error, const struct a
 
 static void finish(struct error *error, struct askpass *askpass, enum login_result result, const char *answer)
 {
-    channel_respond(askpass->connection, result == LOGIN_ANSWERED
-                                             ? (struct response){.kind = RESPONSE_ANSWER, .text = answer}
-                                             : respond_without_token(error, askpass, result));
-    kept_free(bytes_of(askpass->query.prompt));
+    struct response response = {.kind = RESPONSE_ANSWER, .text = answer};
+
+    if (result != LOGIN_ANSWERED)
+        response = respond_without_token(error, askpass, result);
+    channel_respond(askpass->connection, response);
+    heap_wipe(bytes_of(askpass->query.prompt));
     *askpass = (struct askpass){.connection = -1};
 }
 
-/* `obtained` is NULL if the source has failed with this error. Logins may share it, so each is bound only here. */
+/* `client_token` is NULL if the source failed with `error`. Logins may share a token, so it is bound only here. */
 static void start_login(struct error error, struct askpass *askpass, const struct client_token *client_token)
 {
     const struct prompt prompt = prompt_of(askpass);
-    const char *token =
-        client_token ? token_source_answer(&error, client_token, token_source_audience(prompt.host)) : NULL;
-    struct login login;
+    const char *token = NULL;
+    struct login_progress login;
 
+    if (client_token)
+        token = token_source_answer(&error, client_token, token_source_audience(prompt.host));
     if (!token) {
         finish(&error, askpass, LOGIN_FAILED, NULL);
         return;
     }
 
     const char *answer = login_start(&login, &prompt, token);
-    kept_save_login(login_key(&askpass->query.asker, &prompt), &login);
+    login_table_save(login_key(&askpass->query.asker, &prompt), &login);
     finish(&error, askpass, LOGIN_ANSWERED, answer);
 }
 
 /* Without --host, the token is for the host in the command. A jump host asks before that one, and must not get it. */
-static bool may_be_first_host(struct error *error, const char *host, const struct process *asker)
+static bool may_be_first_host(struct error *error, const char *host, const struct process_info *asker)
 {
     enum ssh_depth depth = process_ssh_depth(asker->id, child_pid());
 
@@ -225,15 +230,15 @@ static const struct profile *source_for(const char *host)
     return profile_for_host(&settings.profiles, host ? host : "localhost");
 }
 
-static const struct profile *find_source(struct error *error, const char *host, const struct process *asker)
+static const struct profile *find_source(struct error *error, const char *host, const struct process_info *asker)
 {
     const struct profile *source = source_for(host);
 
     if (host && settings.first_host_only && !first_host) {
         if (!may_be_first_host(error, host, asker))
             return NULL;
-        first_host = kept_copy(bytes_of(host)).data;
-        settings.hosts = (struct list){.at = &first_host, .count = 1, .capacity = 0};
+        first_host = heap_copy(bytes_of(host)).data;
+        settings.hosts = (struct list){.at = &first_host, .count = 1};
     }
     if (host && settings.hosts.count && !hosts_include(&settings.hosts, host)) {
         error_set(error, REASON_CONFIG, "%s asks for a password, but the token is only for %s", host,
@@ -254,9 +259,9 @@ static const struct profile *find_source(struct error *error, const char *host, 
     return source;
 }
 
-static struct reusable *reusable_of(const struct profile *source)
+static struct reusable_token *reusable_of(const struct profile *source)
 {
-    struct reusable *reusable = reusables;
+    struct reusable_token *reusable = reusables;
 
     while (reusable->source != source)
         reusable++;
@@ -265,25 +270,26 @@ static struct reusable *reusable_of(const struct profile *source)
 
 static void keep_token(const struct profile *source, const struct client_token *client_token)
 {
-    struct reusable *reusable = reusable_of(source);
+    struct reusable_token *reusable = reusable_of(source);
 
-    kept_free(reusable->token);
-    *reusable = (struct reusable){.source = source};
+    heap_wipe(reusable->token);
+    *reusable = (struct reusable_token){.source = source};
     if (client_token && client_token->is_reusable)
-        *reusable = (struct reusable){
-            .source = source, .token = kept_copy(bytes_of(client_token->token)), .expires = client_token->expires};
+        *reusable = (struct reusable_token){
+            .source = source, .token = heap_copy(bytes_of(client_token->token)), .expires = client_token->expires};
 }
 
-/* A pipe cannot be read again. */
-static bool is_usable(const struct reusable *reusable)
+/* A token from a pipe stays in use even when it is old, because a pipe cannot be read again. */
+static bool is_usable(const struct reusable_token *reusable)
 {
     const char *path = reusable->source->token_file ? reusable->source->token_file : reusable->source->kubeconfig;
     struct stat status;
 
     if (!reusable->token.data)
         return false;
-    return clock_wall_ms() / 1000 + FRESH_SECONDS < reusable->expires || stat(path, &status) != 0 ||
-           !S_ISREG(status.st_mode);
+    if (clock_wall_ms() / 1000 + FRESH_SECONDS < reusable->expires)
+        return true;
+    return stat(path, &status) != 0 || !S_ISREG(status.st_mode);
 }
 
 static void close_listener(void)
@@ -293,7 +299,7 @@ static void close_listener(void)
 
 static void get_token(struct askpass *askpass, const struct profile *source)
 {
-    struct reusable *reusable = reusable_of(source);
+    struct reusable_token *reusable = reusable_of(source);
     struct error error = {0};
 
     askpass->source = source;
@@ -302,7 +308,7 @@ static void get_token(struct askpass *askpass, const struct profile *source)
                     &(struct client_token){.token = reusable->token.data, .expires = reusable->expires});
     else if (reusable->is_being_fetched)
         return;
-    else if (!worker_start(&error, source, prompt_of(askpass).host, close_listener, &askpass->worker))
+    else if (!token_worker_start(&error, source, prompt_of(askpass).host, close_listener, &askpass->worker))
         start_login(error, askpass, NULL);
     else /* A command or a file may give each login a token of its own, as single use needs. */
         reusable->is_being_fetched = source->kubeconfig || source->issuer_url;
@@ -312,22 +318,22 @@ static void take_query(struct askpass *askpass)
 {
     const char *answer = NULL;
     struct error error = {0};
-    struct login login;
+    struct login_progress login;
 
     if (!channel_read(&settings.channel, askpass->connection, &askpass->query)) {
         *askpass = (struct askpass){.connection = -1};
         return;
     }
-    askpass->query.prompt = kept_copy(bytes_of(askpass->query.prompt)).data;
+    askpass->query.prompt = heap_copy(bytes_of(askpass->query.prompt)).data;
 
     const struct prompt prompt = prompt_of(askpass);
     const char *key = login_key(&askpass->query.asker, &prompt);
-    if (prompt.kind != PROMPT_LOCAL && kept_find_login(key, &login)) {
+    if (prompt.kind != PROMPT_LOCAL && login_table_find(key, &login)) {
         enum login_result result = login_continue(&error, &login, &prompt, &answer);
 
         if (result == LOGIN_ASKED_AGAIN)
             token_source_note_refusal(&error, source_for(prompt.host));
-        kept_save_login(key, &login);
+        login_table_save(key, &login);
         finish(&error, askpass, result, answer);
         return;
     }
@@ -347,13 +353,15 @@ static void take_token(struct askpass *askpass)
 {
     const struct profile *source = askpass->source;
     bool is_shared = reusable_of(source)->is_being_fetched;
+    const struct client_token *client_token = NULL;
     struct client_token result;
     struct error error = {0};
-    const struct client_token *client_token = worker_finish(&error, &askpass->worker, &result) ? &result : NULL;
 
+    if (token_worker_finish(&error, &askpass->worker, &result))
+        client_token = &result;
     keep_token(source, client_token);
     start_login(error, askpass, client_token);
-    for (size_t i = FIRST_ASKPASS; is_shared && i < count; i++)
+    for (size_t i = FIRST_ASKPASS; is_shared && i < event_count; i++)
         if (askpasses[i].source == source)
             start_login(error, &askpasses[i], client_token);
 }
@@ -362,22 +370,26 @@ static int event_of(const struct askpass *askpass)
 {
     if (!askpass->source)
         return askpass->connection;
-    return askpass->worker.pid ? askpass->worker.fd : -1;
+    if (askpass->worker.pid)
+        return askpass->worker.fd;
+    return -1;
 }
 
 /* Drops the askpasses that have been answered, and sets the events of the others. */
 static void prepare_events(size_t limit)
 {
-    size_t kept = FIRST_ASKPASS;
+    size_t waiting = FIRST_ASKPASS;
 
-    for (size_t i = FIRST_ASKPASS; i < count; i++) {
+    for (size_t i = FIRST_ASKPASS; i < event_count; i++) {
         if (askpasses[i].connection < 0)
             continue;
-        events[kept] = (struct pollfd){.fd = event_of(&askpasses[i]), .events = POLLIN};
-        askpasses[kept++] = askpasses[i];
+        events[waiting] = (struct pollfd){.fd = event_of(&askpasses[i]), .events = POLLIN};
+        askpasses[waiting++] = askpasses[i];
     }
-    count = kept;
-    events[1] = (struct pollfd){.fd = count < FIRST_ASKPASS + limit ? settings.channel.listener : -1, .events = POLLIN};
+    event_count = waiting;
+    events[1] = (struct pollfd){.fd = -1, .events = POLLIN};
+    if (event_count < FIRST_ASKPASS + limit)
+        events[1].fd = settings.channel.listener;
 }
 
 /* Each round's memory is wiped and freed, so that a long run does not grow and keeps no old token. */
@@ -385,14 +397,14 @@ static void handle_events(void)
 {
     const struct block *mark = arena_mark();
 
-    for (size_t i = FIRST_ASKPASS; i < count; i++) {
+    for (size_t i = FIRST_ASKPASS; i < event_count; i++) {
         if (events[i].revents && askpasses[i].worker.pid)
             take_token(&askpasses[i]);
         else if (events[i].revents && askpasses[i].connection >= 0)
             take_query(&askpasses[i]);
     }
     if (events[1].revents)
-        askpasses[count++] = (struct askpass){.connection = channel_accept(&settings.channel)};
+        askpasses[event_count++] = (struct askpass){.connection = channel_accept(&settings.channel)};
     arena_release(mark);
 }
 
@@ -404,7 +416,9 @@ static size_t most_askpasses(void)
     getrlimit(RLIMIT_NOFILE, &files);
     if (files.rlim_cur >= SPARE_FILES + 2 * MAX_ASKPASSES)
         return MAX_ASKPASSES;
-    return files.rlim_cur > SPARE_FILES + 2 ? (files.rlim_cur - SPARE_FILES) / 2 : 1;
+    if (files.rlim_cur > SPARE_FILES + 2)
+        return (files.rlim_cur - SPARE_FILES) / 2;
+    return 1;
 }
 
 void server_run(const struct server_settings *given)
@@ -417,15 +431,15 @@ void server_run(const struct server_settings *given)
         reusables[i].source = settings.profiles.at[i];
     keep_token(settings.profiles.at[0], &settings.initial);
 
-    for (prepare_events(limit); child_wait(events, count); prepare_events(limit))
+    for (prepare_events(limit); child_wait(events, event_count); prepare_events(limit))
         handle_events();
 
     channel_close(&settings.channel);
-    for (size_t i = FIRST_ASKPASS; i < count; i++)
+    for (size_t i = FIRST_ASKPASS; i < event_count; i++)
         if (askpasses[i].worker.pid)
-            worker_interrupt(&askpasses[i].worker);
-    for (size_t i = FIRST_ASKPASS; i < count; i++)
+            token_worker_interrupt(&askpasses[i].worker);
+    for (size_t i = FIRST_ASKPASS; i < event_count; i++)
         if (askpasses[i].worker.pid)
-            worker_finish(IGNORE_ERROR, &askpasses[i].worker, &(struct client_token){0});
-    kept_forget_logins();
+            token_worker_finish(IGNORE_ERROR, &askpasses[i].worker, &(struct client_token){0});
+    login_table_clear();
 }

@@ -1,3 +1,4 @@
+/* `split`, and cutting a token into the parts that fit a prompt. */
 #include "cli/cli.h"
 #include "common/oidc/bound.h"
 
@@ -18,12 +19,14 @@ static int split(char **arguments)
     struct sent_token sent;
 
     (void)arguments;
+    if (!token && error.reason == REASON_UNAVAILABLE)
+        return cli_fail(&error, EXIT_CANNOT_TELL);
     if (!token || !sent_token_parse(&error, token, &sent))
-        return cli_fail(&error, error.reason == REASON_UNAVAILABLE ? EXIT_CANNOT_TELL : EXIT_NO);
+        return cli_fail(&error, EXIT_NO);
 
     const struct list parts = cli_split_token(token, SUDO_PART_BYTES);
-    for (size_t i = 0; i < parts.count; i++)
-        puts(parts.at[i]);
+    FOR_EACH (const char *part, &parts)
+        puts(part);
     return EXIT_YES;
 }
 

@@ -1,4 +1,4 @@
-/* Prompts that get no token go to the person: on the terminal, or under `env` wherever they went before it. */
+/* A prompt that gets no token goes to the terminal or, under `env`, to the user's own askpass. */
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -16,6 +16,8 @@ enum {
     MAX_LINE_BYTES = 4096 /* the most that a terminal delivers */
 };
 
+static volatile sig_atomic_t caught;
+
 /* Line by line, since a host key's question has several. A line is escaped unless it is UTF-8 without controls. */
 static void show(int fd, const char *text)
 {
@@ -25,14 +27,14 @@ static void show(int fd, const char *text)
         bool is_utf8 = json_string(line) != NULL;
         bool is_plain = size <= MAX_LINE_BYTES && is_utf8 && !text_has_control(line);
 
-        bytes_write(fd, bytes_of(is_plain ? line : text_escape(line, "", MAX_LINE_BYTES)));
+        if (!is_plain)
+            line = text_escape(line, "", MAX_LINE_BYTES);
+        bytes_write(fd, bytes_of(line));
         text += size;
         if (*text)
             bytes_write(fd, (struct bytes){.data = text++, .size = 1});
     }
 }
-
-static volatile sig_atomic_t caught;
 
 static void note_signal(int number)
 {
@@ -48,12 +50,16 @@ static ssize_t read_once(int terminal, const char *prompt, bool echo, char *line
         return -1;
     during = before;
     during.c_iflag |= ICRNL;
-    during.c_lflag = (during.c_lflag & ~(tcflag_t)ECHO) | ICANON | ISIG | (echo ? ECHO : ECHONL);
+    during.c_lflag &= ~(tcflag_t)ECHO;
+    during.c_lflag |= ICANON | ISIG;
+    during.c_lflag |= echo ? ECHO : ECHONL;
     if (tcsetattr(terminal, TCSAFLUSH, &during) != 0)
         return -1;
     show(terminal, prompt);
 
-    ssize_t got = caught ? -1 : read(terminal, line, MAX_LINE_BYTES);
+    ssize_t got = -1;
+    if (!caught)
+        got = read(terminal, line, MAX_LINE_BYTES);
     tcsetattr(terminal, TCSANOW, &before);
     return got;
 }
@@ -82,7 +88,7 @@ static const char *read_line(int terminal, const char *prompt, bool echo)
 }
 
 /* ssh does not tell an askpass whether the answer is a secret, so only its own known questions are echoed. */
-const char *person_ask_on_terminal(int terminal, const struct query *query)
+const char *tty_prompt_ask(int terminal, const struct query *query)
 {
     const char *text = query->prompt;
     bool local = prompt_read(text, query->from_sudo).kind == PROMPT_LOCAL;
@@ -101,22 +107,22 @@ const char *person_ask_on_terminal(int terminal, const struct query *query)
     return text_is(answer, "yes") ? answer : NULL;
 }
 
-bool person_is_only_told(void)
+bool tty_prompt_is_notice(void)
 {
     return text_is(getenv("SSH_ASKPASS_PROMPT"), "none");
 }
 
-void person_tell(const char *prompt)
+void tty_prompt_show_notice(const char *prompt)
 {
     show(STDERR_FILENO, xformat("%s\n", prompt));
 }
 
-static bool is_gits(const char *prompt)
+static bool is_git_prompt(const char *prompt)
 {
     return text_after(prompt, "Username for '") || text_after(prompt, "Password for '");
 }
 
-/* These two take a passphrase from standard input. ssh never does: there, that is the user's data. */
+/* These two may read a passphrase from standard input. ssh never does, because its input is the user's data. */
 static bool may_read_input(const struct query *query)
 {
     return text_is(query->asker.name, "ssh-add") || text_is(query->asker.name, "ssh-keygen");
@@ -130,22 +136,24 @@ static bool is_filled(const char *name)
 }
 
 /* These are the rules of OpenSSH's read_passphrase(), and of git. */
-bool person_prefers_askpass(const struct query *query)
+bool user_askpass_is_preferred(const struct query *query)
 {
-    const struct user_askpass earlier = user_askpass_find();
+    const struct user_askpass user_askpass = user_askpass_find();
 
-    if (is_gits(query->prompt))
-        return *earlier.askpass;
-    if (text_is_any_case(earlier.require, "force"))
+    if (is_git_prompt(query->prompt))
+        return *user_askpass.askpass;
+    if (text_is_any_case(user_askpass.require, "force"))
         return true;
-    if (text_is_any_case(earlier.require, "never") || (!is_filled("DISPLAY") && !is_filled("WAYLAND_DISPLAY")))
+    if (text_is_any_case(user_askpass.require, "never") || (!is_filled("DISPLAY") && !is_filled("WAYLAND_DISPLAY")))
         return false;
-    if (text_is_any_case(earlier.require, "prefer") || is_filled("SSH_ASKPASS_PROMPT"))
+    if (text_is_any_case(user_askpass.require, "prefer") || is_filled("SSH_ASKPASS_PROMPT"))
         return true;
-    return may_read_input(query) ? !isatty(STDIN_FILENO) : !query->has_terminal;
+    if (may_read_input(query))
+        return !isatty(STDIN_FILENO);
+    return !query->has_terminal;
 }
 
-void person_become_askpass(const char *prompt)
+void user_askpass_exec(const char *prompt)
 {
     const char *program = *user_askpass_find().askpass ? user_askpass_find().askpass : "ssh-askpass";
     struct list environment = user_askpass_environment();
@@ -157,7 +165,7 @@ void person_become_askpass(const char *prompt)
     _exit(EXIT_NO);
 }
 
-bool person_run_askpass(const char *prompt)
+bool user_askpass_run(const char *prompt)
 {
     int status;
 
@@ -165,7 +173,7 @@ bool person_run_askpass(const char *prompt)
 
     pid_t pid = fork();
     if (pid == 0)
-        person_become_askpass(prompt);
+        user_askpass_exec(prompt);
     return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
 }
 
@@ -180,15 +188,17 @@ static const char *read_input_line(void)
     return line;
 }
 
-const char *person_ask_directly(int terminal, const struct query *query)
+const char *tty_prompt_ask_without_askpass(int terminal, const struct query *query)
 {
     static const void *no[] = {"0", "false", "no", "off"};
     const char *git_may_prompt = getenv("GIT_TERMINAL_PROMPT");
 
-    if (is_gits(query->prompt) && git_may_prompt &&
-        list_has(&(struct list){.at = no, .count = COUNT(no), .capacity = 0}, text_lowercase(git_may_prompt)))
+    if (is_git_prompt(query->prompt) && git_may_prompt &&
+        list_has(&(struct list){.at = no, .count = COUNT(no)}, text_lowercase(git_may_prompt)))
         return NULL;
     if (terminal >= 0)
-        return person_ask_on_terminal(terminal, query);
-    return may_read_input(query) ? read_input_line() : NULL;
+        return tty_prompt_ask(terminal, query);
+    if (may_read_input(query))
+        return read_input_line();
+    return NULL;
 }

@@ -87,8 +87,7 @@ static int spawn(pid_t *pid, char **arguments, char **environment, const sigset_
     return code;
 }
 
-/* Returns the mask that was in force. */
-static sigset_t block_signals(void)
+sigset_t signals_block_all(void)
 {
     sigset_t all, before;
 
@@ -97,18 +96,21 @@ static sigset_t block_signals(void)
     return before;
 }
 
+void signals_restore(const sigset_t *mask)
+{
+    sigprocmask(SIG_SETMASK, mask, NULL);
+}
+
 int child_start(struct error *error, char **arguments, char **environment)
 {
-    if (pipe(child_events) != 0) {
+    if (!subprocess_pipe(child_events)) {
         error_set(error, REASON_UNAVAILABLE, "cannot make a pipe: %s", strerror(errno));
         return STATUS_CANNOT_RUN;
     }
-    for (size_t i = 0; i < COUNT(child_events); i++) {
-        fcntl(child_events[i], F_SETFD, FD_CLOEXEC);
+    for (size_t i = 0; i < COUNT(child_events); i++)
         fcntl(child_events[i], F_SETFL, O_NONBLOCK);
-    }
 
-    sigset_t mask = block_signals();
+    sigset_t mask = signals_block_all();
     pid_t pid = 0;
 
     handle(SIGCHLD, (struct sigaction){.sa_handler = note_child});
@@ -117,16 +119,17 @@ int child_start(struct error *error, char **arguments, char **environment)
         handle(passed_signals[i], (struct sigaction){.sa_sigaction = forward_signal, .sa_flags = SA_SIGINFO});
 
     int code = spawn(&pid, arguments, environment, &mask);
-    command = code ? 0 : pid;
+    if (!code)
+        command = pid;
     sigdelset(&mask, SIGCHLD);
-    sigprocmask(SIG_SETMASK, &mask, NULL);
+    signals_restore(&mask);
     if (!code)
         return 0;
     error_set(error, REASON_UNAVAILABLE, "cannot run %.60s: %s", arguments[0], strerror(code));
     return code == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
 }
 
-/* Takes any child, as a container's first process inherits orphans. Returns whether the command stopped. */
+/* Reaps every child, because a container's first process inherits orphans. Returns whether the command is suspended. */
 static bool reap(void)
 {
     bool suspended = false;
@@ -155,9 +158,9 @@ bool child_wait(struct pollfd *events, size_t count)
             return true;
         (void)!read(child_events[0], notes, sizeof(notes));
 
-        sigset_t mask = block_signals(); /* so that no signal is passed to an id that has been given up */
+        sigset_t mask = signals_block_all(); /* so that no signal is passed to an id that has been given up */
         bool suspended = reap();
-        sigprocmask(SIG_SETMASK, &mask, NULL);
+        signals_restore(&mask);
         if (suspended) { /* as by ssh's ~^Z. We stop too, because the user's shell sees only this process. */
             raise(SIGTSTP);
             kill(command, SIGCONT);
@@ -214,13 +217,13 @@ static void end_if_told(struct subprocess *tool)
         tool->deadline_ms = 0;
 }
 
-enum tool_result child_capture(struct error *error, struct tool tool, struct bytes *out)
+enum capture_result child_capture(struct error *error, struct tool tool, struct bytes *out)
 {
-    struct subprocess process = {.deadline_ms = tool.limit_ms ? clock_steady_ms() + tool.limit_ms : INT64_MAX,
-                                 .limit = MAX_REPLY_BYTES,
-                                 .watch = end_if_told};
+    struct subprocess process = {.deadline_ms = INT64_MAX, .limit = MAX_REPLY_BYTES, .watch = end_if_told};
     struct subprocess_failure outcome;
 
+    if (tool.limit_ms)
+        process.deadline_ms = clock_steady_ms() + tool.limit_ms;
     if (is_fork)
         defer_ending();
     list_add(&tool.arguments, NULL);
@@ -231,7 +234,7 @@ enum tool_result child_capture(struct error *error, struct tool tool, struct byt
         subprocess_start_tool(&process, (char **)tool.arguments.at, (char **)tool.environment.at, tool.interactive);
     if (code) {
         error_set(error, REASON_CONFIG, "cannot start %s: %s", tool.what, strerror(code));
-        return TOOL_DID_NOT_START;
+        return CAPTURE_DID_NOT_START;
     }
 
     const char *failure = subprocess_collect(&process, (struct bytes){0}, &outcome);
@@ -245,5 +248,5 @@ enum tool_result child_capture(struct error *error, struct tool tool, struct byt
     else
         *out = (struct bytes){.data = text_slice(process.output, process.size), .size = process.size};
     subprocess_end(&process);
-    return failure ? TOOL_FAILED : TOOL_SUCCEEDED;
+    return failure ? CAPTURE_FAILED : CAPTURE_SUCCEEDED;
 }

@@ -3,11 +3,16 @@
 #define CLI_TOKENS_CHILD_H
 
 #include <poll.h>
+#include <signal.h>
 #include <stdint.h>
 #include <sys/types.h>
 
 #include "common/util/bytes.h"
 #include "common/util/error.h"
+
+/* Holds back all signals, and returns the mask to restore. */
+sigset_t signals_block_all(void);
+void signals_restore(const sigset_t *mask);
 
 /* Starts the command, and from then on passes signals to it. Returns 0, or 126 or 127 as a shell does. */
 int child_start(struct error *error, char **arguments, char **environment);
@@ -31,19 +36,19 @@ struct tool {
     bool interactive; /* gets standard input, which is otherwise the command's alone */
 };
 
-enum tool_result {
-    TOOL_DID_NOT_START,
-    TOOL_FAILED,
-    TOOL_SUCCEEDED,
+enum capture_result {
+    CAPTURE_DID_NOT_START,
+    CAPTURE_FAILED,
+    CAPTURE_SUCCEEDED,
 };
 
-/* For a fork of this process: signals no longer go to the command. */
+/* For a worker: signals no longer go to the command. */
 void child_forget_command(void);
 
 /* Whether a tool was ended before it had finished. */
 bool child_tool_was_ended(void);
 
 /* Runs a tool and takes its output. */
-enum tool_result child_capture(struct error *error, struct tool tool, struct bytes *out);
+enum capture_result child_capture(struct error *error, struct tool tool, struct bytes *out);
 
 #endif

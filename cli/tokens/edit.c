@@ -11,8 +11,6 @@
 #include "common/util/text.h"
 #include "common/util/yaml_tree.h"
 
-/* Changes one profile in client.yaml, and leaves the other lines as they are. */
-
 /* Where a line starts, counted from 1; or the end of the text. */
 static const char *line_start(const char *text, unsigned line)
 {
@@ -31,7 +29,8 @@ static unsigned last_line(const struct node *node)
         while (entry->next)
             entry = entry->next;
         node = entry->value;
-        line = node->line > line ? node->line : line;
+        if (line < node->line)
+            line = node->line;
     }
     return line;
 }
@@ -39,8 +38,10 @@ static unsigned last_line(const struct node *node)
 /* Puts one line in place of those from `first` up to, but without, `end`. */
 static const char *splice_line(const char *text, unsigned first, unsigned end, const char *line)
 {
-    return xformat("%s%s%s%s", text_slice(text, (size_t)(line_start(text, first) - text)), line,
-                   strstr(text, "\r\n") ? "\r\n" : "\n", line_start(text, end));
+    const char *before = text_slice(text, (size_t)(line_start(text, first) - text));
+    const char *newline = strstr(text, "\r\n") ? "\r\n" : "\n";
+
+    return xformat("%s%s%s%s", before, line, newline, line_start(text, end));
 }
 
 /* The spaces, and perhaps the dash, before the first word on a node's line. */
@@ -62,8 +63,12 @@ static const char *add_profile(const char *text, const struct node *root, const 
         return splice_line(text, after, after, xformat("%s%s", margin(text, list->first->value), entry));
     }
 
-    unsigned line = list ? key->line : last_line(root) + 1;
-    text = splice_line(text, line, list ? line + 1 : line, "profiles:");
+    unsigned line = last_line(root) + 1, end = line;
+    if (list) { /* an empty list: replace its line */
+        line = key->line;
+        end = line + 1;
+    }
+    text = splice_line(text, line, end, "profiles:");
     return splice_line(text, line + 1, line + 1, xformat("  - %s", entry));
 }
 
@@ -144,7 +149,9 @@ static const char *change_text(const char *text, const char *name, json_t *keys)
         }
     }
     root = parse(text);
-    return root && json_equal(tree_to_json(root), wanted) ? text : NULL;
+    if (!root || !json_equal(tree_to_json(root), wanted))
+        return NULL;
+    return text;
 }
 
 /* Replaces the file that a symbolic link leads to, and not the link. */
@@ -169,7 +176,7 @@ static bool save(struct error *error, const char *path, const char *text)
     return ok;
 }
 
-/* Before the sign-in, which would be wasted otherwise. save() makes a directory that is missing. */
+/* Runs before the sign-in, so that no sign-in is wasted. A missing directory is fine: save() makes it. */
 static bool check_directory(struct error *error, const char *path)
 {
     const char *real = realpath(path, xalloc(PATH_MAX));
@@ -188,12 +195,18 @@ static bool edit_profile(struct error *error, const char *name, json_t *keys, st
     if (!path || !profiles_read(error, path, &old))
         return false;
 
-    const char *text = *text_trim(old.data) ? old.data : "version: 1\n";
-    text = change_text(text_ends(text, "\n") ? text : xformat("%s\n", text), name, keys);
+    const char *text = old.data;
+    if (!*text_trim(text))
+        text = "version: 1\n";
+    if (!text_ends(text, "\n"))
+        text = xformat("%s\n", text);
+    text = change_text(text, name, keys);
     if (!text)
         return FAIL(error, REASON_CONFIG,
                     "cannot change %s safely; edit the profile by hand, and run login without options", path);
-    *out = (struct profile_edit){.path = path, .old_text = old.data, .text = text_is(text, old.data) ? NULL : text};
+    *out = (struct profile_edit){.path = path, .old_text = old.data};
+    if (!text_is(text, old.data))
+        out->text = text;
     if (out->text && !check_directory(error, path))
         return false;
     if (profiles_parse(error, path, bytes_of(text), &out->profiles))
@@ -214,8 +227,6 @@ bool edit_save(struct error *error, const struct profile_edit *edit)
         return FAIL(error, REASON_CONFIG, "%s was changed during the sign-in; run login again", edit->path);
     return save(error, edit->path, edit->text);
 }
-
-/* Turns the options of `login` into a new or a changed profile. */
 
 const char *login_options_problem(const struct login_options *options)
 {
@@ -259,19 +270,17 @@ static bool has_client(const struct profile *profile, const struct login_options
     return text_is(profile->issuer_url, options->issuer_url) && text_is(profile->client_id, options->client_id);
 }
 
-/* That of the profile with this issuer and client, or with this issuer and these hosts. Else the issuer's host. */
+/* The name of the profile with this issuer and client, or with this issuer and these hosts. Else the issuer's host. */
 static const char *default_name(struct error *error, const struct list *profiles, const struct login_options *options)
 {
     const char *host = text_after(options->issuer_url, "https://");
 
-    FOR_EACH (const struct profile *profile, profiles) {
+    FOR_EACH (const struct profile *profile, profiles)
         if (has_client(profile, options))
             return profile->name;
-    }
-    FOR_EACH (const struct profile *profile, profiles) {
+    FOR_EACH (const struct profile *profile, profiles)
         if (text_is(profile->issuer_url, options->issuer_url) && has_hosts(profile, &options->hosts))
             return profile->name;
-    }
 
     size_t size = strspn(host, LOWER UPPER DIGITS ".-");
     const char *name = size ? text_slice(host, size) : "default";
@@ -325,10 +334,14 @@ static json_t *keys_to_set(struct error *error, const struct login_options *opti
     if (options->hosts.count)
         json_object_set_new(keys, "hosts", json_from_list(&options->hosts));
     json_set_text(keys, "issuerUrl", options->issuer_url);
-    json_set_text(keys, binds ? "boundClientId" : "clientId", options->client_id);
-    json_object_set_new(keys, binds ? "clientId" : "boundClientId", json_null());
-    if (!binds)
+    if (binds) {
+        json_set_text(keys, "boundClientId", options->client_id);
+        json_object_set_new(keys, "clientId", json_null());
+    } else {
+        json_set_text(keys, "clientId", options->client_id);
+        json_object_set_new(keys, "boundClientId", json_null());
         json_object_set_new(keys, "maxSignInAge", json_null());
+    }
     if (options->scopes.count)
         json_object_set_new(keys, "scopes", json_from_list(&options->scopes));
     json_set_text(keys, "redirectUrl", options->redirect_url);

@@ -1,7 +1,10 @@
-/* Talking to the provider of a profile with an issuerUrl. */
-#include "cli/tokens/sign_in.h"
+/* An OpenID provider as a client sees it: discovery, the token endpoint, and the checks of an id_token. */
+#include "cli/tokens/issuer.h"
+
 #include "common/util/text.h"
 #include "common/util/yaml_schema.h"
+
+#define NO_ID_TOKEN "the provider's reply has no id_token"
 
 bool issuer_explain_outage(struct error *error, const struct reply *reply)
 {
@@ -22,19 +25,44 @@ bool issuer_explain_outage(struct error *error, const struct reply *reply)
     return true;
 }
 
-static const json_t *discover(struct error *error, const struct connection *connection, const char *url)
+static const char *without_final_slash(const char *url)
 {
-    const struct deadline deadline = deadline_with_retry(ISSUER_TIMEOUT_MS, RETRY_429_AND_5XX);
-    const json_t *document = NULL;
-    struct reply reply;
+    return text_slice(url, text_length_without(url, "/"));
+}
 
-    if (https_send(error, &deadline, connection, &(struct request){.url = url}, &reply))
-        document = https_json(error, url, &reply);
-    if (document || issuer_explain_outage(error, &reply))
-        return document;
-    if (reply.status == 404)
-        error_advise(error, "no provider is at this address, so check the issuer's URL");
-    return NULL;
+static bool names_issuer(const struct issuer_settings *settings, const char *named)
+{
+    if (named && settings->ignores_final_slash)
+        return text_is(without_final_slash(named), without_final_slash(settings->url));
+    return text_is(named, settings->url);
+}
+
+bool issuer_discover(struct error *error, const struct issuer_settings *settings, const struct deadline *deadline,
+                     struct issuer *out, struct reply *reply)
+{
+    const char *url = text_url_join(settings->url, DISCOVERY_PATH);
+
+    if (!https_send(error, deadline, &settings->connection, &(struct request){.url = url}, reply))
+        return false;
+
+    const json_t *document = https_json(error, url, reply);
+    if (!document && reply->status == 404)
+        return ADVISE(error, "no provider is at this address, so check the issuer's URL");
+    if (!document)
+        return false;
+    if (!names_issuer(settings, json_text(document, "issuer"))) {
+        error_set(error, REASON_UNAVAILABLE, "%s: the discovery document does not name this issuer", url);
+        error_compare(error, xformat("\"%s\"", settings->url), json_show(json_object_get(document, "issuer")));
+        return ADVISE(error, "set %s to exactly what the provider calls itself", settings->url_key);
+    }
+    *out = (struct issuer){
+        .discovery = document,
+        .url = json_text(document, "issuer"),
+        .token_url = oauth_endpoint(error, document, "token_endpoint"),
+        .client = oauth_client(settings->connection, document, settings->client_id, settings->client_secret),
+        .needs_iat = settings->needs_iat,
+    };
+    return out->token_url != NULL;
 }
 
 static const char *read_secret(struct error *error, const struct profile *profile)
@@ -52,69 +80,147 @@ static const char *read_secret(struct error *error, const struct profile *profil
 
 bool issuer_open(struct error *error, const struct profile *profile, struct issuer *out)
 {
-    const char *url = text_url_join(profile->issuer_url, DISCOVERY_PATH), *secret = NULL;
-    struct connection connection = {.proxy = profile->proxy};
+    struct issuer_settings settings = {
+        .url = profile->issuer_url,
+        .url_key = "--issuer, or issuerUrl,",
+        .client_id = profile->client_id,
+        .connection = {.proxy = profile->proxy},
+        .needs_iat = profile->bound_client_id != NULL,
+    };
+    struct reply reply;
 
     if (profile->ca_file) {
-        connection.ca = https_read_ca(error, file_open_any, profile->ca_file);
-        if (!connection.ca)
+        settings.connection.ca = https_read_ca(error, file_open_any, profile->ca_file);
+        if (!settings.connection.ca)
             return false;
     }
     if (profile->client_secret_file) {
-        secret = read_secret(error, profile);
-        if (!secret)
+        settings.client_secret = read_secret(error, profile);
+        if (!settings.client_secret)
             return false;
     }
-    out->discovery = discover(error, &connection, url);
-    if (!out->discovery)
-        return false;
-    if (!text_is(json_text(out->discovery, "issuer"), profile->issuer_url)) {
-        error_set(error, REASON_UNAVAILABLE, "%s: the discovery document does not name this issuer", url);
-        error_compare(error, xformat("\"%s\"", profile->issuer_url),
-                      json_show(json_object_get(out->discovery, "issuer")));
-        return ADVISE(error, "set --issuer, or issuerUrl, to exactly what the provider calls itself");
-    }
-    out->client = oauth_client(connection, out->discovery, profile->client_id, secret);
-    out->token_url = oauth_endpoint(error, out->discovery, "token_endpoint");
-    return out->token_url != NULL;
+
+    const struct deadline deadline = deadline_with_retry(ISSUER_TIMEOUT_MS, RETRY_429_AND_5XX);
+    if (issuer_discover(error, &settings, &deadline, out, &reply))
+        return true;
+    issuer_explain_outage(error, &reply);
+    return false;
 }
 
-const json_t *issuer_ask(struct error *error, struct issuer *issuer, const char *fields, const char *secret,
-                         struct reply *reply)
+const json_t *issuer_ask(struct error *error, struct issuer *issuer, const struct deadline *deadline,
+                         const char *fields, const char *secret, struct reply *reply)
 {
-    const struct deadline deadline = deadline_after(ISSUER_TIMEOUT_MS);
     const struct oauth_request request = {.url = issuer->token_url, .fields = fields, .secret = secret};
 
-    if (!oauth_post(error, &deadline, &issuer->client, &request, reply))
+    if (!oauth_post(error, deadline, &issuer->client, &request, reply))
         return NULL;
     return oauth_json(error, &issuer->client, &request, reply);
 }
 
-bool issuer_check_token(struct error *error, const struct profile *profile, const char *text, const char *nonce,
+/* Google's tokens have `iss` with or without "https://". */
+static bool is_from_issuer(const struct issuer *issuer, const struct token *token)
+{
+    if (text_is(issuer->url, GOOGLE_ISSUER) && text_is(token->issuer, text_after(GOOGLE_ISSUER, "https://")))
+        return true;
+    return text_is(token->issuer, issuer->url);
+}
+
+static bool has_same_claim(const struct token *token, const struct token *old, const char *name)
+{
+    const char *value = json_text(token->claims, name);
+
+    return value && text_is(value, json_text(old->claims, name));
+}
+
+static bool has_same_audiences(const struct token *token, const struct token *old)
+{
+    FOR_EACH (const char *audience, &token->audiences)
+        if (!list_has(&old->audiences, audience))
+            return false;
+    FOR_EACH (const char *audience, &old->audiences)
+        if (!list_has(&token->audiences, audience))
+            return false;
+    return old->audiences.count > 0;
+}
+
+/*
+ * `old` is the id_token that this one replaces, or all zeroes. A kubeconfig's token may be for another audience than
+ * its client-id, as with Dex's trusted peers. So iss, aud and azp may also stay as they were (OpenID Connect
+ * Core, 12.2).
+ */
+static bool check_claims(struct error *error, const struct issuer *issuer, const struct token *token,
+                         const struct token *old, const char *nonce)
+{
+    const char *client_id = issuer->client.id;
+    const json_t *azp = json_object_get(token->claims, "azp");
+    bool azp_fits = json_is_absent(azp) || text_is(json_string_value(azp), client_id);
+
+    if (!is_from_issuer(issuer, token) && !has_same_claim(token, old, "iss"))
+        return FAIL(error, REASON_MALFORMED, "the id_token's \"iss\" is not the issuer's URL");
+    if (!list_has(&token->audiences, client_id) && !has_same_audiences(token, old))
+        return FAIL(error, REASON_MALFORMED, "the id_token's \"aud\" lacks the client id");
+    if (!azp_fits && !has_same_claim(token, old, "azp"))
+        return FAIL(error, REASON_MALFORMED, "the id_token's \"azp\" is not the client id");
+    if (nonce && !text_is(json_text(token->claims, "nonce"), nonce))
+        return FAIL(error, REASON_MALFORMED, "the id_token's \"nonce\" is not the one that was sent");
+    if (!json_filled_text(token->claims, "sub") || !token->expires.present)
+        return FAIL(error, REASON_MALFORMED, "the id_token lacks \"sub\" or \"exp\"");
+    /* With `iat`, a token's life is counted from its arrival, so this machine's clock may be wrong. */
+    if (token->issued.present)
+        return true;
+    if (issuer->needs_iat)
+        return FAIL(error, REASON_MALFORMED, "the id_token lacks \"iat\", which a bound sign-in needs");
+    if (token_has_expired(token, clock_wall_ms() / 1000))
+        return FAIL(error, REASON_EXPIRED, "the new id_token has expired already; check this machine's clock");
+    return true;
+}
+
+bool issuer_check_token(struct error *error, const struct issuer *issuer, const char *text, const char *nonce,
                         struct token *out)
 {
     if (!text)
-        return FAIL(error, REASON_UNAVAILABLE, "the provider's reply has no id_token");
+        return FAIL(error, REASON_UNAVAILABLE, NO_ID_TOKEN);
     if (!token_parse(error, text, out))
         return false;
+    return check_claims(error, issuer, out, &(struct token){0}, nonce);
+}
 
-    const json_t *party = json_object_get(out->claims, "azp");
-    if (!text_is(out->issuer, profile->issuer_url))
-        return FAIL(error, REASON_MALFORMED, "the id_token's \"iss\" is not the profile's issuerUrl");
-    if (!list_has(&out->audiences, profile->client_id))
-        return FAIL(error, REASON_MALFORMED, "the id_token's \"aud\" lacks the profile's client id");
-    if (!json_is_absent(party) && !text_is(json_string_value(party), profile->client_id))
-        return FAIL(error, REASON_MALFORMED, "the id_token's \"azp\" is not the profile's client id");
-    if (nonce && !text_is(json_text(out->claims, "nonce"), nonce))
-        return FAIL(error, REASON_MALFORMED, "the id_token's \"nonce\" is not the one that was sent");
-    if (!json_filled_text(out->claims, "sub") || !out->expires.present)
-        return FAIL(error, REASON_MALFORMED, "the id_token lacks \"sub\" or \"exp\"");
-    /* With `iat`, a token's life is counted from its arrival, so this machine's clock may be wrong. */
-    if (out->issued.present)
-        return true;
-    if (profile->bound_client_id)
-        return FAIL(error, REASON_MALFORMED, "the id_token lacks \"iat\", which a bound sign-in needs");
-    if (token_has_expired(out, clock_wall_ms() / 1000))
-        return FAIL(error, REASON_EXPIRED, "the new id_token has expired already; check this machine's clock");
+static bool check_renewed_token(struct error *error, const struct issuer *issuer, const char *text,
+                                const char *old_text)
+{
+    struct token token, old;
+
+    if (!old_text || !token_parse(IGNORE_ERROR, old_text, &old))
+        old = (struct token){0};
+    if (!token_parse(error, text, &token))
+        return false;
+    if (!check_claims(error, issuer, &token, &old, NULL))
+        return false;
+    if (old.claims && !has_same_claim(&token, &old, "sub"))
+        return FAIL(error, REASON_MALFORMED, "the new id_token's \"sub\" is another person's");
+    if (token.issued.present && token.issued.seconds < old.issued.seconds)
+        return FAIL(error, REASON_EXPIRED, "the provider gave an older id_token than the one that has run out");
     return true;
+}
+
+enum refresh_result issuer_refresh(struct error *error, struct issuer *issuer, const struct deadline *deadline,
+                                   struct oidc_tokens *tokens, struct reply *reply)
+{
+    const char *fields = xformat("grant_type=refresh_token&refresh_token=%s", text_form_encode(tokens->refresh_token));
+    const json_t *body = issuer_ask(error, issuer, deadline, fields, tokens->refresh_token, reply);
+
+    if (!body)
+        return REFRESH_FAILED;
+    if (json_filled_text(body, "refresh_token"))
+        tokens->refresh_token = json_text(body, "refresh_token");
+
+    const char *id_token = json_filled_text(body, "id_token");
+    if (!id_token) {
+        error_set(error, REASON_UNAVAILABLE, NO_ID_TOKEN);
+        return REFRESH_NO_ID_TOKEN;
+    }
+    if (!check_renewed_token(error, issuer, id_token, tokens->id_token))
+        return REFRESH_BAD_ID_TOKEN;
+    tokens->id_token = id_token;
+    return REFRESH_DONE;
 }

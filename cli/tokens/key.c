@@ -41,8 +41,9 @@ bool key_pair_make(struct error *error, struct key_pair *out)
     EVP_PKEY *key = EVP_EC_gen(CURVE);
     bool is_made = key && export_pair(key, out);
     EVP_PKEY_free(key);
-    return is_made ||
-           FAIL(error, REASON_UNAVAILABLE, "OpenSSL cannot make a P-256 key; check the system's openssl.cnf");
+    if (!is_made)
+        return FAIL(error, REASON_UNAVAILABLE, "OpenSSL cannot make a P-256 key; check the system's openssl.cnf");
+    return true;
 }
 
 static EVP_PKEY *import_private(struct bytes number)
@@ -88,7 +89,9 @@ static const char *sign(EVP_PKEY *key, const char *message)
                      EVP_DigestSign(context, der, &size, (const unsigned char *)message, strlen(message)) == 1;
 
     EVP_MD_CTX_free(context);
-    return is_signed ? encode_signature(der, size) : NULL;
+    if (!is_signed)
+        return NULL;
+    return encode_signature(der, size);
 }
 
 const char *key_bind(struct error *error, const char *private_key, const char *token, const char *sign_in,
@@ -106,7 +109,9 @@ const char *key_bind(struct error *error, const char *private_key, const char *t
         return NULL;
 
     EVP_PKEY *key = import_private(number);
-    const char *signature = key ? sign(key, message) : NULL;
+    const char *signature = NULL;
+    if (key)
+        signature = sign(key, message);
     EVP_PKEY_free(key);
     if (signature)
         return xformat("%s~%s", message, signature);

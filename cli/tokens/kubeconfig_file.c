@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/tokens/child.h"
 #include "cli/tokens/kubeconfig.h"
 #include "common/nolibs/bounds.h"
 #include "common/nolibs/clock.h"
@@ -15,13 +16,24 @@
 #include "common/util/json.h"
 #include "common/util/text.h"
 
-/* A kubeconfig that is locked for a change. */
-
 enum {
     POLL_MS = 20
 };
 
-static bool cannot_save(struct error *error, const struct locked_file *file, int code)
+struct kubeconfig_text {
+    const char *path;
+    const struct node *root;
+    const char *user;
+    const struct node *settings;
+};
+
+struct yaml_writer {
+    const struct node *settings;
+    struct oidc_tokens tokens;
+    struct list lines;
+};
+
+static bool cannot_save(struct error *error, const struct kubeconfig_lock *file, int code)
 {
     return FAIL(error, REASON_CONFIG, "cannot save %s: %s", file->path, strerror(code));
 }
@@ -38,11 +50,10 @@ static struct list list_locks(const char *path)
 }
 
 /* Sets `*busy` to a lock that another program holds. */
-static bool take_kubectl_locks(struct error *error, struct locked_file *file, const struct list *locks,
+static bool take_kubectl_locks(struct error *error, struct kubeconfig_lock *file, const struct list *locks,
                                const char **busy)
 {
-    for (size_t i = 0; i < locks->count; i++) {
-        const char *lock = locks->at[i];
+    FOR_EACH (const char *lock, locks) {
         int fd = open(lock, O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
 
         if (fd >= 0) {
@@ -51,7 +62,8 @@ static bool take_kubectl_locks(struct error *error, struct locked_file *file, co
         } else if (errno == EEXIST) {
             *busy = lock;
             return false;
-        } else if (i == 0 || (errno != EACCES && errno != EROFS)) { /* a link may lead to a read-only directory */
+        } else if (lock == locks->at[0] ||
+                   (errno != EACCES && errno != EROFS)) { /* a link may lead to a read-only directory */
             return FAIL(error, REASON_CONFIG, "cannot create %s: %s", lock, strerror(errno));
         }
     }
@@ -59,7 +71,7 @@ static bool take_kubectl_locks(struct error *error, struct locked_file *file, co
 }
 
 /* Also locks the file itself. Otherwise two `run`s, through two hard links, would spend the same refresh-token. */
-static bool open_file(struct error *error, struct locked_file *file, const char **busy)
+static bool open_file(struct error *error, struct kubeconfig_lock *file, const char **busy)
 {
     struct stat status;
 
@@ -76,30 +88,27 @@ static bool open_file(struct error *error, struct locked_file *file, const char 
     return FAIL(error, REASON_UNAVAILABLE, "another program has locked %s", file->path);
 }
 
-void locked_close(struct locked_file *file)
+void kubeconfig_unlock(struct kubeconfig_lock *file)
 {
     if (file->fd >= 0)
         close(file->fd);
     while (file->held)
         unlink(file->locks[--file->held]);
-    sigprocmask(SIG_SETMASK, &file->mask, NULL);
+    signals_restore(&file->mask);
 }
 
-bool locked_open(struct error *error, const char *path, int64_t timeout_ms, struct locked_file *out)
+bool kubeconfig_lock(struct error *error, const char *path, int64_t timeout_ms, struct kubeconfig_lock *out)
 {
     const struct list locks = list_locks(path);
-    sigset_t all;
 
-    sigfillset(&all);
     for (int64_t end = clock_steady_ms() + timeout_ms;; clock_sleep_ms(POLL_MS)) {
         const char *busy = NULL;
         struct stat status;
 
-        *out = (struct locked_file){.path = path, .fd = -1};
-        sigprocmask(SIG_BLOCK, &all, &out->mask);
+        *out = (struct kubeconfig_lock){.path = path, .fd = -1, .mask = signals_block_all()};
         if (take_kubectl_locks(error, out, &locks, &busy) && open_file(error, out, &busy))
             return true;
-        locked_close(out);
+        kubeconfig_unlock(out);
 
         bool late = clock_steady_ms() > end;
         if (!busy || (busy == path && late))
@@ -109,7 +118,7 @@ bool locked_open(struct error *error, const char *path, int64_t timeout_ms, stru
     }
 }
 
-bool locked_reserve(struct error *error, const struct locked_file *file, size_t size)
+bool kubeconfig_reserve(struct error *error, const struct kubeconfig_lock *file, size_t size)
 {
     struct rlimit limit;
 
@@ -122,7 +131,7 @@ bool locked_reserve(struct error *error, const struct locked_file *file, size_t 
     return true;
 }
 
-static bool is_still_at_path(const struct locked_file *file)
+static bool is_still_at_path(const struct kubeconfig_lock *file)
 {
     struct stat ours, named;
 
@@ -130,7 +139,7 @@ static bool is_still_at_path(const struct locked_file *file)
            ours.st_dev == named.st_dev && ours.st_ino == named.st_ino;
 }
 
-bool locked_read(struct error *error, struct locked_file *file, bool even_if_open, struct bytes *out)
+bool kubeconfig_reread(struct error *error, struct kubeconfig_lock *file, bool even_if_open, struct bytes *out)
 {
     const char *busy;
 
@@ -151,7 +160,7 @@ bool locked_read(struct error *error, struct locked_file *file, bool even_if_ope
     return true;
 }
 
-void locked_share(const struct locked_file *file)
+void kubeconfig_end_lease(const struct kubeconfig_lock *file)
 {
 #ifdef __linux__
     fcntl(file->fd, F_SETLEASE, F_UNLCK);
@@ -160,7 +169,7 @@ void locked_share(const struct locked_file *file)
 #endif
 }
 
-bool locked_write(struct error *error, const struct locked_file *file, struct bytes content)
+bool kubeconfig_write(struct error *error, const struct kubeconfig_lock *file, struct bytes content)
 {
     struct stat status;
 
@@ -168,9 +177,12 @@ bool locked_write(struct error *error, const struct locked_file *file, struct by
         return cannot_save(error, file, errno);
 
     /* Empty lines cover the end of a longer text, so the file is whole after one write, even if we are killed. */
-    size_t size = (size_t)status.st_size > content.size ? (size_t)status.st_size : content.size;
+    size_t size = content.size;
+    if (size < (size_t)status.st_size)
+        size = (size_t)status.st_size;
+
     char *padded = xalloc(size + 1);
-    if (!locked_reserve(error, file, size))
+    if (!kubeconfig_reserve(error, file, size))
         return false;
     memset(padded, '\n', size);
     memcpy(padded, content.data, content.size);
@@ -178,23 +190,12 @@ bool locked_write(struct error *error, const struct locked_file *file, struct by
     if (lseek(file->fd, 0, SEEK_SET) != 0 || !bytes_write(file->fd, (struct bytes){.data = padded, .size = size}) ||
         ftruncate(file->fd, (off_t)content.size) != 0 || fsync(file->fd) != 0)
         return cannot_save(error, file, errno);
-    return is_still_at_path(file) || FAIL(error, REASON_UNAVAILABLE, "another program has replaced %s", file->path);
+    if (!is_still_at_path(file))
+        return FAIL(error, REASON_UNAVAILABLE, "another program has replaced %s", file->path);
+    return true;
 }
 
-/* Putting an auth-provider's new tokens into the text of its kubeconfig. */
-
-struct tokens {
-    const char *id, *refresh;
-};
-
-struct kubeconfig_text {
-    const char *path;
-    const struct node *root;
-    const char *user;
-    const struct node *settings;
-};
-
-const struct node *rewrite_settings(const struct node *user)
+const struct node *auth_provider_settings(const struct node *user)
 {
     const struct node *settings = tree_get(tree_get(user, "auth-provider"), "config");
 
@@ -213,7 +214,7 @@ static bool parse(struct error *error, struct bytes content, const char *refresh
 
     const struct node *users = tree_get(file->root, "users");
     for (const struct node_entry *entry = users ? users->first : NULL; entry; entry = entry->next) {
-        const struct node *settings = rewrite_settings(tree_get(entry->value, "user"));
+        const struct node *settings = auth_provider_settings(tree_get(entry->value, "user"));
         const char *name = tree_text(entry->value, "name");
 
         if (!text_is(tree_text(settings, REFRESH_TOKEN_KEY), refresh_token))
@@ -223,7 +224,9 @@ static bool parse(struct error *error, struct bytes content, const char *refresh
         if (text_is(name, wanted))
             break;
     }
-    return file->settings || FAIL(error, REASON_CONFIG, "%s no longer has the refresh-token that was used", file->path);
+    if (!file->settings)
+        return FAIL(error, REASON_CONFIG, "%s no longer has the refresh-token that was used", file->path);
+    return true;
 }
 
 /* A JSON string is a YAML one too. */
@@ -237,48 +240,52 @@ static const char *scalar_text(const struct node *node)
 {
     if (node->kind == NODE_NULL)
         return "null";
-    return node->plain && text_only(node->text, LOWER UPPER DIGITS "+-._") ? node->text : quote(node->text);
+    if (node->plain && text_only(node->text, LOWER UPPER DIGITS "+-._"))
+        return node->text;
+    return quote(node->text);
 }
 
-struct writer {
-    const struct node *settings;
-    struct tokens tokens;
-    struct list lines;
-};
-
-static void write_token(struct writer *writer, int indent, const char *key, const char *token)
+static void write_token(struct yaml_writer *writer, int indent, const char *key, const char *token)
 {
     if (token)
         list_add(&writer->lines, xformat("%*s%s: %s", indent, "", key, quote(token)));
 }
 
-static void write_entries(struct writer *writer, const struct node *node, int indent)
+/* What follows a key or a dash. The entries of a map or a list get lines of their own. */
+static const char *rest_of_line(const struct node *value)
+{
+    if (value->first)
+        return "";
+    if (value->text)
+        return xformat(" %s", scalar_text(value));
+    return value->kind == NODE_MAP ? " {}" : " []";
+}
+
+static void write_entries(struct yaml_writer *writer, const struct node *node, int indent)
 {
     bool has_tokens = writer->settings && node == writer->settings;
 
     if (has_tokens) {
-        write_token(writer, indent, ID_TOKEN_KEY, writer->tokens.id);
-        write_token(writer, indent, REFRESH_TOKEN_KEY, writer->tokens.refresh);
+        write_token(writer, indent, ID_TOKEN_KEY, writer->tokens.id_token);
+        write_token(writer, indent, REFRESH_TOKEN_KEY, writer->tokens.refresh_token);
     }
     for (const struct node_entry *entry = node->first; entry; entry = entry->next) {
         const struct node *key = entry->key, *value = entry->value;
-        const char *empty = value->kind == NODE_MAP ? "{}" : "[]";
 
         if (has_tokens && key && (text_is(key->text, ID_TOKEN_KEY) || text_is(key->text, REFRESH_TOKEN_KEY)))
             continue;
-        list_add(&writer->lines, xformat("%*s%s%s%s%s", indent, "", key ? scalar_text(key) : "", key ? ":" : "-",
-                                         value->first ? "" : " ",
-                                         value->first  ? ""
-                                         : value->text ? scalar_text(value)
-                                                       : empty));
+        if (key)
+            list_add(&writer->lines, xformat("%*s%s:%s", indent, "", scalar_text(key), rest_of_line(value)));
+        else
+            list_add(&writer->lines, xformat("%*s-%s", indent, "", rest_of_line(value)));
         write_entries(writer, value, indent + 2);
     }
 }
 
 /* The whole file with these tokens. Files that differ only in layout or in their tokens give the same text. */
-static const char *write_whole_file(const struct kubeconfig_text *file, struct tokens tokens)
+static const char *write_whole_file(const struct kubeconfig_text *file, struct oidc_tokens tokens)
 {
-    struct writer writer = {.settings = file->settings, .tokens = tokens};
+    struct yaml_writer writer = {.settings = file->settings, .tokens = tokens};
 
     write_entries(&writer, file->root, 0);
     return xformat("%s\n", list_join(&writer.lines, "\n"));
@@ -287,17 +294,20 @@ static const char *write_whole_file(const struct kubeconfig_text *file, struct t
 /* Where `wanted` first stands on a node's line or below it; or NULL. */
 static const char *find(const char *text, const struct node *node, const char *wanted)
 {
-    for (unsigned line = 1; text && line < node->line; line++) {
-        const char *end = strchr(text, '\n');
-
-        text = end ? end + 1 : NULL;
+    for (unsigned line = 1; line < node->line; line++) {
+        text = strchr(text, '\n');
+        if (!text)
+            return NULL;
+        text++;
     }
-    return text ? strstr(text, wanted) : NULL;
+    return strstr(text, wanted);
 }
 
 static const char *put(const char *text, const char *at, size_t size, const char *insert)
 {
-    return at ? xformat("%.*s%s%s", (int)(at - text), text, insert, at + size) : text;
+    if (!at)
+        return text;
+    return xformat("%.*s%s%s", (int)(at - text), text, insert, at + size);
 }
 
 /* Adds no line, so the tree's line numbers stay true. */
@@ -313,8 +323,9 @@ static const char *replace(const char *text, const struct node *settings, const 
 
     bool is_word =
         strchr(LOWER UPPER, *token) && text_only(token, LOWER UPPER DIGITS "-._") && strlen(token) > strlen("false");
-    return put(text, strstr(at + strlen(key), old->text), strlen(old->text),
-               old->plain && !is_word ? quote(token) : token);
+    if (old->plain && !is_word)
+        token = quote(token);
+    return put(text, strstr(at + strlen(key), old->text), strlen(old->text), token);
 }
 
 /* Puts a first id-token on a line of its own, above the refresh-token. */
@@ -326,39 +337,46 @@ static const char *insert(const char *text, const struct node *settings, const c
         return text;
 
     int indent = (int)strspn(line, " \t");
-    const char *form = line[indent] == '"' ? "\"" : "";
-    return put(text, line, 0,
-               xformat("%.*s%s" ID_TOKEN_KEY "%s: %s%s%s", indent, line, form, form, quote(token), *form ? "," : "",
-                       strstr(text, "\r\n") ? "\r\n" : "\n"));
+    const char *newline = strstr(text, "\r\n") ? "\r\n" : "\n";
+    const char *entry = xformat(ID_TOKEN_KEY ": %s", quote(token));
+    if (line[indent] == '"') /* the file is JSON */
+        entry = xformat("\"" ID_TOKEN_KEY "\": %s,", quote(token));
+    return put(text, line, 0, xformat("%.*s%s%s", indent, line, entry, newline));
 }
 
 /* Whether `text` reads as the old file with these tokens. */
-static bool reads_back(struct error *error, const struct kubeconfig_text *old, const char *text, struct tokens tokens)
+static bool reads_back(struct error *error, const struct kubeconfig_text *old, const char *text,
+                       struct oidc_tokens tokens)
 {
     struct kubeconfig_text fresh = *old;
 
-    if (!parse(error, bytes_of(text), tokens.refresh, &fresh))
+    if (!parse(error, bytes_of(text), tokens.refresh_token, &fresh))
         return false;
 
-    const struct tokens found = {.id = tree_text(fresh.settings, ID_TOKEN_KEY), .refresh = tokens.refresh};
-    return text_is(write_whole_file(&fresh, found), write_whole_file(old, tokens)) ||
-           FAIL(error, REASON_CONFIG, "cannot put the new tokens into %s", old->path);
+    const struct oidc_tokens found = {.id_token = tree_text(fresh.settings, ID_TOKEN_KEY),
+                                      .refresh_token = tokens.refresh_token};
+    if (!text_is(write_whole_file(&fresh, found), write_whole_file(old, tokens)))
+        return FAIL(error, REASON_CONFIG, "cannot put the new tokens into %s", old->path);
+    return true;
 }
 
-const char *rewrite(struct error *error, const char *path, struct bytes content, const struct renewal *renewal)
+const char *kubeconfig_with_tokens(struct error *error, const char *path, struct bytes content,
+                                   const struct renewal *renewal)
 {
     struct kubeconfig_text file = {.path = path, .user = renewal->user};
-    struct tokens tokens = {.id = renewal->id_token, .refresh = renewal->refresh_token};
+    struct oidc_tokens tokens = renewal->tokens;
     const char *text = content.data;
 
     if (!parse(error, content, renewal->spent, &file))
         return NULL;
-    if (!tokens.id)
-        tokens.id = tree_text(file.settings, ID_TOKEN_KEY);
-    text = replace(text, file.settings, REFRESH_TOKEN_KEY, tokens.refresh);
-    text = replace(text, file.settings, ID_TOKEN_KEY, tokens.id);
-    text = insert(text, file.settings, tokens.id);
+    if (!tokens.id_token)
+        tokens.id_token = tree_text(file.settings, ID_TOKEN_KEY);
+    text = replace(text, file.settings, REFRESH_TOKEN_KEY, tokens.refresh_token);
+    text = replace(text, file.settings, ID_TOKEN_KEY, tokens.id_token);
+    text = insert(text, file.settings, tokens.id_token);
     if (!reads_back(error, &file, text, tokens))
         text = write_whole_file(&file, tokens);
-    return reads_back(error, &file, text, tokens) ? text : NULL;
+    if (!reads_back(error, &file, text, tokens))
+        return NULL;
+    return text;
 }

@@ -4,28 +4,32 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "cli/tokens/issuer.h"
 #include "cli/tokens/kubeconfig.h"
 #include "common/nolibs/clock.h"
-#include "common/oidc/oauth.h"
-#include "common/oidc/token.h"
 #include "common/util/text.h"
 #include "common/util/yaml_schema.h"
 
 enum {
-    TIMEOUT_MS = 15 * 1000,
     SAVE_MS = 2 * 1000, /* for another program to finish writing */
     SAVE_POLL_MS = 50,
-    STALE_LOCK_MS = TIMEOUT_MS + SAVE_MS + 3 * 1000,
+    STALE_LOCK_MS = ISSUER_TIMEOUT_MS + SAVE_MS + 3 * 1000,
     SPARE_BYTES = 32 * 1024, /* for longer tokens */
 };
 
-struct provider {
+enum save_result {
+    SAVE_DONE,
+    SAVE_TOKEN_GONE, /* another program has taken the spent token out of the file, or has broken it */
+    SAVE_FAILED,
+};
+
+struct auth_provider {
     const struct node *node;
     const char *issuer_url, *client_id, *client_secret, *ca_file, *ca_data;
     const char *id_token, *refresh_token;
 };
 
-#define PROVIDER(member) .offset = offsetof(struct provider, member)
+#define PROVIDER(member) .offset = offsetof(struct auth_provider, member)
 
 static const struct field provider_fields[] = {
     {"idp-issuer-url", FIELD_URL, PROVIDER(issuer_url), .flags = REQUIRED},
@@ -40,9 +44,9 @@ static const struct field provider_fields[] = {
 };
 
 static const struct schema provider_schema = {
-    .what = "the oidc auth-provider", .size = sizeof(struct provider), .fields = provider_fields, .foreign = true};
+    .what = "the oidc auth-provider", .size = sizeof(struct auth_provider), .fields = provider_fields, .foreign = true};
 
-bool renew_applies(const struct kube_context *context)
+bool auth_provider_is_set(const struct kube_context *context)
 {
     const struct node *provider = tree_get(context->user->node, "auth-provider");
 
@@ -57,9 +61,9 @@ static bool is_fresh(const char *token)
            !token_has_expired(&parsed, clock_wall_ms() / 1000 + FRESH_SECONDS);
 }
 
-static const struct provider *read_provider(struct error *error, const struct kube_context *context)
+static const struct auth_provider *read_provider(struct error *error, const struct kube_context *context)
 {
-    const struct node *user = context->user->node, *settings = rewrite_settings(user);
+    const struct node *user = context->user->node, *settings = auth_provider_settings(user);
 
     if (settings && text_is(tree_text(tree_get(user, "auth-provider"), "name"), "oidc"))
         return schema_read(error, &provider_schema, settings);
@@ -68,7 +72,7 @@ static const struct provider *read_provider(struct error *error, const struct ku
     return NULL;
 }
 
-static bool can_renew(struct error *error, const struct provider *provider)
+static bool can_renew(struct error *error, const struct auth_provider *provider)
 {
     if (provider->refresh_token)
         return true;
@@ -77,69 +81,66 @@ static bool can_renew(struct error *error, const struct provider *provider)
         "the id-token is missing or has expired, and there is no refresh-token; sign in to the provider again");
 }
 
-/* Returns the provider's reply. */
-static const json_t *request_tokens(struct error *error, const struct provider *provider)
+/* Both requests share one deadline, so that other programs do not take our lock for a stale one. */
+static enum refresh_result refresh(struct error *error, const struct auth_provider *provider,
+                                   struct oidc_tokens *tokens)
 {
-    const char *discovery_url = text_url_join(provider->issuer_url, DISCOVERY_PATH);
-    const struct deadline deadline = deadline_with_retry(TIMEOUT_MS, RETRY_429_AND_5XX);
-    struct connection connection = {.ca = provider->ca_data};
+    const struct deadline deadline = deadline_with_retry(ISSUER_TIMEOUT_MS, RETRY_429_AND_5XX);
+    struct issuer_settings settings = {
+        .url = provider->issuer_url,
+        .url_key = "idp-issuer-url",
+        .ignores_final_slash = true,
+        .client_id = provider->client_id,
+        .client_secret = provider->client_secret,
+        .connection = {.ca = provider->ca_data},
+    };
+    struct issuer issuer;
     struct reply reply;
 
-    if (!connection.ca && provider->ca_file) {
-        connection.ca = https_read_ca(error, file_open_any, provider->ca_file);
-        if (!connection.ca)
-            return NULL;
+    if (!provider->ca_data && provider->ca_file) {
+        settings.connection.ca = https_read_ca(error, file_open_any, provider->ca_file);
+        if (!settings.connection.ca)
+            return REFRESH_FAILED;
     }
+    if (!issuer_discover(error, &settings, &deadline, &issuer, &reply))
+        return REFRESH_FAILED;
 
-    const json_t *discovery = https_get_json(error, &deadline, &connection, discovery_url);
-    if (!discovery)
-        return NULL;
-
-    struct oauth_client client = oauth_client(connection, discovery, provider->client_id, provider->client_secret);
-    const struct oauth_request request = {
-        .url = oauth_endpoint(error, discovery, "token_endpoint"),
-        .fields = xformat("grant_type=refresh_token&refresh_token=%s", text_form_encode(provider->refresh_token)),
-        .secret = provider->refresh_token};
-    if (!request.url || !oauth_post(error, &deadline, &client, &request, &reply))
-        return NULL;
-
+    enum refresh_result result = issuer_refresh(error, &issuer, &deadline, tokens, &reply);
     const char *code = oauth_error(&reply);
-    const json_t *body = oauth_json(error, &client, &request, &reply);
     if (text_is(code, "invalid_client") || text_is(code, "unauthorized_client"))
         error_advise(error, "check client-id and client-secret in the kubeconfig");
-    else if (reply.status == 400)
+    else if (result == REFRESH_BAD_ID_TOKEN || reply.status == 400)
         error_advise(error, "sign in to the provider again, and put the new tokens in the kubeconfig");
-    return body;
+    else if (result == REFRESH_NO_ID_TOKEN)
+        error_advise(error, "some providers send none with a refresh. Sign in to the provider again, or use an exec "
+                            "plugin or --token-command");
+    return result;
 }
 
-enum save_result {
-    SAVE_DONE,
-    SAVE_TOKEN_GONE, /* another program has taken the spent token out of the file, or has broken it */
-    SAVE_FAILED,
-};
-
-static enum save_result save_once(struct error *error, struct locked_file *file, const struct renewal *renewal,
+static enum save_result save_once(struct error *error, struct kubeconfig_lock *file, const struct renewal *renewal,
                                   bool even_if_open)
 {
     struct bytes content;
 
-    if (!locked_read(error, file, even_if_open, &content))
+    if (!kubeconfig_reread(error, file, even_if_open, &content))
         return SAVE_FAILED;
 
-    const char *text = rewrite(error, file->path, content, renewal);
+    const char *text = kubeconfig_with_tokens(error, file->path, content, renewal);
     if (!text)
         return SAVE_TOKEN_GONE;
-    return locked_write(error, file, bytes_of(text)) ? SAVE_DONE : SAVE_FAILED;
+    if (!kubeconfig_write(error, file, bytes_of(text)))
+        return SAVE_FAILED;
+    return SAVE_DONE;
 }
 
 /* Changes the file as it is now. A program that takes no lock may have written it, or may be writing it. */
-static enum save_result save(struct error *error, struct locked_file *file, const struct renewal *renewal)
+static enum save_result save(struct error *error, struct kubeconfig_lock *file, const struct renewal *renewal)
 {
     for (int64_t end = clock_steady_ms() + SAVE_MS;; clock_sleep_ms(SAVE_POLL_MS)) {
         bool last_try = clock_steady_ms() > end;
         enum save_result result = save_once(error, file, renewal, last_try);
 
-        locked_share(file);
+        kubeconfig_end_lease(file);
         if (result == SAVE_DONE || last_try)
             return result;
     }
@@ -156,20 +157,21 @@ static const char *write_private_file(const char *prefix, const char *line)
 
     bool ok = bytes_write(fd, bytes_of(xformat("%s\n", line))) && fsync(fd) == 0;
     close(fd);
-    if (!ok)
-        unlink(path);
-    return ok ? path : NULL;
+    if (ok)
+        return path;
+    unlink(path);
+    return NULL;
 }
 
 /* For when save() fails. The provider may have revoked the old refresh-token, so the new one must not be lost. */
 static void save_token_elsewhere(struct error *error, const char *kubeconfig, const struct renewal *renewal)
 {
-    if (text_is(renewal->refresh_token, renewal->spent))
+    if (text_is(renewal->tokens.refresh_token, renewal->spent))
         return;
 
-    const char *path = write_private_file(kubeconfig, renewal->refresh_token);
+    const char *path = write_private_file(kubeconfig, renewal->tokens.refresh_token);
     if (!path)
-        path = write_private_file(P_tmpdir "/pam-k8s-oidc", renewal->refresh_token);
+        path = write_private_file(P_tmpdir "/pam-k8s-oidc", renewal->tokens.refresh_token);
     if (path)
         error_advise(
             error,
@@ -179,61 +181,66 @@ static void save_token_elsewhere(struct error *error, const char *kubeconfig, co
         error_advise(error, "no other file could be written, so sign in to the provider again");
 }
 
+/* Fails if the spent refresh-token is still in the file, because the next login would send it again. */
+static bool save_or_rescue(struct error *error, struct kubeconfig_lock *file, const struct renewal *renewal)
+{
+    struct error failure = {0};
+    enum save_result result = save(&failure, file, renewal);
+
+    if (result == SAVE_DONE)
+        return true;
+    save_token_elsewhere(&failure, file->path, renewal);
+    if (result == SAVE_FAILED) {
+        *error = failure;
+        return false;
+    }
+    cli_print(stderr, "pam-k8s-oidc: the new tokens were not saved: %s", error_message(&failure));
+    return true;
+}
+
 /* Reads the file again, since whoever held the lock before may have renewed the token. */
-static const char *renew_locked(struct error *error, struct locked_file *file, const char *context_name)
+static const char *renew_under_lock(struct error *error, struct kubeconfig_lock *file, const char *context_name)
 {
     struct kube_context context;
     struct bytes content;
 
-    if (!locked_read(error, file, true, &content))
+    if (!kubeconfig_reread(error, file, true, &content))
         return NULL;
-    locked_share(file);
+    kubeconfig_end_lease(file);
 
     const void *root = tree_parse(error, file->path, content);
-    if (!root ||
-        !kubeconfig_select(error, &(struct list){.at = &root, .count = 1, .capacity = 0}, context_name, &context))
+    if (!root || !kubeconfig_select(error, &(struct list){.at = &root, .count = 1}, context_name, &context))
         return NULL;
 
-    const struct provider *provider = read_provider(error, &context);
+    const struct auth_provider *provider = read_provider(error, &context);
     if (!provider)
         return NULL;
     if (is_fresh(provider->id_token))
         return provider->id_token;
     /* A provider may take each refresh-token only once, so first check that its successor can be saved. */
-    if (!can_renew(error, provider) || !locked_reserve(error, file, content.size + SPARE_BYTES))
+    if (!can_renew(error, provider) || !kubeconfig_reserve(error, file, content.size + SPARE_BYTES))
         return NULL;
 
-    const json_t *reply = request_tokens(error, provider);
-    if (!reply)
+    struct oidc_tokens tokens = {.id_token = provider->id_token, .refresh_token = provider->refresh_token};
+    enum refresh_result result = refresh(error, provider, &tokens);
+    if (result == REFRESH_FAILED)
         return NULL;
 
     struct renewal renewal = {.user = tree_text(context.node, "user"),
                               .spent = provider->refresh_token,
-                              .id_token = json_filled_text(reply, "id_token"),
-                              .refresh_token = json_filled_text(reply, "refresh_token")};
-    if (!renewal.refresh_token)
-        renewal.refresh_token = renewal.spent;
-
-    enum save_result saved = save(error, file, &renewal);
-    if (saved != SAVE_DONE)
-        save_token_elsewhere(error, file->path, &renewal);
-    if (saved == SAVE_FAILED) /* otherwise the next login would send the spent token again */
+                              .tokens = {.refresh_token = tokens.refresh_token}};
+    if (result == REFRESH_DONE)
+        renewal.tokens.id_token = tokens.id_token;
+    if (!save_or_rescue(error, file, &renewal))
         return NULL;
-    if (saved == SAVE_TOKEN_GONE)
-        cli_print(stderr, "pam-k8s-oidc: the new tokens were not saved: %s", error_message(error));
-    if (!renewal.id_token) {
-        error_set(error, REASON_UNAVAILABLE,
-                  "the provider's reply has no id_token. Some providers send none with a refresh");
-        error_advise(error, "sign in to the provider again, or use an exec plugin or --token-command");
-    }
-    return renewal.id_token;
+    return renewal.tokens.id_token;
 }
 
-const char *renew_token(struct error *error, const struct kube_context *context)
+const char *auth_provider_token(struct error *error, const struct kube_context *context)
 {
-    const struct provider *provider = read_provider(error, context);
+    const struct auth_provider *provider = read_provider(error, context);
     const char *token = NULL;
-    struct locked_file file;
+    struct kubeconfig_lock file;
 
     if (!provider)
         return NULL;
@@ -241,9 +248,9 @@ const char *renew_token(struct error *error, const struct kube_context *context)
         return provider->id_token;
     if (!can_renew(error, provider))
         return NULL;
-    if (locked_open(error, context->user->node->file, STALE_LOCK_MS, &file)) {
-        token = renew_locked(error, &file, context->name);
-        locked_close(&file);
+    if (kubeconfig_lock(error, context->user->node->file, STALE_LOCK_MS, &file)) {
+        token = renew_under_lock(error, &file, context->name);
+        kubeconfig_unlock(&file);
     }
     if (!token)
         error_prefix(error, "cannot renew the id-token");

@@ -58,9 +58,9 @@ static void report_claims(const struct list *scopes, const json_t *claims)
         cli_print(stdout, "The provider has not verified your e-mail address, so hosts that go by it will refuse you.");
 }
 
-static void report(const struct grant *grant, const struct stored *stored, const struct token *token)
+static void report(const struct sign_in_attempt *attempt, const struct stored *stored, const struct token *token)
 {
-    const struct profile *profile = grant->profile;
+    const struct profile *profile = attempt->profile;
 
     cli_print(stdout, "You are signed in as %s. The token is valid until %s.", signed_in_name(token->claims),
               date_format(signed_in_expiry(stored, token)));
@@ -71,7 +71,7 @@ static void report(const struct grant *grant, const struct stored *stored, const
                   date_format(stored->signed_in_at + profile->max_sign_in_age));
     else
         cli_print(stdout, "It is renewed when needed, for as long as the provider allows.");
-    report_claims(&grant->scopes, token->claims);
+    report_claims(&attempt->scopes, token->claims);
     if (profile_bare_warning(profile))
         cli_print(stdout, "%s", profile_bare_warning(profile));
     if (!user_askpass_is_replaced())
@@ -79,24 +79,26 @@ static void report(const struct grant *grant, const struct stored *stored, const
 }
 
 /* One sign-in at the provider. `nonce` is NULL for the device grant. */
-static bool get_tokens(struct error *error, struct grant *grant, const char *nonce, struct stored *stored,
+static bool get_tokens(struct error *error, struct sign_in_attempt *attempt, const char *nonce, struct stored *stored,
                        struct token *token)
 {
-    const json_t *reply = grant_tokens(error, grant, nonce);
+    const json_t *reply = grant_tokens(error, attempt, nonce);
 
     *stored = (struct stored){
-        .issuer_url = grant->profile->issuer_url,
-        .client_id = grant->profile->client_id,
+        .issuer_url = attempt->profile->issuer_url,
+        .client_id = attempt->profile->client_id,
         .id_token = json_filled_text(reply, "id_token"),
         .refresh_token = json_filled_text(reply, "refresh_token"),
         .received_at = clock_wall_ms() / 1000,
     };
-    return reply && issuer_check_token(error, grant->profile, stored->id_token, nonce, token);
+    if (!reply)
+        return false;
+    return issuer_check_token(error, &attempt->issuer, stored->id_token, nonce, token);
 }
 
 /* The same with a new key. `correction` is added to this machine's clock for the time in the nonce. */
-static bool get_tokens_for_key(struct error *error, struct grant *grant, int64_t correction, struct stored *stored,
-                               struct token *token)
+static bool get_tokens_for_key(struct error *error, struct sign_in_attempt *attempt, int64_t correction,
+                               struct stored *stored, struct token *token)
 {
     struct key_pair pair;
 
@@ -104,7 +106,7 @@ static bool get_tokens_for_key(struct error *error, struct grant *grant, int64_t
         return false;
 
     const struct key_nonce nonce = {.key = pair.public_key, .time = clock_wall_ms() / 1000 + correction};
-    if (!get_tokens(error, grant, key_nonce_format(nonce), stored, token))
+    if (!get_tokens(error, attempt, key_nonce_format(nonce), stored, token))
         return false;
     stored->key = pair.private_key;
     stored->sign_in = stored->id_token;
@@ -116,9 +118,10 @@ static bool get_tokens_for_key(struct error *error, struct grant *grant, int64_t
  * A host refuses a nonce whose time is too far ahead, and a time that is behind may fall under issuedBefore. Only a
  * token shows the provider's time, so a wrong clock costs a second sign-in.
  */
-static bool get_bound_tokens(struct error *error, struct grant *grant, struct stored *stored, struct token *token)
+static bool get_bound_tokens(struct error *error, struct sign_in_attempt *attempt, struct stored *stored,
+                             struct token *token)
 {
-    if (!get_tokens_for_key(error, grant, 0, stored, token))
+    if (!get_tokens_for_key(error, attempt, 0, stored, token))
         return false;
 
     int64_t correction = token->issued.seconds - clock_wall_ms() / 1000;
@@ -127,7 +130,7 @@ static bool get_bound_tokens(struct error *error, struct grant *grant, struct st
     cli_print(stderr,
               "This machine's clock is %" PRId64 " s %s the provider's. To correct for that, sign in once more.",
               (int64_t)llabs(correction), correction > 0 ? "behind" : "ahead of");
-    if (!get_tokens_for_key(error, grant, correction, stored, token))
+    if (!get_tokens_for_key(error, attempt, correction, stored, token))
         return false;
     if (llabs(token->issued.seconds - clock_wall_ms() / 1000 - correction) <= MAX_NONCE_AHEAD)
         return true;
@@ -150,20 +153,24 @@ static bool save(struct error *error, const struct profile *profile, const struc
 }
 
 /* Nothing is saved before the provider has given tokens, so a mistyped option leaves no trace. */
-static bool sign_in(struct error *error, struct grant *grant, const struct profile_edit *edit)
+static bool sign_in(struct error *error, struct sign_in_attempt *attempt, const struct profile_edit *edit)
 {
-    const char *nonce = by_device ? NULL : base64url_random(NONCE_BYTES);
     struct stored stored;
     struct token token;
 
-    if (!crypto_start(error) || !issuer_open(error, grant->profile, &grant->issuer))
+    if (!crypto_start(error) || !issuer_open(error, attempt->profile, &attempt->issuer))
         return false;
 
-    bool has_tokens = grant->profile->bound_client_id ? get_bound_tokens(error, grant, &stored, &token)
-                                                      : get_tokens(error, grant, nonce, &stored, &token);
-    if (!has_tokens || !save(error, grant->profile, edit, &stored))
+    bool has_tokens;
+    if (attempt->profile->bound_client_id)
+        has_tokens = get_bound_tokens(error, attempt, &stored, &token);
+    else if (by_device)
+        has_tokens = get_tokens(error, attempt, NULL, &stored, &token);
+    else
+        has_tokens = get_tokens(error, attempt, base64url_random(NONCE_BYTES), &stored, &token);
+    if (!has_tokens || !save(error, attempt->profile, edit, &stored))
         return false;
-    report(grant, &stored, &token);
+    report(attempt, &stored, &token);
     return true;
 }
 
@@ -177,26 +184,28 @@ static int login(char **arguments)
     if (login_options_problem(&given))
         return cli_bad_usage(&login_command, login_options_problem(&given));
 
-    struct grant grant = {.profile = login_options_apply(&error, given, &edit, &old)};
-    if (!grant.profile)
+    struct sign_in_attempt attempt = {.profile = login_options_apply(&error, given, &edit, &old)};
+    if (!attempt.profile)
         return cli_fail(&error, EXIT_CANNOT_TELL);
-    if (!grant.profile->issuer_url)
+    if (!attempt.profile->issuer_url)
         return cli_bad_usage(&login_command, "this profile has no issuerUrl, so it needs no login");
-    if (by_device && grant.profile->bound_client_id)
+    if (by_device && attempt.profile->bound_client_id)
         return cli_bad_usage(&login_command, "a bound profile cannot use --device; open the link in any browser, and "
                                              "paste the address at which it ends. Add --bearer only if the hosts have "
                                              "this client as clientId");
 
     cli_forbid_core_file();
-    if (!sign_in(&error, &grant, &edit)) {
+    if (!sign_in(&error, &attempt, &edit)) {
         cli_fail(&error, EXIT_NO);
         if (edit.text)
             cli_print(stderr, "The options were not saved, so give them all again at the next try.");
-        return error.reason == REASON_NO_ROLE ? EXIT_NO : EXIT_CANNOT_TELL;
+        if (error.reason == REASON_NO_ROLE) /* the provider has refused the user */
+            return EXIT_NO;
+        return EXIT_CANNOT_TELL;
     }
     fflush(stdout);
-    report_change(old, grant.profile);
-    warn_if_shadowed(&edit.profiles, grant.profile);
+    report_change(old, attempt.profile);
+    warn_if_shadowed(&edit.profiles, attempt.profile);
     return EXIT_YES;
 }
 

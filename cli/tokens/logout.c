@@ -44,7 +44,9 @@ static enum revocation revoke_token(struct error *error, const struct profile *p
     if (reply.status / 100 == 2)
         return REVOKED;
     oauth_json(error, &issuer.client, &request, &reply);
-    return is_not_offered(&issuer, request.url, &reply) ? NOT_OFFERED : NOT_REVOKED;
+    if (is_not_offered(&issuer, request.url, &reply))
+        return NOT_OFFERED;
+    return NOT_REVOKED;
 }
 
 static int logout(char **arguments)
@@ -54,8 +56,10 @@ static int logout(char **arguments)
     struct stored stored;
     struct store store;
 
-    const struct profile *profile =
-        profiles_load(&error, &profiles) ? profile_by_name(&error, &profiles, arguments[0]) : NULL;
+    if (!profiles_load(&error, &profiles))
+        return cli_fail(&error, EXIT_CANNOT_TELL);
+
+    const struct profile *profile = profile_by_name(&error, &profiles, arguments[0]);
     if (!profile || !store_open(&error, profile, &store))
         return cli_fail(&error, EXIT_CANNOT_TELL);
 
@@ -64,7 +68,9 @@ static int logout(char **arguments)
     if (!deleted)
         return cli_fail(&error, EXIT_CANNOT_TELL);
 
-    enum revocation result = stored.refresh_token ? revoke_token(&error, profile, &stored) : REVOKED;
+    enum revocation result = REVOKED;
+    if (stored.refresh_token)
+        result = revoke_token(&error, profile, &stored);
     if (result == NOT_OFFERED) {
         cli_print(stdout, "You are signed out. The tokens are only deleted here, because the provider offers no "
                           "revocation. A copy works until you end the session on the provider's own page.");
@@ -75,7 +81,10 @@ static int logout(char **arguments)
         error_advise(&error, "end the session on the provider's own page");
         return cli_fail(&error, EXIT_NO);
     }
-    cli_print(stdout, "%s", stored.id_token ? "You are signed out." : "You were not signed in.");
+    if (stored.id_token)
+        cli_print(stdout, "You are signed out.");
+    else
+        cli_print(stdout, "You were not signed in.");
     return EXIT_YES;
 }
 

@@ -1,3 +1,4 @@
+/* `token`: prints a current token of a profile. */
 #include "cli/cli.h"
 #include "cli/tokens/token_source.h"
 #include "common/oidc/bound.h"
@@ -5,15 +6,19 @@
 
 static const char *audience;
 
-/* The renewal of a sign-in must outlive a caller that kills this process. Any other source may have the terminal, with
- * no limit. */
-static bool obtain(struct error *error, const struct profile *profile, struct client_token *out)
+/*
+ * A worker renews a sign-in, so that the renewal is finished even if this process is killed. Any other source runs
+ * here, with the terminal and without a time limit.
+ */
+static bool get_token(struct error *error, const struct profile *profile, struct client_token *out)
 {
-    struct worker worker;
+    struct subprocess worker;
 
     if (!profile->issuer_url)
         return token_source_get(error, profile, NULL, false, out);
-    return worker_start(error, profile, NULL, NULL, &worker) && worker_finish(error, &worker, out);
+    if (!token_worker_start(error, profile, NULL, NULL, &worker))
+        return false;
+    return token_worker_finish(error, &worker, out);
 }
 
 static int token(char **arguments)
@@ -40,8 +45,10 @@ static int token(char **arguments)
     if (audience && text_after(audience, SSH_SCHEME))
         audience = token_source_audience(text_after(audience, SSH_SCHEME));
 
-    const char *answer =
-        obtain(&error, profile, &client_token) ? token_source_answer(&error, &client_token, audience) : NULL;
+    if (!get_token(&error, profile, &client_token))
+        return cli_fail(&error, EXIT_NO);
+
+    const char *answer = token_source_answer(&error, &client_token, audience);
     if (!answer)
         return cli_fail(&error, EXIT_NO);
     puts(answer);

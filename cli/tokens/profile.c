@@ -14,7 +14,15 @@
 #include "common/util/text.h"
 #include "common/util/yaml_schema.h"
 
-/* Where the user's files are, by the XDG Base Directory Specification. */
+enum {
+    MAX_PROFILE_NAME_BYTES = 100
+};
+
+struct client_file {
+    const struct node *node;
+    int version;
+    struct list profiles;
+};
 
 /* $HOME, or the home in passwd. */
 static const char *xdg_home(struct error *error)
@@ -39,7 +47,9 @@ static const char *find_directory(struct error *error, const char *variable, con
         return xformat("%s/pam-k8s-oidc", base);
 
     const char *home = xdg_home(error);
-    return home ? xformat("%s/%s/pam-k8s-oidc", home, fallback) : NULL;
+    if (!home)
+        return NULL;
+    return xformat("%s/%s/pam-k8s-oidc", home, fallback);
 }
 
 static const char *xdg_config_directory(struct error *error)
@@ -66,21 +76,15 @@ int xdg_open_directory(struct error *error, const char *path)
     }
     umask(mask);
 
-    int fd = code ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = -1;
+    if (!code) {
+        fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        code = errno;
+    }
     if (fd < 0)
-        error_set(error, REASON_CONFIG, "cannot open the directory %s: %s", path, strerror(code ? code : errno));
+        error_set(error, REASON_CONFIG, "cannot open the directory %s: %s", path, strerror(code));
     return fd;
 }
-
-enum {
-    MAX_PROFILE_NAME_BYTES = 100
-};
-
-struct client_file {
-    const struct node *node;
-    int version;
-    struct list profiles;
-};
 
 bool redirect_url_parse(const char *text, struct redirect_url *out)
 {
@@ -115,8 +119,22 @@ static bool read_path(struct error *error, const char *key, const struct node *v
         return true;
 
     const char *home = xdg_home(error);
-    *path = home ? xformat("%s%s", home, value->text + 1) : NULL;
-    return home != NULL;
+    if (!home)
+        return false;
+    *path = xformat("%s%s", home, value->text + 1);
+    return true;
+}
+
+int profile_count_sources(const struct profile *profile)
+{
+    const char *const sources[] = {profile->token_file, profile->token_command, profile->kubeconfig,
+                                   profile->issuer_url};
+    int count = 0;
+
+    for (size_t i = 0; i < COUNT(sources); i++)
+        if (sources[i])
+            count++;
+    return count;
 }
 
 static bool check_source(struct error *error, const struct profile *profile)
@@ -128,7 +146,7 @@ static bool check_source(struct error *error, const struct profile *profile)
     };
     const struct node *node = profile->node;
 
-    if (!!profile->token_file + !!profile->token_command + !!profile->kubeconfig + !!profile->issuer_url != 1)
+    if (profile_count_sources(profile) != 1)
         return TREE_FAIL(error, node,
                          "a profile needs exactly one of tokenFile, tokenCommand, kubeconfig and issuerUrl");
     for (size_t i = 0; i < COUNT(belongs); i++)
@@ -167,8 +185,8 @@ static bool finish_profile(struct error *error, void *object)
                          "a profile's name may have up to %d letters, digits, \".\", \"_\" and \"-\"; start it with a "
                          "letter or a digit",
                          MAX_PROFILE_NAME_BYTES);
-    for (size_t i = 0; i < profile->hosts.count; i++)
-        if (!text_only(profile->hosts.at[i], LOWER UPPER DIGITS "*._-:%"))
+    FOR_EACH (const char *pattern, &profile->hosts)
+        if (!text_only(pattern, LOWER UPPER DIGITS "*._-:%"))
             return TREE_FAIL(error, tree_place(node, "hosts"),
                              "each member of hosts must be one host name or address; the only wildcard is \"*\"");
     if (profile->redirect_url && !redirect_url_parse(profile->redirect_url, &(struct redirect_url){0}))
@@ -206,10 +224,9 @@ static bool check_names_differ(struct error *error, void *object)
     const struct list *profiles = &((const struct client_file *)object)->profiles;
     struct map *names = map_new();
 
-    FOR_EACH (const struct profile *profile, profiles) {
+    FOR_EACH (const struct profile *profile, profiles)
         if (!map_put(names, text_lowercase(profile->name), profile))
             return TREE_FAIL(error, profile->node, "two profiles have the name \"%s\"; rename one", profile->name);
-    }
     return true;
 }
 
@@ -227,7 +244,9 @@ const char *profiles_path(struct error *error)
 {
     const char *directory = xdg_config_directory(error);
 
-    return directory ? xformat("%s/client.yaml", directory) : NULL;
+    if (!directory)
+        return NULL;
+    return xformat("%s/client.yaml", directory);
 }
 
 /* The file can name a command, and says who gets a token. So it has the rule that ssh has for its own config. */
@@ -263,10 +282,14 @@ bool profiles_parse(struct error *error, const char *path, struct bytes content,
         return true;
 
     const struct node *root = tree_parse(error, path, content);
-    const struct client_file *file = root ? schema_read(error, &file_schema, root) : NULL;
-    if (file)
-        list_extend(out, &file->profiles);
-    return file != NULL;
+    if (!root)
+        return false;
+
+    const struct client_file *file = schema_read(error, &file_schema, root);
+    if (!file)
+        return false;
+    list_extend(out, &file->profiles);
+    return true;
 }
 
 bool profiles_load(struct error *error, struct list *out)
@@ -274,22 +297,24 @@ bool profiles_load(struct error *error, struct list *out)
     const char *path = profiles_path(error);
     struct bytes content;
 
-    return path && profiles_read(error, path, &content) && profiles_parse(error, path, content, out);
+    if (!path || !profiles_read(error, path, &content))
+        return false;
+    return profiles_parse(error, path, content, out);
 }
 
 const struct profile *profile_named(const struct list *profiles, const char *name)
 {
-    for (size_t i = 0; i < profiles->count; i++)
-        if (text_is(((const struct profile *)profiles->at[i])->name, name))
-            return profiles->at[i];
+    FOR_EACH (const struct profile *profile, profiles)
+        if (text_is(profile->name, name))
+            return profile;
     return NULL;
 }
 
 const struct profile *profile_for_host(const struct list *profiles, const char *host)
 {
-    for (size_t i = 0; i < profiles->count; i++)
-        if (hosts_include(&((const struct profile *)profiles->at[i])->hosts, host))
-            return profiles->at[i];
+    FOR_EACH (const struct profile *profile, profiles)
+        if (hosts_include(&profile->hosts, host))
+            return profile;
     return NULL;
 }
 
@@ -297,8 +322,8 @@ void profiles_explain_miss(struct error *error, const struct list *profiles, con
 {
     struct list patterns = {0};
 
-    for (size_t i = 0; i < profiles->count; i++)
-        list_extend(&patterns, &((const struct profile *)profiles->at[i])->hosts);
+    FOR_EACH (const struct profile *profile, profiles)
+        list_extend(&patterns, &profile->hosts);
     if (!patterns.count) {
         error_set(error, REASON_CONFIG, "%s gets no token: " NO_PROFILE_YET, host);
         return;
@@ -322,15 +347,15 @@ const char *profile_bare_warning(const struct profile *profile)
 
 const struct profile *profile_by_name(struct error *error, const struct list *profiles, const char *name)
 {
-    const struct profile *profile = name ? profile_named(profiles, name) : NULL;
+    const struct profile *named = profile_named(profiles, name);
     struct list names = {0};
 
     if (!name && profiles->count == 1)
         return profiles->at[0];
-    if (profile)
-        return profile;
-    for (size_t i = 0; i < profiles->count; i++)
-        list_add(&names, ((const struct profile *)profiles->at[i])->name);
+    if (named)
+        return named;
+    FOR_EACH (const struct profile *profile, profiles)
+        list_add(&names, profile->name);
     if (!names.count)
         error_set(error, REASON_CONFIG, NO_PROFILE_YET);
     else if (!name)
@@ -351,8 +376,8 @@ const char *host_plain_name(const char *host)
 
 bool hosts_include(const struct list *patterns, const char *host)
 {
-    for (size_t i = 0; i < patterns->count; i++) {
-        const char *pattern = text_lowercase(patterns->at[i]);
+    FOR_EACH (const char *written, patterns) {
+        const char *pattern = text_lowercase(written);
 
         if (text_glob(pattern, text_lowercase(host)) || text_glob(pattern, host_plain_name(host)))
             return true;

@@ -6,9 +6,7 @@
 #include "common/util/list.h"
 #include "common/util/yaml_tree.h"
 
-/* Where the user's files are, by the XDG Base Directory Specification. */
-
-/* Our directories under $XDG_CONFIG_HOME and $XDG_STATE_HOME, or under the defaults of those. */
+/* Our directory under $XDG_STATE_HOME, or under its default (XDG Base Directory Specification). */
 const char *xdg_state_directory(struct error *error);
 
 /* Opens a directory by its absolute path, or returns -1. What is missing is made, with mode 0700. */
@@ -42,20 +40,23 @@ struct redirect_url {
 /* False unless it is an http URL on loopback, without a query. */
 bool redirect_url_parse(const char *text, struct redirect_url *out);
 
-/* Where the file is, whether or not it exists. */
+/* How many of token_file, token_command, kubeconfig and issuer_url are set. */
+int profile_count_sources(const struct profile *profile);
+
+/* Where client.yaml is, whether or not it exists. */
 const char *profiles_path(struct error *error);
 
 /* Adds each struct profile to `out`. A file that does not exist has none. */
 bool profiles_load(struct error *error, struct list *out);
 
-/* The two steps of that. The content of a file that does not exist is empty. */
+/* The two steps of profiles_load(). The content of a file that does not exist is empty. */
 bool profiles_read(struct error *error, const char *path, struct bytes *out);
 bool profiles_parse(struct error *error, const char *path, struct bytes content, struct list *out);
 
-/* The one with this name, or NULL. */
+/* The profile with this name, or NULL. */
 const struct profile *profile_named(const struct list *profiles, const char *name);
 
-/* The first with a pattern that fits, or NULL. */
+/* The first profile with a pattern that fits, or NULL. */
 const struct profile *profile_for_host(const struct list *profiles, const char *host);
 
 /* Sets the error for a host that fits no profile. */
@@ -70,8 +71,7 @@ const struct profile *profile_by_name(struct error *error, const struct list *pr
 /* A host's name as it goes into an audience: in lower case, and without a final dot. */
 const char *host_plain_name(const char *host);
 
-/* Whether one of the patterns fits the whole name. `*` is any run of characters. ASCII case and a final dot are
- * ignored. */
+/* Whether a pattern fits the whole name. `*` is any run of characters. ASCII case and a final dot are ignored. */
 bool hosts_include(const struct list *patterns, const char *host);
 
 #endif

@@ -13,13 +13,21 @@
 #include "common/nolibs/clock.h"
 #include "common/util/text.h"
 
-/* Who is at the other end of a loopback connection. */
+enum {
+    WAIT_MINUTES = 10,
+    LISTENERS = 2,
+    MAX_LINE_BYTES = 4096,         /* of a terminal */
+    MAX_CONNECTIONS = 16,          /* one more replaces another */
+    MAX_REQUEST_BYTES = 64 * 1024, /* the browser adds the cookies of every other program on localhost */
+};
 
 #ifdef __linux__
 enum {
-    TRIES = 3
-}; /* the kernel may skip a row while other sockets come and go */
-enum column {
+    TRIES = 3 /* the kernel may skip a row while other sockets come and go */
+};
+
+/* Of /proc/net/tcp, which tells who is at the other end of a loopback connection. */
+enum tcp_column {
     COLUMN_UID = 7,
     COLUMN_INODE = 9
 };
@@ -30,7 +38,7 @@ union address {
     struct sockaddr_in6 v6;
 };
 
-/* As the table prints it. An IPv6 socket can connect to an IPv4 address too. */
+/* An address as /proc/net/tcp has it. An IPv6 socket can connect to an IPv4 address too. */
 static const char *spell(const union address *address, bool as_v6)
 {
     uint32_t words[4] = {0, 0, htonl(0xffff), address->v4.sin_addr.s_addr};
@@ -89,24 +97,21 @@ static bool peer_may_be_own(int connection)
 }
 #endif
 
-enum {
-    WAIT_MINUTES = 10,
-    LISTENERS = 2,
-    MAX_LINE_BYTES = 4096,         /* of a terminal */
-    MAX_CONNECTIONS = 16,          /* one more replaces another */
-    MAX_REQUEST_BYTES = 64 * 1024, /* the browser adds the cookies of every other program on localhost */
-};
-
 /* Sets `*port` if it is 0. On failure it sets errno. */
 static int listen_on(bool v6, unsigned *port)
 {
     struct sockaddr_in four = {
         .sin_family = AF_INET, .sin_port = htons((uint16_t)*port), .sin_addr = {.s_addr = htonl(INADDR_LOOPBACK)}};
     struct sockaddr_in6 six = {.sin6_family = AF_INET6, .sin6_port = four.sin_port, .sin6_addr = IN6ADDR_LOOPBACK_INIT};
-    struct sockaddr *address = v6 ? (struct sockaddr *)&six : (struct sockaddr *)&four;
-    socklen_t size = v6 ? sizeof(six) : sizeof(four);
-    int fd = socket(address->sa_family, SOCK_STREAM, 0);
+    struct sockaddr *address = (struct sockaddr *)&four;
+    socklen_t size = sizeof(four);
 
+    if (v6) {
+        address = (struct sockaddr *)&six;
+        size = sizeof(six);
+    }
+
+    int fd = socket(address->sa_family, SOCK_STREAM, 0);
     if (fd < 0)
         return -1;
     fcntl(fd, F_SETFD, FD_CLOEXEC);
@@ -151,8 +156,11 @@ static const char *query_value(const struct list *fields, const char *name)
 {
     const char *prefix = xformat("%s=", name), *text = NULL;
 
-    for (size_t i = 0; i < fields->count && !text; i++)
-        text = text_after(fields->at[i], prefix);
+    FOR_EACH (const char *field, fields) {
+        text = text_after(field, prefix);
+        if (text)
+            break;
+    }
     if (!text || !*text)
         return NULL;
 
@@ -287,8 +295,8 @@ static bool serve(int *fd, struct buffer *request, const char *path, const char 
     return found;
 }
 
-/* A free place, or else the next in turn. */
-static size_t make_room(const struct pollfd *connections, size_t *turn)
+/* Returns a free slot. If there is none, it closes the connection whose turn it is. */
+static size_t free_slot(const struct pollfd *connections, size_t *turn)
 {
     for (size_t i = 0; i < MAX_CONNECTIONS; i++)
         if (connections[i].fd < 0)
@@ -309,9 +317,13 @@ bool redirect_wait(struct error *error, const struct listener *listener, const c
     bool found = false, input_has_ended = false;
 
     for (size_t i = 0; i < COUNT(all); i++)
-        all[i] = (struct pollfd){.fd = i < LISTENERS ? listener->fds[i] : -1, .events = POLLIN};
+        all[i] = (struct pollfd){.fd = -1, .events = POLLIN};
+    for (size_t i = 0; i < LISTENERS; i++)
+        all[i].fd = listener->fds[i];
     while (!found && clock_steady_ms() < end_ms) {
-        terminal->fd = !input_has_ended && may_read_terminal() ? STDIN_FILENO : -1;
+        terminal->fd = -1;
+        if (!input_has_ended && may_read_terminal())
+            terminal->fd = STDIN_FILENO;
         if (poll(all, COUNT(all), 1000) <= 0)
             continue;
         if (terminal->revents && may_read_terminal())
@@ -320,12 +332,14 @@ bool redirect_wait(struct error *error, const struct listener *listener, const c
             if (connections[i].revents)
                 found = serve(&connections[i].fd, &requests[i], listener->path, state, out);
         for (size_t i = 0; i < LISTENERS; i++) {
-            int fd = all[i].revents ? accept_own(all[i].fd) : -1;
+            if (!all[i].revents)
+                continue;
 
+            int fd = accept_own(all[i].fd);
             if (fd < 0)
                 continue;
 
-            size_t place = make_room(connections, &turn);
+            size_t place = free_slot(connections, &turn);
             connections[place].fd = fd;
             requests[place] = (struct buffer){0};
         }
@@ -333,7 +347,9 @@ bool redirect_wait(struct error *error, const struct listener *listener, const c
     for (size_t i = 0; i < LISTENERS + MAX_CONNECTIONS; i++)
         if (all[i].fd >= 0)
             close(all[i].fd);
-    return found || FAIL(error, REASON_EXPIRED,
-                         "the sign-in was not finished within %d minutes; the provider must allow the redirect %s",
-                         WAIT_MINUTES, listener->url);
+    if (found)
+        return true;
+    return FAIL(error, REASON_EXPIRED,
+                "the sign-in was not finished within %d minutes; the provider must allow the redirect %s", WAIT_MINUTES,
+                listener->url);
 }

@@ -1,12 +1,11 @@
-/* The tokens that `login` has kept for a profile with an issuerUrl. */
-#include <signal.h>
-
+/* The tokens that `login` has stored for a profile: whether they are fresh, and renewing them under the lock. */
+#include "cli/tokens/child.h"
 #include "cli/tokens/sign_in.h"
 #include "common/oidc/bound.h"
 #include "common/util/text.h"
 
 enum {
-    LOGIN_SECONDS = 2, /* until the host looks at it */
+    LOGIN_SECONDS = 2, /* from sending a token until the host checks it */
     EARLY_IAT_SECONDS = 5 * 60,
 };
 
@@ -15,8 +14,7 @@ static int64_t lifetime(const struct token *token)
     return token->expires.seconds - token->issued.seconds;
 }
 
-/* How long before the real time `iat` may be. Entra ID, whose tokens last over ten minutes, sets it five minutes early.
- */
+/* By how much `iat` may be early. Entra ID sets it five minutes early, and its tokens last over ten minutes. */
 static int64_t earliness(const struct token *token)
 {
     return lifetime(token) > 2L * EARLY_IAT_SECONDS ? EARLY_IAT_SECONDS : 0;
@@ -34,7 +32,7 @@ int64_t signed_in_expiry(const struct stored *stored, const struct token *token)
     return stored->received_at + lifetime(token);
 }
 
-/* This machine's clock may have been set back since the token came, or be slow by just what an early `iat` hides. */
+/* This machine's clock may have been set back since the token came. Or it is slow, and an early `iat` hides that. */
 static bool may_be_older_than_it_seems(const struct stored *stored, const struct token *token, int64_t margin)
 {
     int64_t now = clock_wall_ms() / 1000;
@@ -68,59 +66,54 @@ static bool advise_login(struct error *error, const struct profile *profile)
     return ADVISE(error, "run: pam-k8s-oidc login %s", profile->name);
 }
 
-static bool has_another_key(const struct stored *stored, const struct token *token)
+static bool has_another_key(const struct stored *stored, const char *id_token)
 {
-    const char *nonce = key_nonce_find(token->claims);
-    struct token first;
+    struct token token, first;
 
-    if (!stored->key || !nonce || !token_parse(IGNORE_ERROR, stored->sign_in, &first))
+    if (!stored->key || !token_parse(IGNORE_ERROR, id_token, &token))
+        return false;
+
+    const char *nonce = key_nonce_find(token.claims);
+    if (!nonce || !token_parse(IGNORE_ERROR, stored->sign_in, &first))
         return false;
     return !text_is(nonce, key_nonce_find(first.claims));
 }
 
-static bool take_id_token(struct error *error, const struct profile *profile, const char *text, struct stored *stored)
+static bool explain_failed_refresh(struct error *error, const struct profile *profile, const struct reply *reply)
 {
-    struct token before, after;
-
-    if (!issuer_check_token(error, profile, text, NULL, &after))
+    if (issuer_explain_outage(error, reply) || reply->fault != FAULT_NONE)
         return false;
-    if (token_parse(IGNORE_ERROR, stored->id_token, &before) &&
-        !text_is(json_text(before.claims, "sub"), json_text(after.claims, "sub")))
-        return FAIL(error, REASON_MALFORMED, "the new id_token's \"sub\" is another person's");
-    if (has_another_key(stored, &after))
-        return FAIL(error, REASON_MALFORMED, "the new id_token's \"nonce\" has the key of another sign-in");
-    if (after.issued.present && after.issued.seconds < before.issued.seconds)
-        return FAIL(error, REASON_EXPIRED, "the provider gave an older id_token than the one that has run out");
-    if (!text_is(text, stored->id_token))
-        stored->received_at = clock_wall_ms() / 1000;
-    stored->id_token = text;
-    return true;
+    /* A 500 that is no outage is Dex's refusal. Any other status may come from a proxy. */
+    if (reply->status == 400 || reply->status == 401 || reply->status == 403 || reply->status == 500)
+        return advise_login(error, profile);
+    return ADVISE(error, TRY_LATER);
 }
 
-/* Any other reply may be a proxy's. 500 is Dex's, which issuer_explain_outage() has told from an outage. */
-static bool may_be_refusal(const struct reply *reply)
-{
-    return reply->status == 400 || reply->status == 401 || reply->status == 403 || reply->status == 500;
-}
-
-/* Keeps a new refresh token even if it fails, because the old one may be spent. */
+/* Even after a failure, `stored` may have a new refresh token. */
 static bool refresh(struct error *error, const struct profile *profile, struct stored *stored)
 {
-    const char *fields = xformat("grant_type=refresh_token&refresh_token=%s", text_form_encode(stored->refresh_token));
+    struct oidc_tokens tokens = {.id_token = stored->id_token, .refresh_token = stored->refresh_token};
     struct issuer issuer;
     struct reply reply;
 
     if (!issuer_open(error, profile, &issuer))
         return false;
 
-    const json_t *tokens = issuer_ask(error, &issuer, fields, stored->refresh_token, &reply);
-    if (!tokens && (issuer_explain_outage(error, &reply) || reply.fault != FAULT_NONE))
-        return false;
-    if (!tokens)
-        return may_be_refusal(&reply) ? advise_login(error, profile) : ADVISE(error, TRY_LATER);
-    if (json_filled_text(tokens, "refresh_token"))
-        stored->refresh_token = json_text(tokens, "refresh_token");
-    return take_id_token(error, profile, json_filled_text(tokens, "id_token"), stored) || advise_login(error, profile);
+    const struct deadline deadline = deadline_after(ISSUER_TIMEOUT_MS);
+    enum refresh_result result = issuer_refresh(error, &issuer, &deadline, &tokens, &reply);
+    if (result == REFRESH_FAILED)
+        return explain_failed_refresh(error, profile, &reply);
+    stored->refresh_token = tokens.refresh_token;
+    if (result != REFRESH_DONE)
+        return advise_login(error, profile);
+    if (has_another_key(stored, tokens.id_token)) {
+        error_set(error, REASON_MALFORMED, "the new id_token's \"nonce\" has the key of another sign-in");
+        return advise_login(error, profile);
+    }
+    if (!text_is(tokens.id_token, stored->id_token))
+        stored->received_at = clock_wall_ms() / 1000;
+    stored->id_token = tokens.id_token;
+    return true;
 }
 
 static bool renew(struct error *error, const struct profile *profile, const struct store *store, struct stored *stored)
@@ -129,11 +122,15 @@ static bool renew(struct error *error, const struct profile *profile, const stru
         return false;
 
     bool ok = refresh(error, profile, stored);
-    if (!ok)
+    stored->failure = NULL;
+    if (!ok) {
         error_prefix(error, "cannot renew the id_token");
-    stored->failure = ok ? NULL : error_message(error);
+        stored->failure = error_message(error);
+    }
     stored->failed_ms = clock_wall_ms();
-    return store_write(error, store, stored) && ok;
+    if (!store_write(error, store, stored))
+        return false;
+    return ok;
 }
 
 static bool check_sign_in(struct error *error, const struct profile *profile, const struct stored *stored)
@@ -161,22 +158,21 @@ static bool fail_as_run_out(struct error *error, const struct profile *profile)
 static bool make_fresh(struct error *error, const struct profile *profile, const struct store *store, int64_t start_ms,
                        struct stored *stored)
 {
-    sigset_t all, before;
-
+    if (!stored->refresh_token && is_fresh(stored))
+        return true;
     if (!stored->refresh_token)
-        return is_fresh(stored) || fail_as_run_out(error, profile);
+        return fail_as_run_out(error, profile);
     /* After a refusal, a new token may have the group that the person was just given. */
     if (!store_take_refusal(store) && is_fresh(stored))
         return true;
-    /* Those who waited for a renewal share its failure. Otherwise each would wait for all the timeouts before it. */
+    /* Callers that waited for the lock share the renewal's failure. Otherwise their timeouts would add up. */
     if (stored->failure && stored->failed_ms >= start_ms && stored->failed_ms <= clock_wall_ms())
         return FAIL(error, REASON_UNAVAILABLE, "%s", stored->failure);
 
     /* Signals wait, so that Ctrl-C does not lose the provider's reply, and Ctrl-Z does not keep the lock. */
-    sigfillset(&all);
-    sigprocmask(SIG_BLOCK, &all, &before);
+    const sigset_t mask = signals_block_all();
     bool ok = renew(error, profile, store, stored);
-    sigprocmask(SIG_SETMASK, &before, NULL);
+    signals_restore(&mask);
     return ok;
 }
 
@@ -200,7 +196,7 @@ bool signed_in_tokens(struct error *error, const struct profile *profile, struct
 
     bool ok = store_read(error, &store, out) && check_sign_in(error, profile, out);
     const struct stored before = *out;
-    /* If the provider has given new tokens, the failure may be that they were not saved. That must show. */
+    /* After a failure the old token may still serve. But not if the tokens have changed: they may not be saved. */
     if (ok && !make_fresh(error, profile, &store, start_ms, out))
         ok = out->id_token == before.id_token && out->refresh_token == before.refresh_token && still_serves(out);
     store_close(&store);
@@ -219,7 +215,9 @@ bool signed_in_peek(struct error *error, const struct profile *profile, struct s
     store_close(&store);
     if (!is_read || !check_sign_in(error, profile, out))
         return false;
-    return out->refresh_token || still_serves(out) || fail_as_run_out(error, profile);
+    if (!out->refresh_token && !still_serves(out))
+        return fail_as_run_out(error, profile);
+    return true;
 }
 
 const char *signed_in_name(const json_t *claims)

@@ -29,7 +29,8 @@ static bool as_json;
 static const char *name_in_prompt(const char *destination)
 {
     struct tool ssh = {.what = "ssh", .limit_ms = SSH_LIMIT_MS, .environment = user_askpass_environment()};
-    const char *name = strrchr(destination, '@') ? strrchr(destination, '@') + 1 : destination;
+    const char *at = strrchr(destination, '@');
+    const char *name = at ? at + 1 : destination;
     struct bytes settings;
 
     if (getenv(HOST_VARIABLE)) /* a `Match exec` of that ssh has started this process */
@@ -37,15 +38,15 @@ static const char *name_in_prompt(const char *destination)
     list_add(&ssh.environment, xformat(HOST_VARIABLE "=%s", name));
     ssh.arguments = text_split("ssh -G -T --", " ");
     list_add(&ssh.arguments, destination);
-    if (child_capture(IGNORE_ERROR, ssh, &settings) != TOOL_SUCCEEDED)
+    if (child_capture(IGNORE_ERROR, ssh, &settings) != CAPTURE_SUCCEEDED)
         return name;
 
     const struct list lines = text_split(settings.data, "\n");
-    for (size_t i = 0; i < lines.count; i++) {
-        if (text_after(lines.at[i], "hostkeyalias "))
-            return text_after(lines.at[i], "hostkeyalias ");
-        if (text_after(lines.at[i], "hostname "))
-            name = text_after(lines.at[i], "hostname ");
+    FOR_EACH (const char *line, &lines) {
+        if (text_after(line, "hostkeyalias "))
+            return text_after(line, "hostkeyalias ");
+        if (text_after(line, "hostname "))
+            name = text_after(line, "hostname ");
     }
     return name;
 }
@@ -93,7 +94,9 @@ static void describe_sign_in(struct profile_status *status)
     if (stored.failure && (status->has_expired || !text_ends(stored.failure, TRY_LATER)))
         status->problem = stored.failure;
 
-    int64_t end = stored.key ? stored.signed_in_at + profile->max_sign_in_age : INT64_MAX;
+    int64_t end = INT64_MAX;
+    if (stored.key)
+        end = stored.signed_in_at + profile->max_sign_in_age;
     if (!stored.refresh_token && expiry < end)
         end = expiry;
     if (end != INT64_MAX)
@@ -148,7 +151,9 @@ static const char *audience_for(const struct profile_status *status, const char 
         return token_source_audience(host);
     if (status->profile->issuer_url)
         return status->profile->client_id;
-    return status->audiences.count ? list_join(&status->audiences, " ") : NULL;
+    if (status->audiences.count)
+        return list_join(&status->audiences, " ");
+    return NULL;
 }
 
 static json_t *as_object(const struct profile_status *status)
@@ -171,14 +176,17 @@ static void print_profile(const struct profile_status *status)
 
     cli_print(stdout, "Profile %s, for %s", profile->name, list_join(&profile->hosts, " "));
     cli_print(stdout, "  source    %s", status->source_value ? status->source_value : status->source);
-    if (status->username)
-        cli_print(stdout, "  you       %s%s", status->username,
-                  status->has_unverified_email ? " (the provider has not verified this address)" : "");
+    if (status->username && status->has_unverified_email)
+        cli_print(stdout, "  you       %s (the provider has not verified this address)", status->username);
+    else if (status->username)
+        cli_print(stdout, "  you       %s", status->username);
     if (status->token_ends) {
-        cli_print(stdout, "  groups    %s",
-                  status->groups.count ? list_join(&status->groups, ", ") : "none in the token");
-        cli_print(stdout, "  token     %s %s%s", status->has_expired ? "ended at" : "ends at", status->token_ends,
-                  status->is_renewed ? "; a login renews it when needed" : "");
+        const char *groups = status->groups.count ? list_join(&status->groups, ", ") : "none in the token";
+        const char *verb = status->has_expired ? "ended" : "ends";
+        const char *renewal = status->is_renewed ? "; a login renews it when needed" : "";
+
+        cli_print(stdout, "  groups    %s", groups);
+        cli_print(stdout, "  token     %s at %s%s", verb, status->token_ends, renewal);
     }
     if (status->sign_in_ends)
         cli_print(stdout, "  sign-in   ends at %s, at the latest", status->sign_in_ends);
@@ -193,14 +201,16 @@ static void print_profile(const struct profile_status *status)
 /* Reports on the profile that `host` fits, or on all if it is NULL. Returns whether each can give a token. */
 static bool report_profiles(const struct list *profiles, const char *host, json_t *report)
 {
-    const struct profile *chosen = host ? profile_for_host(profiles, host) : NULL;
+    const struct profile *chosen = NULL;
     bool is_ready = true;
 
-    for (size_t i = 0; i < profiles->count; i++) {
-        if (host && profiles->at[i] != chosen)
+    if (host)
+        chosen = profile_for_host(profiles, host);
+    FOR_EACH (const struct profile *profile, profiles) {
+        if (host && profile != chosen)
             continue;
 
-        const struct profile_status status = describe(profiles->at[i]);
+        const struct profile_status status = describe(profile);
         json_array_append_new(json_object_get(report, "profiles"), as_object(&status));
         if (host)
             json_set_text(report, "audience", audience_for(&status, host));
@@ -241,7 +251,9 @@ static int status(char **arguments)
     if (!profiles_load(&error, &profiles))
         return cli_fail(&error, EXIT_CANNOT_TELL);
 
-    const char *host = arguments[0] ? name_in_prompt(arguments[0]) : NULL;
+    const char *host = NULL;
+    if (arguments[0])
+        host = name_in_prompt(arguments[0]);
     json_set_text(report, "host", host);
     if (host && !profile_for_host(&profiles, host)) {
         profiles_explain_miss(&error, &profiles, host);

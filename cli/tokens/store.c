@@ -83,7 +83,9 @@ static int64_t read_seconds(const json_t *object, const char *key)
     const int64_t limit = INT64_C(1) << 40;
     int64_t seconds = json_integer_value(json_object_get(object, key));
 
-    return seconds > -limit && seconds < limit ? seconds : 0;
+    if (seconds <= -limit || seconds >= limit)
+        return 0;
+    return seconds;
 }
 
 bool stored_parse(struct bytes content, struct stored *out)
@@ -188,15 +190,20 @@ bool store_delete(struct error *error, const struct store *store)
 {
     unlink(store->next_path);
     unlink(store->refused_path);
-    return unlink(store->path) == 0 || errno == ENOENT || cannot(error, "delete", store->path);
+    if (unlink(store->path) != 0 && errno != ENOENT)
+        return cannot(error, "delete", store->path);
+    return true;
 }
 
 bool store_note_refusal(const struct profile *profile, struct stored *out)
 {
     const char *directory = xdg_state_directory(IGNORE_ERROR);
-    int fd = directory ? open_private(path_of(directory, profile, "refused")) : -1;
     struct bytes content;
 
+    if (!directory)
+        return false;
+
+    int fd = open_private(path_of(directory, profile, "refused"));
     if (fd < 0)
         return false;
     close(fd);

@@ -1,7 +1,6 @@
 /* Where tokens come from: the options of `run`, or a profile. */
 #include "cli/tokens/token_source.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -19,10 +18,23 @@
 #include "common/util/file.h"
 #include "common/util/json.h"
 #include "common/util/text.h"
+#include "common/util/worker.h"
 #include "common/util/yaml_schema.h"
+
+#define WORKER_NAME "the process that gets the token"
 
 enum {
     TOOL_LIMIT_MS = 60 * 1000 /* half of the time that sshd gives a login */
+};
+
+/* The fields of a worker's reply. */
+enum result_tag {
+    RESULT_TOKEN,
+    RESULT_KEY,
+    RESULT_SIGN_IN,
+    RESULT_EXPIRES,
+    RESULT_IS_REUSABLE,
+    RESULT_ERROR,
 };
 
 static const char *require_jws(struct error *error, const char *token, const char *origin)
@@ -55,15 +67,15 @@ static const char *from_credential(struct error *error, const struct kube_exec *
     return require_jws(error, credential.token, what);
 }
 
-/* A value that this process has inherited is for another login, so it never goes on. */
+/* An inherited HOST_VARIABLE is for another login, so the command never gets it. */
 static struct list command_environment(const char *host)
 {
     const struct list inherited = user_askpass_environment();
     struct list environment = {0};
 
-    for (size_t i = 0; i < inherited.count; i++)
-        if (!text_after(inherited.at[i], HOST_VARIABLE "="))
-            list_add(&environment, inherited.at[i]);
+    FOR_EACH (const char *assignment, &inherited)
+        if (!text_after(assignment, HOST_VARIABLE "="))
+            list_add(&environment, assignment);
     if (host)
         list_add(&environment, xformat(HOST_VARIABLE "=%s", host_plain_name(host)));
     return environment;
@@ -78,7 +90,7 @@ static const char *from_command(struct error *error, const char *command, const 
     list_add(&tool.arguments, "/bin/sh");
     list_add(&tool.arguments, "-c");
     list_add(&tool.arguments, command);
-    if (child_capture(error, tool, &output) != TOOL_SUCCEEDED)
+    if (child_capture(error, tool, &output) != CAPTURE_SUCCEEDED)
         return NULL;
 
     const char *text = file_clean_text(output);
@@ -101,12 +113,13 @@ static const char *from_plugin(struct error *error, const struct kube_context *c
     const struct kube_exec *exec = context->user->exec;
     const struct kube_cluster *cluster = context->cluster;
     struct tool tool = {.what = xformat("the exec plugin %s", exec->command),
-                        .limit_ms = has_limit ? TOOL_LIMIT_MS : 0,
                         .environment = user_askpass_environment(),
                         .interactive = exec->interactive != INTERACTIVE_NEVER && isatty(STDIN_FILENO)};
     const char *ca = cluster->ca_data;
     struct bytes output;
 
+    if (has_limit)
+        tool.limit_ms = TOOL_LIMIT_MS;
     if (exec->interactive == INTERACTIVE_ALWAYS && !tool.interactive) {
         tree_fail(error, tree_place(exec->node, "interactiveMode"),
                   "this exec plugin needs a terminal, and standard input is not one");
@@ -121,10 +134,10 @@ static const char *from_plugin(struct error *error, const struct kube_context *c
     }
     exec_environment(exec, cluster, ca, tool.interactive, &tool.environment);
 
-    enum tool_result result = child_capture(error, tool, &output);
-    if (result == TOOL_DID_NOT_START && exec->install_hint)
+    enum capture_result result = child_capture(error, tool, &output);
+    if (result == CAPTURE_DID_NOT_START && exec->install_hint)
         error_advise(error, "%s", text_trim(exec->install_hint));
-    if (result != TOOL_SUCCEEDED)
+    if (result != CAPTURE_SUCCEEDED)
         return NULL;
     out->is_reusable = true;
     return from_credential(error, exec, tool.what, output, out);
@@ -143,8 +156,8 @@ static const char *from_context(struct error *error, const struct kube_context *
                            user->token_file);
     if (user->token)
         return require_jws(error, text_trim(user->token), origin);
-    if (renew_applies(context))
-        return require_jws(error, renew_token(error, context), origin);
+    if (auth_provider_is_set(context))
+        return require_jws(error, auth_provider_token(error, context), origin);
     if (user->exec)
         return from_plugin(error, context, has_limit, out);
     tree_fail(error, user->node,
@@ -180,8 +193,7 @@ static const char *from_source(struct error *error, const struct profile *source
     out->is_reusable = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
     if (source->token_file)
         return from_file(error, path);
-    if (!kubeconfig_load(error, file_open_any, &(struct list){.at = &path, .count = 1, .capacity = 0}, source->context,
-                         &context))
+    if (!kubeconfig_load(error, file_open_any, &(struct list){.at = &path, .count = 1}, source->context, &context))
         return NULL;
     out->context_name = context.name;
     return from_context(error, &context, has_limit, out);
@@ -197,8 +209,12 @@ static void limit_to_exp(struct client_token *client_token)
 
     const json_t *exp =
         json_object_get(json_read_object(IGNORE_ERROR, sent.jws.payload, REASON_MALFORMED, "it"), "exp");
-    if (json_is_number(exp) && json_number_value(exp) < (double)client_token->expires)
-        client_token->expires = json_number_value(exp) < 0 ? 0 : (int64_t)json_number_value(exp);
+    if (!json_is_number(exp))
+        return;
+    if (json_number_value(exp) < 0)
+        client_token->expires = 0;
+    else if (json_number_value(exp) < (double)client_token->expires)
+        client_token->expires = (int64_t)json_number_value(exp);
 }
 
 bool token_source_get(struct error *error, const struct profile *source, const char *host, bool has_limit,
@@ -232,7 +248,9 @@ void token_source_note_refusal(struct error *error, const struct profile *source
 
 const char *token_source_audience(const char *host)
 {
-    return host ? xformat(SSH_SCHEME "%s", host_plain_name(host)) : NULL;
+    if (!host)
+        return NULL;
+    return xformat(SSH_SCHEME "%s", host_plain_name(host));
 }
 
 const char *token_source_answer(struct error *error, const struct client_token *client_token, const char *audience)
@@ -248,18 +266,10 @@ const char *token_source_answer(struct error *error, const struct client_token *
     return key_bind(error, client_token->key, client_token->token, client_token->sign_in, audience);
 }
 
-/* A fork that gets one token, so that a source that is slow holds up only the logins that need it. */
-
-enum result_tag {
-    RESULT_TOKEN,
-    RESULT_KEY,
-    RESULT_SIGN_IN,
-    RESULT_EXPIRES,
-    RESULT_IS_REUSABLE,
-    RESULT_ERROR,
-};
-
-/* A group of its own lets it end all that a tool has started. But only the foreground group can read a terminal. */
+/*
+ * In its own process group, the worker can end all that a tool has started. But only the foreground group can read a
+ * terminal, so with a terminal the worker stays in its group.
+ */
 static bool lead_own_group(void)
 {
     int terminal = open("/dev/tty", O_RDONLY | O_NOCTTY);
@@ -270,14 +280,17 @@ static bool lead_own_group(void)
     return false;
 }
 
-static _Noreturn void work(const struct profile *source, const char *host, int fd)
+static _Noreturn void work(const struct profile *source, const char *host, const struct subprocess *self)
 {
-    /* In a session of its own, a renewal is finished even if whoever asked is killed. */
-    bool leads_group = source->issuer_url ? setsid() >= 0 : lead_own_group();
     struct frame result = {0};
     struct client_token client_token;
     struct error error;
+    bool leads_group;
 
+    if (source->issuer_url) /* in its own session, the worker finishes a renewal even if its caller is killed */
+        leads_group = setsid() >= 0;
+    else
+        leads_group = lead_own_group();
     if (token_source_get(&error, source, host, true, &client_token)) {
         result.field[RESULT_KEY] = bytes_of(client_token.key);
         result.field[RESULT_SIGN_IN] = bytes_of(client_token.sign_in);
@@ -289,50 +302,34 @@ static _Noreturn void work(const struct profile *source, const char *host, int f
     }
     if (leads_group && child_tool_was_ended())
         kill(0, SIGTERM);
-    bytes_write(fd, frame_bytes(&result));
-    _exit(0);
+    worker_reply(self, &result);
 }
 
-bool worker_start(struct error *error, const struct profile *source, const char *host, void (*prepare)(void),
-                  struct worker *out)
+bool token_worker_start(struct error *error, const struct profile *source, const char *host, void (*prepare)(void),
+                        struct subprocess *out)
 {
-    sigset_t all, before;
-    int ends[2];
+    /* Until child_forget_command(), the worker would pass a signal on to the command. */
+    const sigset_t mask = signals_block_all();
+    /* A deadline could kill the worker in the middle of a renewal. Each request and each tool has its own limit. */
+    bool is_forked = worker_fork(error, WORKER_NAME, INT64_MAX, out);
 
-    if (pipe(ends) != 0)
-        return FAIL(error, REASON_UNAVAILABLE, "cannot make a pipe: %s", strerror(errno));
-    fcntl(ends[0], F_SETFD, FD_CLOEXEC);
-    fcntl(ends[1], F_SETFD, FD_CLOEXEC);
-    sigfillset(&all);
-    sigprocmask(SIG_BLOCK, &all, &before);
-    *out = (struct worker){.pid = fork(), .fd = ends[0]};
-
-    int code = errno;
-    if (out->pid == 0)
-        child_forget_command();
-    sigprocmask(SIG_SETMASK, &before, NULL);
-    if (out->pid == 0) {
-        close(ends[0]);
-        if (prepare)
-            prepare();
-        work(source, host, ends[1]);
+    if (!is_forked || out->pid != 0) {
+        signals_restore(&mask);
+        return is_forked;
     }
-    close(ends[1]);
-    if (out->pid > 0)
-        return true;
-    close(ends[0]);
-    return FAIL(error, REASON_UNAVAILABLE, "cannot start a process to get the token: %s", strerror(code));
+    child_forget_command();
+    signals_restore(&mask);
+    if (prepare)
+        prepare();
+    work(source, host, out);
 }
 
-bool worker_finish(struct error *error, const struct worker *worker, struct client_token *out)
+bool token_worker_finish(struct error *error, struct subprocess *worker, struct client_token *out)
 {
     struct frame result;
-    struct bytes bytes;
-    bool is_whole = bytes_read(worker->fd, MAX_FRAME_BYTES, &bytes) && frame_decode(bytes, &result);
 
-    close(worker->fd);
-    if (!is_whole)
-        return FAIL(error, REASON_UNAVAILABLE, "the process that gets the token was killed");
+    if (!worker_collect(error, WORKER_NAME, worker, NULL, &result))
+        return false;
     if (!result.field[RESULT_TOKEN].data)
         return FAIL(error, REASON_UNAVAILABLE, "%s", result.field[RESULT_ERROR].data);
     *out = (struct client_token){
@@ -345,8 +342,8 @@ bool worker_finish(struct error *error, const struct worker *worker, struct clie
     return true;
 }
 
-/* Its pipe is open for as long as it runs. Once it has been reaped, its id may be another process's. */
-void worker_interrupt(const struct worker *worker)
+/* The pipe is silent only while the worker runs. The id of a worker that has ended may be another process's. */
+void token_worker_interrupt(const struct subprocess *worker)
 {
     if (poll(&(struct pollfd){.fd = worker->fd, .events = POLLIN}, 1, 0) == 0)
         kill(worker->pid, SIGTERM);

@@ -3,9 +3,9 @@
 #define CLI_TOKENS_TOKEN_SOURCE_H
 
 #include <stdint.h>
-#include <sys/types.h>
 
 #include "cli/tokens/profile.h"
+#include "common/nolibs/subprocess.h"
 
 struct client_token {
     /* A JWS, or a bound one: anything else could be a password, or a credential for another service. */
@@ -24,7 +24,7 @@ struct client_token {
 bool token_source_get(struct error *error, const struct profile *source, const char *host, bool has_limit,
                       struct client_token *out);
 
-/* Makes the next login get a fresh token, if `source` is a sign-in, and adds that to the error. It may be NULL. */
+/* If `source` is a sign-in, the next login gets a fresh token, and the error says so. `source` may be NULL. */
 void token_source_note_refusal(struct error *error, const struct profile *source);
 
 /* The audience of a host that ssh has named in its prompt. NULL for NULL. */
@@ -36,21 +36,18 @@ const char *token_source_audience(const char *host);
  */
 const char *token_source_answer(struct error *error, const struct client_token *client_token, const char *audience);
 
-/* A fork that gets one token, so that a source that is slow holds up only the logins that need it. */
+/*
+ * Forks a worker that gets one token, so that a slow source holds up only the logins that need it. `out->fd` becomes
+ * readable when the worker has finished. `host` is as for token_source_get(). `prepare` runs first in the worker, and
+ * may be NULL.
+ */
+bool token_worker_start(struct error *error, const struct profile *source, const char *host, void (*prepare)(void),
+                        struct subprocess *out);
 
-struct worker {
-    pid_t pid;
-    int fd; /* becomes readable when it has finished */
-};
+/* Waits for the worker's result, however long that takes. */
+bool token_worker_finish(struct error *error, struct subprocess *worker, struct client_token *out);
 
-/* `host` is as for token_source_get(). `prepare` runs first in the fork, and may be NULL. */
-bool worker_start(struct error *error, const struct profile *source, const char *host, void (*prepare)(void),
-                  struct worker *out);
-
-/* Waits for its result. */
-bool worker_finish(struct error *error, const struct worker *worker, struct client_token *out);
-
-/* Ends its tool, if it has not finished. A renewal is finished first, because it spends a refresh token. */
-void worker_interrupt(const struct worker *worker);
+/* Ends the worker's tool, if it has not finished. A renewal is finished first, because it spends a refresh token. */
+void token_worker_interrupt(const struct subprocess *worker);
 
 #endif

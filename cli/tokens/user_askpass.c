@@ -16,12 +16,14 @@ static const char *variable(const char *name)
 /* A shell's profile that is read again may set the user's own askpass again, and leave our "force" in place. */
 struct user_askpass user_askpass_find(void)
 {
-    bool askpass_is_ours = text_after(variable("SSH_ASKPASS"), ASKPASS_FOR_SSH "/");
-    bool require_is_ours =
-        text_is(variable("SSH_ASKPASS_REQUIRE"), "force") && (askpass_is_ours || getenv(EARLIER_REQUIRE));
+    struct user_askpass found = {.askpass = variable("SSH_ASKPASS"), .require = variable("SSH_ASKPASS_REQUIRE")};
+    bool askpass_is_ours = text_after(found.askpass, ASKPASS_FOR_SSH "/");
 
-    return (struct user_askpass){.askpass = variable(askpass_is_ours ? EARLIER_ASKPASS : "SSH_ASKPASS"),
-                                 .require = variable(require_is_ours ? EARLIER_REQUIRE : "SSH_ASKPASS_REQUIRE")};
+    if (askpass_is_ours)
+        found.askpass = variable(USER_ASKPASS_VARIABLE);
+    if (text_is(found.require, "force") && (askpass_is_ours || getenv(USER_REQUIRE_VARIABLE)))
+        found.require = variable(USER_REQUIRE_VARIABLE);
+    return found;
 }
 
 bool user_askpass_is_replaced(void)
@@ -34,15 +36,15 @@ bool user_askpass_is_replaced(void)
 
 struct list user_askpass_environment(void)
 {
-    const struct user_askpass earlier = user_askpass_find();
+    const struct user_askpass user_askpass = user_askpass_find();
     struct list environment = {0};
 
     for (char **assignment = environ; *assignment; assignment++)
         if (!text_after(*assignment, "SSH_ASKPASS=") && !text_after(*assignment, "SSH_ASKPASS_REQUIRE="))
             list_add(&environment, *assignment);
-    if (*earlier.askpass)
-        list_add(&environment, xformat("SSH_ASKPASS=%s", earlier.askpass));
-    if (*earlier.require)
-        list_add(&environment, xformat("SSH_ASKPASS_REQUIRE=%s", earlier.require));
+    if (*user_askpass.askpass)
+        list_add(&environment, xformat("SSH_ASKPASS=%s", user_askpass.askpass));
+    if (*user_askpass.require)
+        list_add(&environment, xformat("SSH_ASKPASS_REQUIRE=%s", user_askpass.require));
     return environment;
 }

@@ -5,8 +5,8 @@
 #include "common/util/list.h"
 
 /* An empty value means that the variable was not set. `env` always sets both. */
-#define EARLIER_ASKPASS "PAM_K8S_OIDC_EARLIER_ASKPASS"
-#define EARLIER_REQUIRE "PAM_K8S_OIDC_EARLIER_ASKPASS_REQUIRE"
+#define USER_ASKPASS_VARIABLE "PAM_K8S_OIDC_EARLIER_ASKPASS"
+#define USER_REQUIRE_VARIABLE "PAM_K8S_OIDC_EARLIER_ASKPASS_REQUIRE"
 
 #define RUN_ENV "run this, and put it in your shell's profile: eval \"$(pam-k8s-oidc env)\""
 
@@ -20,7 +20,7 @@ struct user_askpass user_askpass_find(void);
 /* Whether an ssh that is started here would ask this program. */
 bool user_askpass_is_replaced(void);
 
-/* This process's environment with those put back, so that an ssh in a token command does not ask for the same token. */
+/* The environment with the user's askpass put back. Otherwise an ssh in a token command would ask for that token. */
 struct list user_askpass_environment(void);
 
 #endif

@@ -18,8 +18,9 @@ from support.cluster import kubeconfig, program
 from support.host import to_yaml
 from support.https import Reply
 from support.issuer import DISCOVERY
+from support.provider import PUBLIC_CLIENT
 from support.system import NOBODY, need_root, run
-from support.tokens import now
+from support.tokens import ABSENT, now
 from test_run_kubeconfig import CLUSTER, EXPIRED, ONE, TWO, given, oidc, refusal, serve_refresh, settings
 
 OLD, NEW = "first-refresh-token", "second-refresh-token"
@@ -183,11 +184,12 @@ def test_the_token_is_not_spent_without_room_for_the_next(host, idp, path, obsta
 
 
 def test_a_failed_write_spoils_nothing_and_loses_nothing(host, idp, path):
-    before, idp.reply["id_token"] = path.read_text(), "x" * 100_000
-    message = refusal(host, ["--kubeconfig", path], under=["prlimit", "--fsize=50000"])
+    before, long = path.read_text(), "x" * 30_000
+    idp.reply = {"id_token": idp.token(aud=PUBLIC_CLIENT, padding="x" * 8000), "refresh_token": long}
+    message = refusal(host, ["--kubeconfig", path], under=["prlimit", "--fsize=38000"])
     [rescued] = host.dir.glob("kubeconfig.refresh-token-*")
     assert "File too large" in message and str(rescued) in message
-    assert (path.read_text(), rescued.read_text(), idp.redeemed) == (before, NEW + "\n", [OLD])
+    assert (path.read_text(), rescued.read_text(), idp.redeemed) == (before, long + "\n", [OLD])
 
 
 def test_only_the_user_in_use_changes(host, idp, ca):
@@ -216,7 +218,7 @@ def test_one_503_does_not_end_a_renewal(host, idp, path, route):
 def test_a_missing_id_token_is_not_blamed_on_the_scope(host, idp, path):
     del idp.reply["id_token"]
     message = refusal(host, ["--kubeconfig", path])
-    assert "Some providers send none with a refresh" in message and "scope" not in message
+    assert "some providers send none with a refresh" in message and "scope" not in message
 
 
 @pytest.mark.parametrize("spell", [str, lambda text: urllib.parse.quote(text, safe=""), lambda text: text[5:40]],
@@ -233,3 +235,54 @@ def test_a_refresh_token_that_comes_back_is_saved_as_it_is(host, idp, path, retu
     idp.reply["refresh_token"] = returned
     renew(host, path)
     assert settings(load(path))["refresh-token"] == returned
+
+
+def signed_in(host, idp, ca, old, new, url=None):
+    """A kubeconfig whose token has expired, and a provider with the next. `old` and `new` change their claims."""
+    usual = {"aud": PUBLIC_CLIENT}
+    expired = ABSENT if old is None else idp.token(**{**usual, "iat": now(-600), "exp": now(-60), **old})
+    idp.reply["id_token"] = idp.token(**{**usual, **new})
+    return given(host, oidc(url or idp.url, ca, **{"id-token": expired}))
+
+
+@pytest.mark.parametrize("old, new, reason", [
+    ({}, {"sub": "bob"}, '"sub" is another person\'s'),
+    ({}, {"aud": "other"}, '"aud" lacks the client id'),
+    ({"aud": "cluster"}, {"aud": ["cluster", "other"]}, '"aud" lacks the client id'),
+    ({}, {"iss": "https://other.test"}, '"iss" is not the issuer\'s URL'),
+    ({}, {"iss": "accounts.google.com"}, '"iss" is not the issuer\'s URL'),
+    ({}, {"azp": "other"}, '"azp" is not the client id'),
+    ({}, {"iat": 1}, "an older id_token"),
+    (None, {"aud": "other"}, '"aud" lacks the client id'),
+    (None, {"aud": []}, '"aud" lacks the client id'),
+    (None, {"iss": "https://other.test"}, '"iss" is not the issuer\'s URL'),
+    (None, {"sub": ABSENT}, 'lacks "sub"')])
+def test_a_wrong_id_token_is_refused_and_only_the_refresh_token_is_saved(host, idp, ca, old, new, reason):
+    options = signed_in(host, idp, ca, old, new)
+    before = options[1].read_text()
+    assert reason in refusal(host, options)
+    assert options[1].read_text() == before.replace(OLD, NEW)
+
+
+@pytest.mark.parametrize("old, new", [
+    (None, {}),
+    ({"aud": ["cluster", "other"], "azp": "peer"}, {"aud": ["other", "cluster"], "azp": "peer"}),
+    ({"iss": "accounts.google.com"}, {"iss": "accounts.google.com"}),
+    ({"iss": "accounts.google.com"}, {})], ids=["no old token", "another audience", "same iss", "iss of the URL"])
+def test_an_id_token_may_fit_the_settings_or_the_old_token(host, idp, ca, old, new):
+    assert logins(host, signed_in(host, idp, ca, old, new)) == [idp.reply["id_token"]]
+
+
+@pytest.mark.parametrize("ours, theirs", [("/", ""), ("", "/")])
+def test_a_final_slash_in_the_issuers_url_is_ignored(host, idp, ca, ours, theirs):
+    idp.discovery["issuer"] += theirs
+    options = signed_in(host, idp, ca, None, {"iss": idp.url + theirs}, idp.url + ours)
+    assert logins(host, options) == [idp.reply["id_token"]]
+
+
+@pytest.mark.parametrize("named", ["https://other.test", "{}/tenant", None])
+def test_the_refresh_token_is_not_sent_to_another_issuer(host, idp, path, named):
+    before, idp.discovery["issuer"] = path.read_text(), named and named.format(idp.url)
+    message = refusal(host, ["--kubeconfig", path])
+    assert "does not name this issuer" in message and "set idp-issuer-url" in message
+    assert (idp.redeemed, idp.server.paths(), path.read_text()) == ([], [DISCOVERY], before)
