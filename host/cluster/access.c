@@ -1,4 +1,7 @@
-/* What it takes to call an API server: its URL, its CA, and a credential or the plugin that makes one. */
+/*
+ * What a call to an API server needs: a URL, a CA and a credential. They come from the pod, or from a kubeconfig and
+ * its exec plugin.
+ */
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +19,14 @@
 #define POD_CA IN_CLUSTER_DIRECTORY "/serviceaccount/ca.crt"
 #define POD_TOKEN IN_CLUSTER_DIRECTORY "/serviceaccount/token"
 
+/* An exec plugin: its command and whole environment, and the cache entry for its output. */
+struct plugin {
+    const struct kube_exec *exec;
+    const char *program;
+    struct frame request;
+    struct cache_entry entry;
+};
+
 /* `token` is from `file`, or is NULL if that could not be read. */
 static bool use_token(struct error *error, const char *token, const char *file, const char *place, struct access *out)
 {
@@ -30,12 +41,21 @@ static bool use_token(struct error *error, const char *token, const char *file, 
     return true;
 }
 
+static bool read_ca(struct error *error, const char *path, struct access *out)
+{
+    out->connection.ca = https_read_ca(error, file_open_safe, path);
+    return out->connection.ca != NULL;
+}
+
 /* Inline data wins over a path, as in kubectl. */
 static bool read_pem(struct error *error, const struct node *user, const char *key, const char *data, const char *path,
                      const char **out)
 {
-    *out = data || !path ? data : schema_read_secret_file(error, file_open_safe, user, key, path);
-    return *out || !path;
+    *out = data;
+    if (data || !path)
+        return true;
+    *out = schema_read_secret_file(error, file_open_safe, user, key, path);
+    return *out != NULL;
 }
 
 static bool read_credential(struct error *error, const struct kube_user *user, struct access *out)
@@ -44,7 +64,7 @@ static bool read_credential(struct error *error, const struct kube_user *user, s
     struct connection *connection = &out->connection;
     const struct node *node = user->node;
 
-    /* Going on without impersonation, say, would use more rights than the file means to. */
+    /* These keys are refused, not ignored. Ignoring "as", for example, would use more rights than the file intends. */
     for (size_t i = 0; i < COUNT(unsupported); i++) {
         const struct node *value = tree_get(node, unsupported[i]);
 
@@ -54,13 +74,16 @@ static bool read_credential(struct error *error, const struct kube_user *user, s
                              unsupported[i]);
     }
     if (!read_pem(error, node, "client-certificate", user->certificate_data, user->certificate_file,
-                  &connection->certificate) ||
-        !read_pem(error, node, "client-key", user->key_data, user->key_file, &connection->key))
+                  &connection->certificate))
+        return false;
+    if (!read_pem(error, node, "client-key", user->key_data, user->key_file, &connection->key))
         return false;
     if (!connection->certificate != !connection->key)
         return TREE_FAIL(error, node, "a client certificate and its key go together; give both");
-    if (connection->key)
-        list_add(&out->secret_files, user->key_data ? node->file : user->key_file);
+    if (user->key_data)
+        list_add(&out->secret_files, node->file);
+    else if (connection->key)
+        list_add(&out->secret_files, user->key_file);
 
     out->token_file = user->token_file;
     if (user->token_file)
@@ -69,8 +92,10 @@ static bool read_credential(struct error *error, const struct kube_user *user, s
     if (user->token)
         return use_token(error, text_trim(user->token), node->file,
                          xformat("%s:%u", node->file, tree_place(node, "token")->line), out);
-    out->exec = connection->key ? NULL : user->exec;
-    if (!connection->key && !user->exec)
+    if (connection->key)
+        return true;
+    out->exec = user->exec;
+    if (!user->exec)
         return TREE_FAIL(error, node,
                          "this user has no credential; give token, tokenFile, a client certificate or exec");
     return true;
@@ -94,8 +119,7 @@ static bool read_context(struct error *error, const struct kube_context *context
     if (!out->server || !text_is_https(out->server))
         return TREE_FAIL(error, tree_place(cluster->node, "server"),
                          "server is not an https URL; write https://HOST:PORT");
-    if (!cluster->ca_data && cluster->ca_file &&
-        !(out->connection.ca = https_read_ca(error, file_open_safe, cluster->ca_file)))
+    if (!cluster->ca_data && cluster->ca_file && !read_ca(error, cluster->ca_file, out))
         return false;
     if (cluster->proxy && secret_is_in_url(cluster->proxy))
         list_add(&out->secret_files, cluster->node->file);
@@ -112,7 +136,9 @@ static const char *variable(const char *name)
 {
     const char *value = secure_getenv(name);
 
-    return value && *value ? value : NULL;
+    if (!value || !*value)
+        return NULL;
+    return value;
 }
 
 static bool read_pod(struct error *error, const struct source *source, struct access *out)
@@ -125,15 +151,19 @@ static bool read_pod(struct error *error, const struct source *source, struct ac
         return TREE_FAIL(error, tree_place(source->node, "inCluster"),
                          "inCluster is true, but " IN_CLUSTER_DIRECTORY
                          " does not exist; outside a pod, name a kubeconfig");
-    if (!out->server && host && port)
-        out->server = strchr(host, ':') ? xformat("https://[%s]:%s", host, port) : xformat("https://%s:%s", host, port);
+    if (!out->server && host && port) {
+        if (strchr(host, ':'))
+            host = xformat("[%s]", host);
+        out->server = xformat("https://%s:%s", host, port);
+    }
     if (!out->server)
         out->server = "https://kubernetes.default.svc";
     if (!text_is_https(out->server))
         return FAIL(error, REASON_CONFIG,
                     "KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT make no URL; set server");
-    return (out->connection.ca = https_read_ca(error, file_open_safe, POD_CA)) &&
-           use_token(error, file_read_text(error, file_open_safe, POD_TOKEN), POD_TOKEN, POD_TOKEN, out);
+    if (!read_ca(error, POD_CA, out))
+        return false;
+    return use_token(error, file_read_text(error, file_open_safe, POD_TOKEN), POD_TOKEN, POD_TOKEN, out);
 }
 
 static bool find_kubeconfig(struct error *error, const struct source *source, struct list *paths)
@@ -167,56 +197,63 @@ bool access_for_source(struct error *error, const struct source *source, struct 
     if (source_is_in_cluster(source)) {
         if (!read_pod(error, source, out))
             return false;
-    } else if (!find_kubeconfig(error, source, &paths) ||
-               !kubeconfig_load(error, file_open_safe, &paths, source->context, &context) ||
-               !read_context(error, &context, source->server, out)) {
-        return false;
+    } else {
+        if (!find_kubeconfig(error, source, &paths))
+            return false;
+        if (!kubeconfig_load(error, file_open_safe, &paths, source->context, &context))
+            return false;
+        if (!read_context(error, &context, source->server, out))
+            return false;
     }
     if (source->proxy)
         out->connection.proxy = source->proxy;
 
-    /* Where keys come from elsewhere, caFile is for that place, and the API server keeps its own CA. */
-    bool ca_is_ours = source_uses_review(source) || source_keys_from_api(source) || !out->connection.ca;
-    if (ca_is_ours && source->ca_data)
+    /* If the keys come from another server, caFile is for that server, and the API server keeps its own CA. */
+    if (out->connection.ca && !source_uses_review(source) && !source_keys_from_api(source))
+        return true;
+    if (source->ca_file)
+        return read_ca(error, source->ca_file, out);
+    if (source->ca_data)
         out->connection.ca = source->ca_data;
-    return !source->ca_file || !ca_is_ours ||
-           (out->connection.ca = https_read_ca(error, file_open_safe, source->ca_file));
+    return true;
 }
 
 /* The host's own credential from an exec plugin. */
 
-const char *plugin_program(struct error *error, const struct kube_exec *exec)
+static const char *find_command(const char *command)
 {
-    const char *path = strchr(exec->command, '/') ? exec->command : NULL;
     const struct list directories = text_split(PLUGIN_PATH, ":");
 
+    if (strchr(command, '/'))
+        return command;
+    FOR_EACH (const char *directory, &directories) {
+        const char *path = xformat("%s/%s", directory, command);
+
+        if (eaccess(path, X_OK) == 0)
+            return path;
+    }
+    return NULL;
+}
+
+const char *plugin_program(struct error *error, const struct kube_exec *exec)
+{
     if (exec->interactive == INTERACTIVE_ALWAYS) {
         tree_fail(error, tree_place(exec->node, "interactiveMode"),
                   "this exec plugin needs a terminal, which a login cannot give it; use another credential");
         return NULL;
     }
-    for (size_t i = 0; !path && i < directories.count; i++) {
-        const char *candidate = xformat("%s/%s", (const char *)directories.at[i], exec->command);
 
-        if (eaccess(candidate, X_OK) == 0)
-            path = candidate;
-    }
+    const char *path = find_command(exec->command);
+    if (path && safe_path_check(error, path, false) != PATH_SAFE)
+        return NULL;
     if (path)
-        return safe_path_check(error, path, false) == PATH_SAFE ? path : NULL;
+        return path;
     tree_fail(error, tree_place(exec->node, "command"),
               "the exec plugin \"%s\" is not in " PLUGIN_PATH "; install it there, or give its path", exec->command);
     if (exec->install_hint)
         error_advise(error, "%s", text_trim(exec->install_hint));
     return NULL;
 }
-
-/* The command and its whole environment, and the cache entry for what it prints. */
-struct plugin {
-    const struct kube_exec *exec;
-    const char *program;
-    struct frame request;
-    struct cache_entry entry;
-};
 
 static bool plugin_open(struct error *error, const char *directory, const struct access *access, struct plugin *plugin)
 {
@@ -245,15 +282,17 @@ static bool plugin_open(struct error *error, const char *directory, const struct
 
 static bool read_cached(const struct plugin *plugin, const char *refused, struct plugin_result *result)
 {
-    result->was_cached = cache_entry_read(&plugin->entry, CACHE_CONTENT, &result->output, &(int64_t){0}) &&
-                         !text_is(result->output.data, refused) &&
-                         exec_read_output(IGNORE_ERROR, plugin->exec, result->output, &result->credential) &&
-                         clock_wall_ms() / 1000 < result->credential.expires;
-    return result->was_cached;
+    if (!cache_entry_read(&plugin->entry, CACHE_CONTENT, &result->output, &(int64_t){0}))
+        return false;
+    if (text_is(result->output.data, refused))
+        return false;
+    if (!exec_read_output(IGNORE_ERROR, plugin->exec, result->output, &result->credential))
+        return false;
+    return clock_wall_ms() / 1000 < result->credential.expires;
 }
 
-static enum fault run(struct error *error, const struct deadline *deadline, struct plugin *plugin,
-                      struct plugin_result *result)
+static enum fault run_plugin(struct error *error, const struct deadline *deadline, struct plugin *plugin,
+                             struct plugin_result *result)
 {
     struct frame reply;
     enum fault fault = helper_call(error, deadline, MODE_PLUGIN, NULL, &plugin->request, &reply);
@@ -271,33 +310,34 @@ static enum fault run(struct error *error, const struct deadline *deadline, stru
     return FAULT_NONE;
 }
 
-static enum fault obtain(struct error *error, const struct deadline *deadline, struct plugin *plugin,
-                         struct plugin_result *result)
+static enum fault read_cache_or_run(struct error *error, const struct deadline *deadline, struct plugin *plugin,
+                                    struct plugin_result *result)
 {
     const char *refused = result->output.data;
     int64_t started = clock_steady_ms(), age_ms;
     struct bytes failure;
 
-    for (bool my_turn = false;;) {
-        if (read_cached(plugin, refused, result))
+    for (bool has_lock = false;;) {
+        result->was_cached = read_cached(plugin, refused, result);
+        if (result->was_cached)
             return FAULT_NONE;
-        /* Logins that waited for a run share its failure. The next one tries again. */
+        /* Logins that waited for a run share its failure. A later login tries again. */
         if (cache_entry_read(&plugin->entry, CACHE_BACKOFF, &failure, &age_ms) &&
             age_ms < clock_steady_ms() - started) {
             error_set(error, REASON_UNAVAILABLE, "%s", failure.data);
             return FAULT_SERVER;
         }
-        if (my_turn)
+        if (has_lock)
             break;
-        my_turn = cache_entry_lock(&plugin->entry, deadline->timeout_ms);
-        if (!my_turn && !cache_entry_wait(error, *deadline, &plugin->entry))
+        has_lock = cache_entry_lock(&plugin->entry, deadline->timeout_ms);
+        if (!has_lock && !cache_entry_wait(error, *deadline, &plugin->entry))
             return FAULT_HELPER;
     }
     cache_entry_remove(&plugin->entry, CACHE_CONTENT);
 
-    bool fair = cache_entry_has_quarter_of_timeout(deadline);
-    enum fault fault = run(error, deadline, plugin, result);
-    if (fault == FAULT_SERVER && fair)
+    bool may_store_failure = cache_entry_has_quarter_of_timeout(deadline);
+    enum fault fault = run_plugin(error, deadline, plugin, result);
+    if (fault == FAULT_SERVER && may_store_failure)
         cache_entry_write(&plugin->entry, CACHE_BACKOFF, bytes_of(error_message(error)));
     return fault;
 }
@@ -310,7 +350,7 @@ enum fault plugin_credential(struct error *error, const struct deadline *deadlin
     if (!plugin_open(error, directory, access, &plugin))
         return FAULT_CONFIG;
 
-    enum fault fault = obtain(error, deadline, &plugin, result);
+    enum fault fault = read_cache_or_run(error, deadline, &plugin, result);
     cache_entry_close(&plugin.entry);
     return fault;
 }

@@ -1,4 +1,4 @@
-/* Calls to a cluster's API server with the host's own credential. */
+/* Calls to a cluster's API server with the host's own credential, and the format of the two reviews. */
 #include "common/util/text.h"
 #include "host/cluster/cluster.h"
 
@@ -24,7 +24,9 @@ static void use_plugin_credential(struct api *api)
     const struct credential *credential = &api->plugin.credential;
     struct connection *connection = &api->access.connection;
 
-    connection->authorization = credential->token ? xformat("Bearer %s", credential->token) : NULL;
+    connection->authorization = NULL;
+    if (credential->token)
+        connection->authorization = xformat("Bearer %s", credential->token);
     connection->certificate = credential->certificate;
     connection->key = credential->key;
 }
@@ -62,13 +64,17 @@ static bool send_with_plugin(struct error *error, const struct deadline *deadlin
 {
     const struct connection *connection = &api->access.connection;
 
-    if ((!api->plugin.output.data && !ask_plugin(error, deadline, api)) ||
-        !https_send(error, deadline, connection, request, &api->reply))
+    if (!api->plugin.output.data && !ask_plugin(error, deadline, api))
         return false;
-    /* A cached credential may have been withdrawn since; a new one deserves a try. */
-    if (api->reply.status == 401 && api->plugin.was_cached &&
-        !(ask_plugin(error, deadline, api) && https_send(error, deadline, connection, request, &api->reply)))
+    if (!https_send(error, deadline, connection, request, &api->reply))
         return false;
+    /* The cluster may have revoked a cached credential. Try once more with a new credential. */
+    if (api->reply.status == 401 && api->plugin.was_cached) {
+        if (!ask_plugin(error, deadline, api))
+            return false;
+        if (!https_send(error, deadline, connection, request, &api->reply))
+            return false;
+    }
     if (api->reply.status == 401)
         plugin_forget(api->cache_directory, &api->access);
     return true;
@@ -81,21 +87,29 @@ static const json_t *read_reply(struct error *error, const struct api *api, cons
 
     if (reply->status == 401)
         error_advise(error, "the cluster refuses this host's own credential, so renew %s", api->access.origin);
-    if (reply->status == 403)
-        error_advise(error, "bind the ClusterRole %s to the user of %s",
-                     request->content_type ? "system:auth-delegator" : "system:service-account-issuer-discovery",
-                     api->access.origin);
+    if (reply->status == 403) {
+        const char *role = "system:service-account-issuer-discovery";
+
+        if (request->content_type)
+            role = "system:auth-delegator";
+        error_advise(error, "bind the ClusterRole %s to the user of %s", role, api->access.origin);
+    }
     return body;
 }
 
 static const json_t *call(struct error *error, const struct deadline *deadline, struct api *api,
                           const struct request *request)
 {
-    api->reply = (struct reply){0};
+    bool answered;
 
-    bool answered = api->access.exec ? send_with_plugin(error, deadline, api, request)
-                                     : https_send(error, deadline, &api->access.connection, request, &api->reply);
-    return answered ? read_reply(error, api, request, &api->reply) : NULL;
+    api->reply = (struct reply){0};
+    if (api->access.exec)
+        answered = send_with_plugin(error, deadline, api, request);
+    else
+        answered = https_send(error, deadline, &api->access.connection, request, &api->reply);
+    if (!answered)
+        return NULL;
+    return read_reply(error, api, request, &api->reply);
 }
 
 const json_t *api_get(struct error *error, const struct deadline *deadline, struct api *api, const char *path)
@@ -132,7 +146,7 @@ const json_t *api_read_reply(struct error *error, const struct api *api, const c
                       reply);
 }
 
-/* The two questions that a host asks a cluster. */
+/* TokenReview and SubjectAccessReview */
 
 const json_t *review_token(struct error *error, const struct deadline *deadline, struct api *api, const char *token,
                            const struct list *audiences)
@@ -183,8 +197,9 @@ bool review_vouches(struct error *error, const json_t *reply, const char *userna
         error_compare(error, xformat("\"%s\"", username), json_show(json_object_get(user, "username")));
         return false;
     }
-    return json_is_absent(user_groups) || json_to_list(user_groups, groups) ||
-           FAIL(error, REASON_UNAVAILABLE, "the groups in the cluster's reply are not strings");
+    if (!json_is_absent(user_groups) && !json_to_list(user_groups, groups))
+        return FAIL(error, REASON_UNAVAILABLE, "the groups in the cluster's reply are not strings");
+    return true;
 }
 
 const char *review_access_body(const char *username, const struct list *groups, const char *role, const char *namespace)
@@ -198,8 +213,8 @@ const char *review_access_body(const char *username, const struct list *groups, 
 
 bool review_allows(struct error *error, const json_t *reply, bool *allowed)
 {
-    const json_t *status = read_status(error, reply, "SubjectAccessReview"),
-                 *answer = json_object_get(status, "allowed");
+    const json_t *status = read_status(error, reply, "SubjectAccessReview");
+    const json_t *answer = json_object_get(status, "allowed");
     const char *complaint = json_text(status, "evaluationError");
 
     *allowed = json_is_true(answer) && !json_is_true(json_object_get(status, "denied"));
@@ -209,6 +224,7 @@ bool review_allows(struct error *error, const json_t *reply, bool *allowed)
     if (!*allowed && complaint && *complaint)
         return FAIL(error, REASON_UNAVAILABLE, "the cluster could not evaluate the SubjectAccessReview: %.300s",
                     complaint);
-    return json_is_boolean(answer) ||
-           FAIL(error, REASON_UNAVAILABLE, "the cluster's SubjectAccessReview says neither yes nor no");
+    if (!json_is_boolean(answer))
+        return FAIL(error, REASON_UNAVAILABLE, "the cluster's SubjectAccessReview says neither yes nor no");
+    return true;
 }

@@ -9,7 +9,7 @@
 #include "host/config/config.h"
 #include "host/policy/policy.h"
 
-/* What it takes to call an API server: its URL, its CA, and a credential or the plugin that makes one. */
+/* access.c: what a call to an API server needs. That is a URL, a CA, and a credential or a plugin that makes one. */
 
 struct access {
     const char *server;
@@ -27,7 +27,7 @@ bool access_for_source(struct error *error, const struct source *source, struct 
 /* Reads the files of a kubeconfig's context. */
 bool access_for_context(struct error *error, const struct kube_context *context, struct access *out);
 
-/* The host's own credential from an exec plugin. The helper runs the plugin, and all logins share what it prints. */
+/* access.c: the host's own credential from an exec plugin. The helper runs the plugin. All logins share its output. */
 
 #define PLUGIN_PATH "/usr/local/bin:/usr/bin:/bin"
 
@@ -41,8 +41,8 @@ struct plugin_result {
 };
 
 /*
- * Gets a credential from the cache in `directory`, or by running the plugin. If `result` holds one already, the
- * cluster has refused that one, and a new one replaces it.
+ * Gets a credential from the cache in `directory`, or by running the plugin. A credential that is already in `result`
+ * counts as refused by the cluster, and is replaced.
  */
 enum fault plugin_credential(struct error *error, const struct deadline *deadline, const char *directory,
                              const struct access *access, struct plugin_result *result);
@@ -50,7 +50,7 @@ enum fault plugin_credential(struct error *error, const struct deadline *deadlin
 /* Drops a credential that the cluster refused, and gets no other. */
 void plugin_forget(const char *directory, const struct access *access);
 
-/* Calls to a cluster's API server with the host's own credential. A failed call is `unavailable`. */
+/* api.c: calls to a cluster's API server with the host's own credential. A failed call is `unavailable`. */
 
 struct api {
     struct access access;
@@ -63,7 +63,7 @@ struct api {
 bool api_open(struct error *error, const struct config *config, const struct source *source, struct api *out);
 
 /*
- * Until api_release(), all that api_open() opens for this cluster shares one helper, and so its connection, and one
+ * Until api_release(), every api_open() for this cluster uses the same helper, the same connection and the same
  * credential from the plugin. A process holds one cluster at a time.
  */
 void api_hold(const struct source *cluster);
@@ -80,26 +80,20 @@ const struct reply *api_post_all(struct error *error, const struct deadline *dea
                                  const char *path, const struct list *bodies);
 const json_t *api_read_reply(struct error *error, const struct api *api, const char *path, const struct reply *reply);
 
-/* The two questions that a host asks a cluster. Neither answer is ever cached. */
+/* api.c: the two reviews that a host asks of a cluster, TokenReview and SubjectAccessReview. No answer is cached. */
 
 #define ACCESS_REVIEW_PATH "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 #define RBAC_GROUP "pam-k8s-oidc"
 #define RBAC_RESOURCE "hostroles"
 #define RBAC_VERB "use"
 
-/* Of one batch of SubjectAccessReviews. A reply repeats its question, and all replies must fit the helper's frame. */
-enum {
-    MAX_BATCH_QUESTIONS = 1000,
-    MAX_BATCH_BYTES = 2 * 1024 * 1024,
-};
-
 /* Sends a TokenReview, and returns the reply. `token` must need no escaping in JSON, as jws_split() makes sure. */
 const json_t *review_token(struct error *error, const struct deadline *deadline, struct api *api, const char *token,
                            const struct list *audiences);
 
 /*
- * Whether that reply vouches for `username` with one of the audiences. If so adds its groups to `groups`; if
- * not, fails as `rejected-by-cluster`, or as `unavailable` if it is no TokenReview.
+ * Checks that a TokenReview's reply confirms `username` and one of the audiences, and adds the user's groups to
+ * `groups`. Fails as `rejected-by-cluster`, or as `unavailable` if the reply is malformed.
  */
 bool review_vouches(struct error *error, const json_t *reply, const char *username, const struct list *audiences,
                     struct list *groups);
@@ -108,8 +102,12 @@ bool review_vouches(struct error *error, const json_t *reply, const char *userna
 const char *review_access_body(const char *username, const struct list *groups, const char *role,
                                const char *namespace);
 
-/* Reads the reply to that. Fails as `unavailable` if it holds no answer, or a refusal with an evaluationError. */
+/*
+ * Reads a SubjectAccessReview's reply. Fails as `unavailable` if it has no answer, or a "no" with an evaluationError.
+ */
 bool review_allows(struct error *error, const json_t *reply, bool *allowed);
+
+/* rbac.c: asking RBAC for one login. */
 
 /*
  * Asks the clusters about each pending role that could affect this login, and adds those that they allow. Fails if
@@ -119,11 +117,19 @@ bool rbac_resolve(struct error *error, struct trace *trace, const struct deadlin
                   const struct config *config, const struct identity *identity, const struct login *login,
                   struct role_set *roles);
 
-/* Asking RBAC about many identities at once, as `refresh` does. Each question is asked only once. */
+/* rbac.c: asking RBAC about many identities at once, as `refresh` does. Each review is sent only once. */
 
-struct question {
-    const char *body;
-    bool is_refused; /* the cluster has said no; silence is not a refusal */
+enum rbac_answer {
+    RBAC_UNANSWERED, /* not asked yet, or the cluster gave no answer. This is not a refusal. */
+    RBAC_ALLOWED,
+    RBAC_REFUSED,
+};
+
+/* One SubjectAccessReview. */
+struct access_review {
+    struct pending_review pending;
+    const char *body; /* NULL for a login, which makes the body later */
+    enum rbac_answer answer;
 };
 
 /* All zeroes is the empty batch. */
@@ -132,11 +138,11 @@ struct rbac_batch {
     struct map *by_name;
 };
 
-/* The question gets its answer in rbac_batch_run(). */
-const struct question *rbac_batch_add(struct rbac_batch *batch, const struct config *config,
-                                      const struct identity *identity, const struct pending_review *review);
+/* Adds a review, or returns the same review from an earlier call. rbac_batch_run() sets its answer. */
+const struct access_review *rbac_batch_add(struct rbac_batch *batch, const struct config *config,
+                                           const struct identity *identity, const struct pending_review *pending);
 
-/* The clusters share this much time. Fails if some question got no answer. */
+/* The clusters share this much time. Fails if some review got no answer. */
 bool rbac_batch_run(struct error *error, const struct rbac_batch *batch, int64_t time_ms);
 
 #endif

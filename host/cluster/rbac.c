@@ -1,144 +1,243 @@
-/* Asking RBAC which roles an identity has: for one login, or for many sessions at once. */
+/*
+ * Asking RBAC which roles an identity has. A login and `refresh` ask in the same way: see ask_cluster(). They differ
+ * in what a missing answer means. A login does not get the role, but `refresh` ends no session.
+ */
 #include <string.h>
+#include <sys/param.h>
 
 #include "host/cluster/cluster.h"
 
-struct inquiry {
+/* The limits of one batch. A reply repeats its review, and all replies must fit in the helper's frame. */
+enum {
+    MAX_BATCH_REVIEWS = 1000,
+    MAX_BATCH_BYTES = 2 * 1024 * 1024,
+};
+
+/* A login that waits for RBAC. */
+struct rbac_login {
     struct trace *trace;
     const struct identity *identity;
     const struct login *login;
     struct role_set *roles;
-    struct list unanswered; /* of struct pending_review */
-    struct error cause;     /* of the latest of those */
+    struct list unanswered; /* of struct access_review */
 };
 
-/* The pending reviews of one cluster. */
-struct queue {
+/* The reviews for one cluster. */
+struct review_queue {
+    const struct config *config;
     const char *cluster;
-    struct list reviews;
-    size_t next;
+    struct rbac_login *login; /* NULL for `refresh` */
+    struct list reviews;      /* of struct access_review */
+    struct map *by_key;
+    size_t next;        /* the first review that take_next() has not passed */
+    bool has_failed;    /* some review got no answer */
+    struct error cause; /* of the latest failure */
 };
 
-static bool matters(const struct inquiry *inquiry, const struct pending_review *review)
+/* Building the reviews */
+
+static struct review_queue *find_or_add_queue(struct rbac_batch *batch, const struct config *config,
+                                              const char *cluster)
 {
-    return roles_would_matter(inquiry->roles, review->role, inquiry->login);
-}
+    const char *name = xformat("%s %s", cluster, config->node->file);
 
-/* Sorts the reviews by cluster, each question once. */
-static struct list make_queues(const struct list *pending)
-{
-    struct map *by_cluster = map_new(), *seen = map_new();
-    struct list queues = {0};
+    if (!batch->by_name)
+        batch->by_name = map_new();
 
-    FOR_EACH (const struct pending_review *review, pending) {
-        const char *cluster = review->rbac->cluster, *namespace = review->rbac->namespace;
-        struct queue *queue = (struct queue *)map_get(by_cluster, cluster);
-
-        if (!queue) {
-            queue = XCOPY((struct queue){cluster});
-            map_put(by_cluster, cluster, queue);
-            list_add(&queues, queue);
-        }
-        if (map_put(seen, xformat("%s %s %s", cluster, review->role->name, namespace ? namespace : ""), review))
-            list_add(&queue->reviews, review);
+    struct review_queue *queue = (struct review_queue *)map_get(batch->by_name, name);
+    if (!queue) {
+        queue = XCOPY((struct review_queue){.config = config, .cluster = cluster, .by_key = map_new()});
+        map_put(batch->by_name, name, queue);
+        list_add(&batch->clusters, queue);
     }
-    return queues;
+    return queue;
 }
 
-/* The next review that could still change the login, or NULL. */
-static const struct pending_review *take(const struct inquiry *inquiry, struct queue *queue)
+/* Reviews with the same `key` ask the same, so the queue holds only the first. */
+static const struct access_review *find_or_add_review(struct review_queue *queue, const char *key,
+                                                      struct access_review review)
+{
+    const struct access_review *queued = map_get(queue->by_key, key);
+
+    if (!queued) {
+        queued = XCOPY(review);
+        map_put(queue->by_key, key, queued);
+        list_add(&queue->reviews, queued);
+    }
+    return queued;
+}
+
+static const char *make_body(const struct identity *identity, const struct pending_review *pending)
+{
+    return review_access_body(identity->username, &identity->groups, pending->role->name, pending->rbac->namespace);
+}
+
+/* A login may send few of its reviews, so each gets its body only when it is sent. */
+static const char *body_to_send(const struct review_queue *queue, const struct access_review *review)
+{
+    if (queue->login)
+        return make_body(queue->login->identity, &review->pending);
+    return review->body;
+}
+
+static bool could_change_login(const struct rbac_login *login, const struct access_review *review)
+{
+    return roles_would_matter(login->roles, review->pending.role, login->login);
+}
+
+/* The next review to send, or NULL. A login skips the roles that can no longer change it. */
+static struct access_review *take_next(struct review_queue *queue)
 {
     while (queue->next < queue->reviews.count) {
-        const struct pending_review *review = queue->reviews.at[queue->next++];
+        struct access_review *review = (struct access_review *)queue->reviews.at[queue->next++];
 
-        if (matters(inquiry, review))
+        if (!queue->login || could_change_login(queue->login, review))
             return review;
     }
     return NULL;
 }
 
-static const char *review_body(const struct inquiry *inquiry, const struct pending_review *review)
+/* Reading the answers */
+
+/* The step that `explain` shows for one review. */
+static struct error describe_answer(const struct review_queue *queue, const struct access_review *review)
 {
-    return review_access_body(inquiry->identity->username, &inquiry->identity->groups, review->role->name,
-                              review->rbac->namespace);
+    const char *cluster = queue->cluster, *namespace = review->pending.rbac->namespace;
+    const char *role = review->pending.role->name, *where = "", *binding = "ClusterRoleBinding";
+    struct error step;
+
+    if (namespace) {
+        where = xformat(" in the namespace \"%s\"", namespace);
+        binding = "RoleBinding there";
+    }
+    if (review->answer == RBAC_ALLOWED) {
+        error_set(&step, REASON_OK, "the cluster \"%s\" allows the role \"%s\"%s", cluster, role, where);
+    } else if (review->answer == RBAC_REFUSED) {
+        error_set(&step, REASON_NO_ROLE, "the cluster \"%s\" does not allow the role \"%s\"%s", cluster, role, where);
+        error_advise(&step, "grant the verb " RBAC_VERB " on " RBAC_RESOURCE "." RBAC_GROUP " named \"%s\" with a %s",
+                     role, binding);
+    } else {
+        error_set(&step, REASON_UNAVAILABLE, "the cluster \"%s\" gave no answer about the role \"%s\"%s", cluster, role,
+                  where);
+        error_advise(&step, "%s", error_message(&queue->cause));
+    }
+    return step;
 }
 
-/* Without a reply, `error` says why there is none. */
-static void settle(struct inquiry *inquiry, const struct pending_review *review, const json_t *reply,
-                   struct error error)
+/* If `reply` is NULL, `error` says why. A login gets an allowed role at once, which may spare it later reviews. */
+static void record_answer(struct review_queue *queue, struct access_review *review, const json_t *reply,
+                          struct error error)
 {
-    const char *cluster = review->rbac->cluster, *namespace = review->rbac->namespace, *role = review->role->name;
-    const char *where = namespace ? xformat(" in the namespace \"%s\"", namespace) : "";
+    struct rbac_login *login = queue->login;
     bool allowed = false;
 
     if (!reply || !review_allows(&error, reply, &allowed)) {
-        inquiry->cause = error;
-        list_add(&inquiry->unanswered, review);
-        error_set(&error, REASON_UNAVAILABLE, "the cluster \"%s\" gave no answer about the role \"%s\"%s", cluster,
-                  role, where);
-        error_advise(&error, "%s", error_message(&inquiry->cause));
+        queue->has_failed = true;
+        queue->cause = error;
     } else if (allowed) {
-        roles_add(inquiry->roles, review->role, inquiry->login);
-        error_set(&error, REASON_OK, "the cluster \"%s\" allows the role \"%s\"%s", cluster, role, where);
+        review->answer = RBAC_ALLOWED;
     } else {
-        error_set(&error, REASON_NO_ROLE, "the cluster \"%s\" does not allow the role \"%s\"%s", cluster, role, where);
-        error_advise(&error, "grant the verb " RBAC_VERB " on " RBAC_RESOURCE "." RBAC_GROUP " named \"%s\" with a %s",
-                     role, namespace ? "RoleBinding there" : "ClusterRoleBinding");
+        review->answer = RBAC_REFUSED;
     }
-    trace_add(inquiry->trace, "rbac", error);
+
+    if (!login)
+        return;
+    if (review->answer == RBAC_ALLOWED)
+        roles_add(login->roles, review->pending.role, login->login);
+    if (review->answer == RBAC_UNANSWERED)
+        list_add(&login->unanswered, review);
+    trace_add(login->trace, "rbac", describe_answer(queue, review));
 }
 
-/* Asks about the next reviews all at once. False if there are none, or the helper failed. */
-static bool ask_batch(struct inquiry *inquiry, const struct deadline *deadline, struct api *api, struct queue *queue)
+/* Posting the reviews */
+
+/* Sends as many of the next reviews as the helper takes at once. Returns false if the helper failed. */
+static bool post_batch(struct review_queue *queue, const struct deadline *deadline, struct api *api)
 {
     struct list reviews = {0}, bodies = {0};
-    const struct pending_review *review;
     struct error error = {0};
+    size_t size = 0;
 
-    for (size_t size = 0;
-         size < MAX_BATCH_BYTES && reviews.count < MAX_BATCH_QUESTIONS && (review = take(inquiry, queue));) {
+    while (size < MAX_BATCH_BYTES && reviews.count < MAX_BATCH_REVIEWS) {
+        const struct access_review *review = take_next(queue);
+
+        if (!review)
+            break;
+
+        const char *body = body_to_send(queue, review);
         list_add(&reviews, review);
-        list_add(&bodies, review_body(inquiry, review));
-        size += strlen(bodies.at[bodies.count - 1]);
+        list_add(&bodies, body);
+        size += strlen(body);
     }
     if (reviews.count == 0)
-        return false;
+        return true;
 
     const struct reply *replies = api_post_all(&error, deadline, api, ACCESS_REVIEW_PATH, &bodies);
     for (size_t i = 0; i < reviews.count; i++) {
-        const json_t *reply = replies ? api_read_reply(&error, api, ACCESS_REVIEW_PATH, &replies[i]) : NULL;
+        const json_t *reply = NULL;
 
-        settle(inquiry, reviews.at[i], reply, error);
+        if (replies)
+            reply = api_read_reply(&error, api, ACCESS_REVIEW_PATH, &replies[i]);
+        record_answer(queue, (struct access_review *)reviews.at[i], reply, error);
     }
     return replies != NULL;
 }
 
-/* The first question goes alone. Its answer often settles the login, and it shows that the credential works. */
-static void ask_cluster(struct inquiry *inquiry, const struct deadline *deadline, const struct config *config,
-                        struct queue *queue)
+/*
+ * The first review goes alone, by `first_deadline`. It shows that the cluster is there and that the credential works,
+ * and its answer often decides a login. The other reviews go in batches, by `deadline`.
+ *
+ * A login gives up if the first request or the helper fails, because someone is waiting. `refresh` gives up only if
+ * the cluster is silent. Otherwise one review that always fails would keep other people's sessions open.
+ */
+static void ask_cluster(struct review_queue *queue, const struct deadline *first_deadline,
+                        const struct deadline *deadline)
 {
-    const struct pending_review *review = take(inquiry, queue);
+    struct access_review *first = take_next(queue);
     const json_t *reply = NULL;
     struct error error = {0};
     struct api api;
 
-    if (!review)
+    if (!first)
         return;
-    if (api_open(&error, config, config_source(config, queue->cluster), &api))
-        reply = api_post(&error, deadline, &api, ACCESS_REVIEW_PATH, review_body(inquiry, review), NULL);
-    settle(inquiry, review, reply, error);
-    while (reply && ask_batch(inquiry, deadline, &api, queue))
-        continue;
-    while ((review = take(inquiry, queue)))
-        list_add(&inquiry->unanswered, review);
+    if (api_open(&error, queue->config, config_source(queue->config, queue->cluster), &api))
+        reply = api_post(&error, first_deadline, &api, ACCESS_REVIEW_PATH, body_to_send(queue, first), NULL);
+    record_answer(queue, first, reply, error);
+    if (api.reply.status == 0 || (queue->login && !reply))
+        return;
+
+    while (queue->next < queue->reviews.count) {
+        bool is_posted = post_batch(queue, deadline, &api);
+
+        if (queue->login && !is_posted)
+            return;
+    }
 }
 
-static bool has_reviews(const struct inquiry *inquiry, const struct list *queues, size_t first)
+/* For a login */
+
+static struct list make_login_queues(const struct config *config, struct rbac_login *login)
+{
+    struct rbac_batch batch = {0};
+
+    FOR_EACH (const struct pending_review *pending, &login->roles->pending) {
+        struct review_queue *queue = find_or_add_queue(&batch, config, pending->rbac->cluster);
+        const char *namespace = pending->rbac->namespace ? pending->rbac->namespace : "";
+        const char *key = xformat("%s %s", pending->role->name, namespace);
+
+        queue->login = login;
+        find_or_add_review(queue, key, (struct access_review){.pending = *pending});
+    }
+    return batch.clusters;
+}
+
+/* Whether a queue from the index `first` on has a review to send. */
+static bool has_reviews(const struct list *queues, size_t first)
 {
     for (size_t i = first; i < queues->count; i++) {
-        struct queue copy = *(const struct queue *)queues->at[i];
+        struct review_queue copy = *(const struct review_queue *)queues->at[i];
 
-        if (take(inquiry, &copy))
+        if (take_next(&copy))
             return true;
     }
     return false;
@@ -148,113 +247,46 @@ bool rbac_resolve(struct error *error, struct trace *trace, const struct deadlin
                   const struct config *config, const struct identity *identity, const struct login *login,
                   struct role_set *roles)
 {
-    struct inquiry inquiry = {.trace = trace, .identity = identity, .login = login, .roles = roles};
-    const struct list queues = make_queues(&roles->pending);
+    struct rbac_login waiting = {.trace = trace, .identity = identity, .login = login, .roles = roles};
+    const struct list queues = make_login_queues(config, &waiting);
     struct map *listed = map_new();
+    struct error cause = {0};
 
     for (size_t i = 0; i < queues.count; i++) {
+        struct review_queue *queue = (struct review_queue *)queues.at[i];
         struct deadline share = *deadline;
 
-        /* A cluster that hangs must leave time for another one's "yes". */
-        if (has_reviews(&inquiry, &queues, i + 1))
+        /* A cluster that hangs must leave time for another cluster's "yes". */
+        if (has_reviews(&queues, i + 1))
             share.end_ms = (clock_steady_ms() + deadline->end_ms) / 2;
-        ask_cluster(&inquiry, &share, config, (struct queue *)queues.at[i]);
+        ask_cluster(queue, &share, &share);
+        if (queue->has_failed)
+            cause = queue->cause;
+        for (const struct access_review *unsent; (unsent = take_next(queue));)
+            list_add(&waiting.unanswered, unsent);
     }
-    FOR_EACH (const struct pending_review *review, &inquiry.unanswered) {
-        if (matters(&inquiry, review) && map_put(listed, review->role->name, review))
-            list_add(&roles->unanswered, review->role->name);
+    FOR_EACH (const struct access_review *review, &waiting.unanswered) {
+        const char *role = review->pending.role->name;
+
+        if (could_change_login(&waiting, review) && map_put(listed, role, review))
+            list_add(&roles->unanswered, role);
     }
     if (roles->unanswered.count == 0)
         return true;
-    *error = inquiry.cause;
+    *error = cause;
     roles->unanswered_cause = error_message(error);
     return false;
 }
 
-/* Asking RBAC about many identities at once, as `refresh` does. */
+/* For `refresh` */
 
-struct cluster {
-    const struct config *config;
-    const char *name;
-    struct list questions;
-    struct map *by_body;
-};
-
-const struct question *rbac_batch_add(struct rbac_batch *batch, const struct config *config,
-                                      const struct identity *identity, const struct pending_review *review)
+const struct access_review *rbac_batch_add(struct rbac_batch *batch, const struct config *config,
+                                           const struct identity *identity, const struct pending_review *pending)
 {
-    const char *name = xformat("%s %s", review->rbac->cluster, config->node->file);
-    const char *body =
-        review_access_body(identity->username, &identity->groups, review->role->name, review->rbac->namespace);
+    struct review_queue *queue = find_or_add_queue(batch, config, pending->rbac->cluster);
+    const char *body = make_body(identity, pending);
 
-    if (!batch->by_name)
-        batch->by_name = map_new();
-
-    struct cluster *cluster = (struct cluster *)map_get(batch->by_name, name);
-    if (!cluster) {
-        cluster = XCOPY((struct cluster){config, review->rbac->cluster, .by_body = map_new()});
-        map_put(batch->by_name, name, cluster);
-        list_add(&batch->clusters, cluster);
-    }
-
-    const struct question *question = map_get(cluster->by_body, body);
-    if (!question) {
-        question = XCOPY((struct question){body});
-        map_put(cluster->by_body, body, question);
-        list_add(&cluster->questions, question);
-    }
-    return question;
-}
-
-static bool record_batch_answer(struct error *error, const json_t *reply, const struct question *question)
-{
-    bool allowed;
-
-    if (!reply || !review_allows(error, reply, &allowed))
-        return false;
-    ((struct question *)question)->is_refused = !allowed;
-    return true;
-}
-
-/* Asks as many of the questions from `*next` on as the helper takes at once. */
-static bool ask_some(struct error *error, const struct deadline *deadline, struct api *api,
-                     const struct list *questions, size_t *next)
-{
-    const size_t first = *next;
-    struct list bodies = {0};
-
-    for (size_t size = 0; *next < questions->count && size < MAX_BATCH_BYTES && bodies.count < MAX_BATCH_QUESTIONS;) {
-        const struct question *question = questions->at[(*next)++];
-
-        list_add(&bodies, question->body);
-        size += strlen(question->body);
-    }
-
-    const struct reply *replies = api_post_all(error, deadline, api, ACCESS_REVIEW_PATH, &bodies);
-    bool answered = replies != NULL;
-    for (size_t i = 0; replies && i < bodies.count; i++)
-        answered &= record_batch_answer(error, api_read_reply(error, api, ACCESS_REVIEW_PATH, &replies[i]),
-                                        questions->at[first + i]);
-    return answered;
-}
-
-/* The first question goes alone, and within the config's timeout. It shows whether the cluster is there. */
-static bool ask_in_batches(struct error *error, const struct cluster *cluster, int64_t time_ms)
-{
-    const int64_t timeout_ms = cluster->config->timeout * 1000;
-    const struct deadline first = deadline_after(time_ms < timeout_ms ? time_ms : timeout_ms);
-    const struct deadline rest = deadline_after(time_ms);
-    const struct question *question = cluster->questions.at[0];
-    struct api api;
-
-    if (!api_open(error, cluster->config, config_source(cluster->config, cluster->name), &api))
-        return false;
-
-    bool answered =
-        record_batch_answer(error, api_post(error, &first, &api, ACCESS_REVIEW_PATH, question->body, NULL), question);
-    for (size_t next = 1; api.reply.status && next < cluster->questions.count;)
-        answered &= ask_some(error, &rest, &api, &cluster->questions, &next);
-    return answered;
+    return find_or_add_review(queue, body, (struct access_review){.pending = *pending, .body = body});
 }
 
 bool rbac_batch_run(struct error *error, const struct rbac_batch *batch, int64_t time_ms)
@@ -263,10 +295,17 @@ bool rbac_batch_run(struct error *error, const struct rbac_batch *batch, int64_t
     struct list causes = {0};
 
     for (size_t i = 0; i < batch->clusters.count; i++) {
-        const struct cluster *cluster = batch->clusters.at[i];
+        struct review_queue *queue = (struct review_queue *)batch->clusters.at[i];
+        const int64_t share_ms = (end_ms - clock_steady_ms()) / (int64_t)(batch->clusters.count - i);
+        const struct deadline first_deadline = deadline_after(MIN(share_ms, queue->config->timeout * 1000));
+        const struct deadline deadline = deadline_after(share_ms);
 
-        if (!ask_in_batches(error, cluster, (end_ms - clock_steady_ms()) / (int64_t)(batch->clusters.count - i)))
-            list_add(&causes, xformat("the cluster \"%s\" gave no answer: %s", cluster->name, error_message(error)));
+        ask_cluster(queue, &first_deadline, &deadline);
+        if (queue->has_failed)
+            list_add(&causes,
+                     xformat("the cluster \"%s\" gave no answer: %s", queue->cluster, error_message(&queue->cause)));
     }
-    return causes.count == 0 || FAIL(error, REASON_UNAVAILABLE, "%s", list_join(&causes, "; "));
+    if (causes.count)
+        return FAIL(error, REASON_UNAVAILABLE, "%s", list_join(&causes, "; "));
+    return true;
 }

@@ -2,11 +2,21 @@
 #include "host/sessions/rejudge.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "common/nolibs/clock.h"
 #include "host/accounts/account_status.h"
 #include "host/policy/policy.h"
 #include "host/sessions/newest.h"
+
+#define AT_ONCE INT64_MIN
+
+/* Until when some grants allow a session, on clock_boot_ms(). */
+struct limits {
+    int64_t roles_ms;       /* its service, its account and all its groups */
+    const char *lost_group; /* that ends first; or NULL if that is the login itself */
+    int64_t age_ms;         /* also within a maxSession */
+};
 
 /* The identity of a recorded session, by today's config. */
 
@@ -46,9 +56,12 @@ bool recorded_identity_today(struct error *error, const struct config *config, c
                              struct identity *out)
 {
     const json_t *claims = session_claims(error, session);
-    const struct source *source = claims ? find_source(error, config, session->source, claims) : NULL;
     struct identity identity = {0};
 
+    if (!claims)
+        return false;
+
+    const struct source *source = find_source(error, config, session->source, claims);
     if (!source || !identity_of_claims(error, source, claims, &identity))
         return false;
     if (source_uses_review(source) && session->groups.count)
@@ -58,19 +71,9 @@ bool recorded_identity_today(struct error *error, const struct config *config, c
     return claims_require(error, source, claims);
 }
 
-#define AT_ONCE INT64_MIN
+/* Preparing a judgement */
 
-static int64_t earlier(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-static int64_t later(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
-/* A ban on the newest login's token or sign-in is not one on this session, but a ban on its groups or claims is. */
+/* A ban on the newest login's groups or claims also bans this session. A ban on its token or its sign-in does not. */
 static const char *find_denial_of(const struct judgement *judgement, struct identity identity)
 {
     const struct session *session = judgement->session;
@@ -87,10 +90,13 @@ static const char *find_denial_of(const struct judgement *judgement, struct iden
 static const char *find_denial(const struct judgement *judgement)
 {
     const struct identity *today = &judgement->identity;
-    const char *denial = today->source ? find_denial_of(judgement, *today) : NULL;
 
-    if (denial || (today->source && text_is(today->username, judgement->newest->username)))
-        return denial;
+    if (today->source) {
+        const char *denial = find_denial_of(judgement, *today);
+
+        if (denial || text_is(today->username, judgement->newest->username))
+            return denial;
+    }
     return find_denial_of(judgement, recorded_identity(judgement->newest));
 }
 
@@ -103,7 +109,10 @@ static void read_identity(struct judgement *judgement)
         judgement->refusal = (struct error){.reason = REASON_OK};
 }
 
-/* The account's name fits, or the account was the person's own at the login, as after a change of address. */
+/*
+ * Takes the account for the person's own if its name fits. Also if it was their own at the login: their username may
+ * have changed.
+ */
 static struct login assumed_login(const struct judgement *judgement)
 {
     const struct identity *identity = &judgement->identity;
@@ -115,18 +124,21 @@ static struct login assumed_login(const struct judgement *judgement)
     return login;
 }
 
-/* That holds until passwd has said no. */
+/* The assumed_login(), unless passwd has said that the account is not the person's own. */
 static struct login login_of(const struct judgement *judgement, const struct answers *answers)
 {
     struct login login = assumed_login(judgement);
-    const char *key = answers->not_own ? rejudge_account_key(judgement) : NULL;
 
+    if (!answers->not_own)
+        return login;
+
+    const char *key = rejudge_account_key(judgement);
     if (key && map_get(answers->not_own, key))
         login.own_account_error = "passwd says so";
     return login;
 }
 
-static void go_by(struct judgement *judgement, const struct session *login)
+static void use_claims_of(struct judgement *judgement, const struct session *login)
 {
     judgement->newest = login;
     read_identity(judgement);
@@ -136,14 +148,16 @@ static void go_by(struct judgement *judgement, const struct session *login)
 void rejudge_prepare(struct judgement *judgement)
 {
     const struct session *session = judgement->session;
-    bool has_login = session->inside_is_owner && judgement->outer;
+    const struct session *own_login = session;
 
-    go_by(judgement, session);
+    if (session->inside_is_owner && judgement->outer)
+        own_login = judgement->outer->session;
+    use_claims_of(judgement, session);
     if (judgement->kind == SESSION_SHELL && !judgement->denial) {
-        const struct session *newest = newest_login(IGNORE_ERROR, has_login ? judgement->outer->session : session);
+        const struct session *newest = newest_login(IGNORE_ERROR, own_login);
 
         if (newest)
-            go_by(judgement, newest);
+            use_claims_of(judgement, newest);
     }
     if (judgement->refusal.reason != REASON_OK || judgement->denial || judgement->kind == SESSION_JOB)
         return;
@@ -160,8 +174,8 @@ const char *rejudge_account_key(const struct judgement *judgement)
     const struct list *grants = &judgement->roles.grants;
     bool depends = false;
 
-    for (size_t i = 0; i < grants->count; i++)
-        depends |= ((const struct role_grant *)grants->at[i])->role->own_account;
+    FOR_EACH (const struct role_grant *grant, grants)
+        depends |= grant->role->own_account;
     if (!depends || assumed_login(judgement).own_account_error)
         return NULL;
 
@@ -178,12 +192,7 @@ bool rejudge_account_is_lost(const struct judgement *judgement)
     return login.own_account_error && !login.own_account_is_unknown;
 }
 
-/* Until when some grants allow a session, on clock_boot_ms(). */
-struct limits {
-    int64_t roles_ms;       /* its service, its account and all its groups */
-    const char *lost_group; /* that ends first; or NULL if that is the login itself */
-    int64_t age_ms;         /* also within a maxSession */
-};
+/* The verdict */
 
 static int64_t grant_end_ms(const struct role_grant *grant, int64_t wall_at_boot_ms)
 {
@@ -194,7 +203,9 @@ static int64_t grant_end_ms(const struct role_grant *grant, int64_t wall_at_boot
 
 static int64_t age_end_ms(const struct session *login, int64_t max_session)
 {
-    return max_session ? login->started_ms + max_session * 1000 : NEVER;
+    if (max_session == 0)
+        return NEVER;
+    return login->started_ms + max_session * 1000;
 }
 
 /* The roles of all these grants allow the login. */
@@ -206,19 +217,20 @@ static struct limits limits_of(const struct judgement *judgement, const struct l
 
     FOR_EACH (const struct role_grant *grant, grants) {
         int64_t end_ms = grant_end_ms(grant, wall_at_boot_ms);
+        int64_t too_old_ms = age_end_ms(judgement->newest, grant->role->max_session);
 
-        limits.roles_ms = later(limits.roles_ms, end_ms);
-        limits.age_ms = later(limits.age_ms, earlier(end_ms, age_end_ms(judgement->newest, grant->role->max_session)));
+        limits.roles_ms = MAX(limits.roles_ms, end_ms);
+        limits.age_ms = MAX(limits.age_ms, MIN(end_ms, too_old_ms));
     }
-    for (size_t i = 0; i < groups->count; i++) {
+    FOR_EACH (const char *group, groups) {
         int64_t end_ms = AT_ONCE;
 
-        for (size_t j = 0; j < grants->count; j++)
-            if (list_has(&((const struct role_grant *)grants->at[j])->role->unix_groups, groups->at[i]))
-                end_ms = later(end_ms, grant_end_ms(grants->at[j], wall_at_boot_ms));
+        FOR_EACH (const struct role_grant *grant, grants)
+            if (list_has(&grant->role->unix_groups, group))
+                end_ms = MAX(end_ms, grant_end_ms(grant, wall_at_boot_ms));
         if (end_ms < limits.roles_ms) {
             limits.roles_ms = end_ms;
-            limits.lost_group = groups->at[i];
+            limits.lost_group = group;
         }
     }
     return limits;
@@ -230,20 +242,25 @@ static struct list find_grants(const struct judgement *judgement, const struct l
     struct list grants = {0}, by_rbac = {0};
 
     FOR_EACH (const struct role_grant *grant, &judgement->roles.grants) {
-        if (role_allows(grant->role, login))
-            list_add(grant->binding && grant->binding->rbac ? &by_rbac : &grants, grant);
+        if (!role_allows(grant->role, login))
+            continue;
+        if (grant->binding && grant->binding->rbac)
+            list_add(&by_rbac, grant);
+        else
+            list_add(&grants, grant);
     }
 
     /* A cluster is not asked while the other grants are enough for a while. */
     const struct limits without = limits_of(judgement, &grants);
-    bool depends = earlier(without.roles_ms, without.age_ms) <= clock_boot_ms() + WARNING_MS;
+    bool depends = MIN(without.roles_ms, without.age_ms) <= clock_boot_ms() + WARNING_MS;
     FOR_EACH (const struct role_grant *grant, &by_rbac) {
         const struct pending_review review = {.role = grant->role, .rbac = grant->binding->rbac};
+        enum rbac_answer answer = RBAC_UNANSWERED;
 
-        if (answers->asks_rbac && depends &&
-            rbac_batch_add(&answers->rbac, judgement->config, &judgement->identity, &review)->is_refused)
-            continue;
-        list_add(&grants, grant);
+        if (answers->asks_rbac && depends)
+            answer = rbac_batch_add(&answers->rbac, judgement->config, &judgement->identity, &review)->answer;
+        if (answer != RBAC_REFUSED)
+            list_add(&grants, grant);
     }
     return grants;
 }
@@ -275,9 +292,13 @@ static struct verdict ends(const struct judgement *judgement, int64_t at_ms, con
 
 static struct verdict judge_age(const struct judgement *judgement, int64_t at_ms)
 {
+    const char *subject = "it";
+
+    if (judgement->kind == SESSION_SHELL)
+        subject = "the newest login";
+
     const char *detail =
-        xformat("%s is %" PRId64 " s old, which is past maxSession",
-                judgement->kind == SESSION_SHELL ? "the newest login" : "it", session_age_ms(judgement->newest) / 1000);
+        xformat("%s is %" PRId64 " s old, which is past maxSession", subject, session_age_ms(judgement->newest) / 1000);
     struct verdict verdict =
         ends(judgement, at_ms, MAX_SESSION_REASON, detail, "it is at its time limit; log in again");
 
@@ -286,8 +307,10 @@ static struct verdict judge_age(const struct judgement *judgement, int64_t at_ms
     if (!judgement->session->owns_audit_session)
         return verdict;
     if (judgement->kind == SESSION_SHELL) {
+        if (!judgement->has_sudo)
+            return stays(judgement);
         verdict.ending.kind = END_SUDO;
-        return judgement->has_sudo ? verdict : stays(judgement);
+        return verdict;
     }
     verdict.ending.kind = END_CONNECTION;
     verdict.ending.message = "it is at its time limit. Jobs under nohup go on. So do tmux and screen, but their "
@@ -299,9 +322,10 @@ static struct verdict judge_roles(const struct judgement *judgement, struct limi
 {
     const struct session *session = judgement->session;
     const char *username = judgement->identity.username;
-    const char *role = limits.lost_group ? xformat("gives the group %s", limits.lost_group)
-                                         : xformat("allows the account %s on %s", session->account, session->service);
+    const char *role = xformat("allows the account %s on %s", session->account, session->service);
 
+    if (limits.lost_group)
+        role = xformat("gives the group %s", limits.lost_group);
     if (limits.roles_ms == AT_ONCE) {
         const char *cause = xformat("%s no longer has a role that %s", username, role);
 
@@ -316,10 +340,9 @@ static struct list without_expired(const struct list *grants)
 {
     struct list left = {0};
 
-    FOR_EACH (const struct role_grant *grant, grants) {
+    FOR_EACH (const struct role_grant *grant, grants)
         if (!grant->binding || !binding_has_expired(grant->binding, clock_wall_ms() / 1000))
             list_add(&left, grant);
-    }
     return left;
 }
 
@@ -369,6 +392,8 @@ int64_t verdict_end_ms(const struct verdict *verdict, struct note note)
     if (!verdict->needs_notice)
         return verdict->at_ms;
 
-    int64_t warned_ms = verdict_was_announced(verdict, note) ? note.warned_ms : clock_boot_ms();
-    return later(verdict->at_ms, warned_ms + NOTICE_MS);
+    int64_t warned_ms = clock_boot_ms();
+    if (verdict_was_announced(verdict, note))
+        warned_ms = note.warned_ms;
+    return MAX(verdict->at_ms, warned_ms + NOTICE_MS);
 }
