@@ -46,7 +46,9 @@ static enum tool_result run(struct error *error, const char **arguments, const c
     *output = "";
     arguments[0] = tool_find(name);
 
-    int code = arguments[0] ? subprocess_start_tool(&tool, (char **)arguments, (char **)environment, false) : ENOENT;
+    int code = ENOENT;
+    if (arguments[0])
+        code = subprocess_start_tool(&tool, (char **)arguments, (char **)environment, false);
     arguments[0] = name;
     if (code) {
         error_set(error, REASON_UNAVAILABLE, "cannot start %s: %s", name, strerror(code));
@@ -60,7 +62,9 @@ static enum tool_result run(struct error *error, const char **arguments, const c
     if (!failure)
         return TOOL_SUCCEEDED;
     error_set(error, REASON_UNAVAILABLE, "%s %s", name, failure);
-    return outcome.has_timed_out ? TOOL_TIMED_OUT : TOOL_FAILED;
+    if (outcome.has_timed_out)
+        return TOOL_TIMED_OUT;
+    return TOOL_FAILED;
 }
 
 enum tool_result tool_run(struct error *error, const char **arguments)
@@ -70,23 +74,41 @@ enum tool_result tool_run(struct error *error, const char **arguments)
     return run(error, arguments, &unused);
 }
 
+bool tool_messages_begin(struct tool_messages *messages)
+{
+    messages->file = memfd_create("messages", MFD_CLOEXEC);
+    if (messages->file < 0)
+        return false;
+    messages->saved_stderr = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (messages->saved_stderr < 0)
+        return false;
+    return dup2(messages->file, STDERR_FILENO) >= 0;
+}
+
+const char *tool_messages_end(const struct tool_messages *messages)
+{
+    struct bytes text = bytes_of("");
+
+    dup2(messages->saved_stderr, STDERR_FILENO);
+    close(messages->saved_stderr);
+    if (lseek(messages->file, 0, SEEK_SET) == 0)
+        bytes_read(messages->file, MAX_FILE_BYTES, &text);
+    close(messages->file);
+    return text.data;
+}
+
 bool tool_capture(struct error *error, const char **arguments, const char **output)
 {
-    int messages = memfd_create("messages", MFD_CLOEXEC), own = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 3);
-    struct bytes said = bytes_of("");
+    struct tool_messages messages;
 
-    if (messages < 0 || own < 0 || dup2(messages, STDERR_FILENO) < 0)
+    if (!tool_messages_begin(&messages))
         out_of_memory();
 
     bool succeeded = run(error, arguments, output) == TOOL_SUCCEEDED;
-    dup2(own, STDERR_FILENO);
-    close(own);
-    if (lseek(messages, 0, SEEK_SET) == 0)
-        bytes_read(messages, MAX_FILE_BYTES, &said);
-    close(messages);
-    *output = xformat("%s%s", *output, said.data);
+    const char *said = tool_messages_end(&messages);
+    *output = xformat("%s%s", *output, said);
 
-    const struct list lines = text_split(said.data, "\r\n");
+    const struct list lines = text_split(said, "\r\n");
     if (!succeeded && lines.count)
         error->detail = xformat("%s: %s", error->detail, list_join(&lines, "; "));
     return succeeded;

@@ -1,41 +1,50 @@
 /* Making an account with the system's useradd, whole or not at all. */
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
+#include <poll.h>
 #include <pwd.h>
-#include <stdio.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/nolibs/bounds.h"
 #include "common/util/text.h"
+#include "common/util/worker.h"
 #include "host/accounts/account_status.h"
 #include "host/accounts/template.h"
 #include "host/accounts/tool.h"
+
+#define WORKER_NAME "the process for useradd"
 
 enum {
     FULL_DISK_BYTES = 1024 * 1024
 };
 
+/* The fields of the worker's reply. */
+enum {
+    USERADD_SUCCEEDED, /* 1 if the account is whole */
+    USERADD_MESSAGES,  /* otherwise the tools' messages, and then the worker's error */
+};
+
 static enum tool_result run_useradd(struct error *error, const struct account_plan *plan)
 {
+    const char *groups = "";
+
     /* Only a list that is not empty replaces GROUPS= in every version of useradd. */
-    bool has_default_groups = template_useradd_default("GROUPS=", NULL) != NULL;
+    if (template_useradd_default("GROUPS=", NULL))
+        groups = xformat("%u", plan->gid);
+
     const char *arguments[] = {
         "useradd",
         xformat("--uid=%u", plan->record.uid),
         xformat("--gid=%u", plan->gid),
-        has_default_groups ? xformat("--groups=%u", plan->gid) : "--groups=",
+        xformat("--groups=%s", groups),
         xformat("--home-dir=%s", plan->home),
         xformat("--shell=%s", plan->shell),
         "--create-home",
         "--key=HOME_MODE=0700",
         "--no-user-group",
         "--no-log-init",          /* lastlog and faillog have a slot for every lower uid */
-        "--key=PASS_MAX_DAYS=-1", /* it has no password, so nobody could renew one */
+        "--key=PASS_MAX_DAYS=-1", /* the account has no password to renew */
         "--inactive=-1",
         "--expiredate=",
         "--",
@@ -58,7 +67,10 @@ static bool remove_account(struct error *error, const struct account_plan *plan)
     return true;
 }
 
-/* The first file of `tree` that is missing from `other`, or with `by_size` is shorter there. Or NULL. */
+/*
+ * Finds a file of `tree` that is missing from `other`, or with `by_size` is shorter there. Returns its path in `other`,
+ * or NULL.
+ */
 static const char *find_lacking(const char *tree, const char *other, bool by_size)
 {
     DIR *listing = opendir(tree);
@@ -86,7 +98,7 @@ static const char *skeleton(void)
     return template_useradd_default("SKEL=", "/etc/skel");
 }
 
-/* useradd succeeds even if the disk is too full for the skeleton. With room, a difference is the work of a hook. */
+/* useradd succeeds even if the disk is too full for the skeleton. If the disk has room, a hook made the difference. */
 static bool check_skeleton(struct error *error, const char *home)
 {
     const char *lacking = find_lacking(skeleton(), home, true);
@@ -99,7 +111,7 @@ static bool check_skeleton(struct error *error, const char *home)
     return FAIL(error, REASON_UNAVAILABLE, "the disk is full, so useradd did not copy all of %s", lacking);
 }
 
-/* useradd only warns if it cannot give the home to its owner, as on NFS, or if it finds one there. */
+/* useradd only warns if the home exists already, or if it cannot give the home to its owner, as on NFS. */
 static bool check_home(struct error *error, const struct account_plan *plan, bool is_new)
 {
     struct stat status;
@@ -125,12 +137,12 @@ static bool remove_new_home(const char *home)
     return tool_run(IGNORE_ERROR, arguments) == TOOL_SUCCEEDED;
 }
 
-/* Leaves things as they were before the login. If something stays, so does the unfinished record. */
+/* Puts things back as they were before the login. If a step fails, the unfinished record stays. */
 static void undo(const struct account_plan *plan, bool home_is_new)
 {
     if (!remove_account(IGNORE_ERROR, plan))
         return;
-    /* Someone may have made it by hand meanwhile, and its home too. */
+    /* Someone may have made the account and its home by hand meanwhile. */
     if (home_is_new && !getpwnam(plan->record.name) && !remove_new_home(plan->home))
         return;
     if (plan->old)
@@ -139,13 +151,15 @@ static void undo(const struct account_plan *plan, bool home_is_new)
         owner_record_remove(IGNORE_ERROR, plan->record.name);
 }
 
-/* After a crash at any step, the account is either missing or has its owner, whose next login finishes it. */
+/* After a crash at any step, the account is missing or has an owner. The owner's next login finishes the account. */
 static bool make(struct error *error, const struct account_plan *plan)
 {
     struct owner_record record = plan->record;
     struct stat status;
 
-    if (!owner_record_write(error, &record) || !remove_account(error, plan))
+    if (!owner_record_write(error, &record))
+        return false;
+    if (!remove_account(error, plan))
         return false;
 
     bool home_is_new = lstat(plan->home, &status) != 0 && errno == ENOENT;
@@ -158,37 +172,62 @@ static bool make(struct error *error, const struct account_plan *plan)
     return false;
 }
 
-/* The module kills the verifier's process group, so this leaves it. Its tools' messages and its own go to `output`. */
-static _Noreturn void work(const struct account_plan *plan, int output)
+/*
+ * The module may kill the verifier's process group, so the worker leaves that group. The worker also lets go of the
+ * verifier's socket, which is standard input and output. Otherwise the module would wait for the worker.
+ */
+static bool leave_verifier(struct tool_messages *messages)
 {
+    if (setsid() < 0)
+        return false;
+    if (!tool_messages_begin(messages))
+        return false;
+    if (dup2(messages->file, STDIN_FILENO) < 0)
+        return false;
+    return dup2(messages->file, STDOUT_FILENO) >= 0;
+}
+
+/* Runs in the worker, and returns its reply. */
+static struct frame work(const struct account_plan *plan)
+{
+    struct tool_messages messages;
+    struct frame reply = {0};
     struct error error;
 
-    if (setsid() < 0 || dup2(output, STDIN_FILENO) < 0 || dup2(output, STDOUT_FILENO) < 0 ||
-        dup2(output, STDERR_FILENO) < 0)
-        _exit(1);
+    if (!leave_verifier(&messages)) {
+        reply.field[USERADD_MESSAGES] = bytes_of(xformat("cannot start " WORKER_NAME ": %s", strerror(errno)));
+        return reply;
+    }
     umask(S_IWGRP | S_IWOTH);
     if (make(&error, plan))
-        _exit(0);
-    bytes_write(output, bytes_of(error_message(&error)));
-    _exit(1);
+        frame_set_number(&reply, USERADD_SUCCEEDED, 1);
+    else
+        reply.field[USERADD_MESSAGES] = bytes_of(xformat("%s%s", tool_messages_end(&messages), error_message(&error)));
+    return reply;
 }
 
 bool useradd_make(struct error *error, const struct account_plan *plan)
 {
-    int output = memfd_create("useradd", MFD_CLOEXEC), status = -1;
-    pid_t worker = output < 0 ? -1 : fork();
-    struct bytes said = bytes_of("");
+    struct subprocess worker;
+    struct frame reply;
 
-    if (worker < 0)
-        return FAIL(error, REASON_UNAVAILABLE, "cannot start a process for useradd: %s", strerror(errno));
-    if (worker == 0)
-        work(plan, output);
-    waitpid(worker, &status, 0);
-    if (status != 0 && lseek(output, 0, SEEK_SET) == 0)
-        bytes_read(output, MAX_FILE_BYTES, &said);
-    close(output);
+    /*
+     * worker_collect() kills a worker that is late, or whose reply it has no memory for. This worker must finish or
+     * undo its work. So it has no deadline, and is collected only once it replies or ends. Each tool has its own time
+     * limit.
+     */
+    if (!worker_fork(error, WORKER_NAME, INT64_MAX, &worker))
+        return false;
+    if (worker.pid == 0) {
+        reply = work(plan);
+        worker_reply(&worker, &reply);
+    }
+    poll(&(struct pollfd){.fd = worker.fd, .events = POLLIN}, 1, -1);
+    if (!worker_collect(error, WORKER_NAME, &worker, NULL, &reply))
+        return false;
+    if (frame_number(&reply, USERADD_SUCCEEDED) == 1)
+        return true;
 
-    const struct list lines = text_split(said.data, "\n");
-    return status == 0 || FAIL(error, REASON_UNAVAILABLE, "%s",
-                               lines.count ? list_join(&lines, "; ") : "the process for useradd was killed");
+    const struct list lines = text_split(reply.field[USERADD_MESSAGES].data, "\n");
+    return FAIL(error, REASON_UNAVAILABLE, "%s", list_join(&lines, "; "));
 }
