@@ -1,15 +1,17 @@
-/*
- * What an account's name is to one person: it is theirs, they can claim it, it can be made for them, or something is in
- * the way. A decision asks, and the task that records the owner asks again under its lock. Nothing here writes.
- */
+/* Own accounts: whether an account is a person's own, and making a new account. */
 #ifndef HOST_ACCOUNTS_ACCOUNT_STATUS_H
 #define HOST_ACCOUNTS_ACCOUNT_STATUS_H
 
 #include "host/accounts/owner.h"
 #include "host/policy/policy.h"
 
+/*
+ * account_status.c: whether a person owns an account, can claim it, or can have it made. The decision asks first. The
+ * task that records the owner asks again under its lock. Nothing in that file writes.
+ */
+
 enum account_status {
-    ACCOUNT_REFUSED, /* with an error: `no-role` if that is certain, and fit for the person's eyes */
+    ACCOUNT_REFUSED, /* the error is `no-role` if the refusal is certain and the person may read it */
     ACCOUNT_THEIRS,
     ACCOUNT_TO_CLAIM, /* it exists, and has no record, or a released one with their username */
     ACCOUNT_TO_MAKE,  /* it is missing, or useradd has not finished it */
@@ -19,19 +21,19 @@ struct account_plan {
     const struct owner_record *old; /* or NULL */
     struct owner_record record;     /* to be written */
 
-    /* What useradd is told besides. */
+    /* The other arguments of useradd. */
     const char *home, *shell;
     gid_t gid;
 };
 
 /*
  * For an owner whose records have been found, and whose username fits `match`. The caller checks that an account which
- * exists is in memberOf. `out` is set for the last two results.
+ * exists is in memberOf. `out` is set for ACCOUNT_TO_CLAIM and ACCOUNT_TO_MAKE.
  */
 enum account_status account_status(struct error *error, const struct config *config, const struct owner *owner,
                                    const char *name, struct account_plan *out);
 
-/* Making an account with the system's useradd, whole or not at all. */
+/* useradd.c: making an account with the system's useradd, whole or not at all. */
 
 /*
  * Makes the account and its owner's record. The caller holds owner_records_lock(), and has found ACCOUNT_TO_MAKE under
@@ -39,12 +41,12 @@ enum account_status account_status(struct error *error, const struct config *con
  */
 bool useradd_make(struct error *error, const struct account_plan *plan);
 
-/* A source's ownAccount: what passwd and the owners' records say about whose own account a local account is. */
+/* own_account.c: the facts that policy needs about a source's ownAccount, from passwd and the owners' records. */
 
 /* Fails as `config` if a `sub` of this source does not stand for one username. `sub` is a token's, or NULL. */
 bool own_account_check_source(struct error *error, const struct source *source, const char *sub);
 
-/* Sets the identity's recorded_names, if a deny rule could have one. `account` is the one that is asked for. */
+/* Sets the identity's recorded_names, if a deny rule could name one of them. `account` is the login's account. */
 bool own_account_find_names(struct error *error, const struct config *config, struct identity *identity,
                             const char *account);
 
@@ -52,7 +54,8 @@ bool own_account_find_names(struct error *error, const struct config *config, st
 struct login own_account_look_up(const struct config *config, const struct identity *identity, const char *account,
                                  const char *service);
 
-/* The same for a host that is not this one. If the name matches, the account is taken to exist and to be in memberOf.
+/*
+ * Like own_account_look_up(), for another host. An account whose name matches is taken to exist and to be in memberOf.
  */
 struct login own_account_assume(const struct config *config, const struct identity *identity, const char *account,
                                 const char *service);
@@ -64,8 +67,8 @@ bool account_is_in_group(const char *account, gid_t primary, gid_t group);
 bool account_is_in_any(const char *account, const struct list *groups);
 
 /*
- * Whether it may be anyone's: some source has ownAccount, and the account exists, is not root and is in its group.
- * While the NSS module answers, so may every name that it would answer for.
+ * Whether the account may be someone's own: it exists, is not root, and is in some source's memberOf group. While the
+ * NSS module is in use, this is also true of every name that the NSS module would answer for.
  */
 bool own_account_has_owner(const struct config *config, const char *account);
 

@@ -38,7 +38,9 @@ struct list nsswitch_parse(const char *text, const char *database)
 
 static const char *read_nsswitch(struct error *error)
 {
-    return file_is_absent(NSSWITCH_PATH) ? "" : file_read_text(error, file_open_any, NSSWITCH_PATH);
+    if (file_is_absent(NSSWITCH_PATH))
+        return "";
+    return file_read_text(error, file_open_any, NSSWITCH_PATH);
 }
 
 bool nsswitch_sources(struct error *error, const char *database, struct list *out)
@@ -47,7 +49,7 @@ bool nsswitch_sources(struct error *error, const char *database, struct list *ou
 
     if (text)
         *out = nsswitch_parse(text, database);
-    return text;
+    return text != NULL;
 }
 
 bool nsswitch_returns_early(const char *database)
@@ -55,8 +57,11 @@ bool nsswitch_returns_early(const char *database)
     const char *text = read_nsswitch(IGNORE_ERROR);
     const char *rest = nsswitch_line_find(text ? text : "", database);
     const char *line = text_slice(rest, strcspn(rest, NSSWITCH_LINE_ENDS)), *ours = strstr(line, NSS_SERVICE);
-    const char *before = text_lowercase(ours ? text_slice(line, (size_t)(ours - line)) : line);
 
+    if (ours)
+        line = text_slice(line, (size_t)(ours - line));
+
+    const char *before = text_lowercase(line);
     return strstr(before, "[notfound=return") || strstr(before, " notfound=return") ||
            strstr(before, "!success=return") || strstr(before, "!unavail=return");
 }
@@ -65,8 +70,11 @@ bool nsswitch_returns_early(const char *database)
 static union nss_function find_function(const char *source, const char *name)
 {
     void *library = dlopen(xformat("libnss_%s.so.2", source), RTLD_LAZY);
+    union nss_function function = {.symbol = NULL};
 
-    return (union nss_function){.symbol = library ? dlsym(library, xformat("_nss_%s_%s", source, name)) : NULL};
+    if (library)
+        function.symbol = dlsym(library, xformat("_nss_%s_%s", source, name));
+    return function;
 }
 
 bool nsswitch_is_installed(const char *source)
@@ -97,8 +105,8 @@ static bool is_not_set_up(const char *source, const char *database)
 /* A source that is not installed has no account. */
 static bool ask_for_account(struct error *error, const char *source, const char *name, uid_t uid, const char **holder)
 {
-    const union nss_function by_name = find_function(source, "getpwnam_r"),
-                             by_uid = find_function(source, "getpwuid_r");
+    const union nss_function by_name = find_function(source, "getpwnam_r");
+    const union nss_function by_uid = find_function(source, "getpwuid_r");
     char *buffer = xalloc(ENTRY_BYTES);
     struct passwd entry;
 
@@ -124,9 +132,14 @@ bool nsswitch_find_account(struct error *error, const char *name, uid_t uid, con
     *holder = NULL;
     if (!nsswitch_sources(error, "passwd", &sources))
         return false;
-    for (size_t i = 0; i < sources.count && !*holder; i++)
-        if (!text_is(sources.at[i], NSS_SERVICE) && !ask_for_account(error, sources.at[i], name, uid, holder))
+    FOR_EACH (const char *source, &sources) {
+        if (text_is(source, NSS_SERVICE))
+            continue;
+        if (!ask_for_account(error, source, name, uid, holder))
             return false;
+        if (*holder)
+            break;
+    }
     return true;
 }
 
@@ -138,11 +151,11 @@ bool nsswitch_groups_answer(const char *name)
 
     if (!nsswitch_sources(IGNORE_ERROR, "group", &sources))
         return false;
-    for (size_t i = 0; i < sources.count; i++) {
-        const union nss_function by_name = find_function(sources.at[i], "getgrnam_r");
+    FOR_EACH (const char *source, &sources) {
+        const union nss_function by_name = find_function(source, "getgrnam_r");
 
-        /* A source that is not installed is no outage: it would never end. */
-        if (!by_name.symbol || is_not_set_up(sources.at[i], "group"))
+        /* A source that is not installed does not count as failing, because that failure would never end. */
+        if (!by_name.symbol || is_not_set_up(source, "group"))
             continue;
 
         enum nss_status status = by_name.getgrnam(name, &entry, buffer, sizeof(buffer), &errno);

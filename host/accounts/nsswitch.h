@@ -17,17 +17,21 @@ struct list nsswitch_parse(const char *text, const char *database);
 /* The same from the file itself. */
 bool nsswitch_sources(struct error *error, const char *database, struct list *out);
 
-/* Whether that line has the action that keeps later sources from being asked about an unknown name. */
+/*
+ * Whether the database's line has an action that stops the search for an unknown name before it reaches our NSS module.
+ */
 bool nsswitch_returns_early(const char *database);
 
 /* Whether the library of a passwd source can be loaded. */
 bool nsswitch_is_installed(const char *source);
 
-/* Fails as `unavailable` unless every source that is set up answers.
- * `*holder` is an account with this name or this uid, or NULL. */
+/*
+ * Sets `*holder` to an account with this name or this uid, or NULL. Fails as `unavailable` if a source that is set up
+ * does not answer.
+ */
 bool nsswitch_find_account(struct error *error, const char *name, uid_t uid, const char **holder);
 
-/* Whether every source of groups answers, whether or not it has this one. */
+/* Whether every source of groups answers when it is asked for this group. "Not found" is an answer. */
 bool nsswitch_groups_answer(const char *name);
 
 #endif

@@ -1,4 +1,4 @@
-/* A source's ownAccount: what passwd and the owners' records say about whose own account a local account is. */
+/* The facts that policy needs about a source's ownAccount, from passwd and the owners' records. */
 #include <grp.h>
 #include <pwd.h>
 #include <string.h>
@@ -19,8 +19,10 @@ static const char *name_error(const struct identity *identity, const char *accou
         return NULL;
 
     const char *owner = match_username_of(own, account), *advice = identity_case_advice(identity, owner);
-    return xformat("by ownAccount's match it belongs to \"%s\", not \"%s\"%s%s", owner, identity->username,
-                   advice ? "; " : "", advice ? advice : "");
+    const char *cause = xformat("by ownAccount's match it belongs to \"%s\", not \"%s\"", owner, identity->username);
+    if (!advice)
+        return cause;
+    return xformat("%s; %s", cause, advice);
 }
 
 static bool is_named_by_sub(const struct source *source)
@@ -32,7 +34,7 @@ bool own_account_check_source(struct error *error, const struct source *source, 
 {
     if (is_named_by_sub(source))
         return true;
-    /* These are the forms of GitHub's and GitLab's jobs, also on a server of one's own. */
+    /* The `sub` of a GitHub or GitLab job starts like this, also on a self-hosted server. */
     if (!source_may_be_ci(source) && !(sub && (text_after(sub, "repo:") || text_after(sub, "project_path:"))))
         return true;
     error_set(error, REASON_CONFIG,
@@ -64,8 +66,8 @@ bool account_is_in_any(const char *account, const struct list *groups)
         return false;
 
     gid_t primary = entry->pw_gid;
-    for (size_t i = 0; i < groups->count; i++) {
-        const struct group *group = getgrnam(groups->at[i]);
+    FOR_EACH (const char *name, groups) {
+        const struct group *group = getgrnam(name);
 
         if (group && (group->gr_gid == primary || account_is_in_group(account, primary, group->gr_gid)))
             return true;
@@ -81,7 +83,8 @@ static uid_t look_in_passwd(const struct own_account *own, struct login *login)
     /* Some directories find a name whatever its case, or by an alias. */
     if (!entry || !text_is(entry->pw_name, login->account)) {
         login->own_account_error = "it does not exist in passwd under exactly that name";
-        login->own_account_is_missing = login->own_account_is_unknown = !entry;
+        login->own_account_is_missing = !entry;
+        login->own_account_is_unknown = !entry;
         return 0;
     }
 
@@ -113,15 +116,15 @@ static void set_account_error(struct login *login, struct error account_error)
     login->own_account_is_unknown |= account_error.reason != REASON_NO_ROLE;
 }
 
-/* Whether the account is one that the person's records name, or else the one that their username gives. */
+/* Whether the person's records name this account. For a person without records, whether their username gives it. */
 static bool name_fits(const struct owner *owner, struct login *login)
 {
     const char *own_name = match_account_of(owner->source->own_account, owner->username);
     const struct owner_record *record;
     struct error error;
 
-    for (size_t i = 0; i < owner->records.count; i++) {
-        own_name = owner_record_account(owner->records.at[i], owner->source);
+    FOR_EACH (const struct owner_record *own_record, &owner->records) {
+        own_name = owner_record_account(own_record, owner->source);
         if (text_is(own_name, login->account))
             return true;
     }
@@ -136,7 +139,7 @@ static bool name_fits(const struct owner *owner, struct login *login)
                                          .fix = "an administrator can set lowercaseUsername: true on the issuer"});
     if (owner->records.count)
         login->own_account_error = xformat("they have the account \"%s\", and nobody gets a second one", own_name);
-    if (!owner_record_read(&error, login->account, &record)) /* It may be theirs. */
+    if (!owner_record_read(&error, login->account, &record)) /* An unreadable record may be theirs. */
         set_account_error(login, error);
     return false;
 }
@@ -155,7 +158,10 @@ static void look_at_owner(const struct config *config, const struct owner *owner
         login->owner_change = OWNER_CREATE;
     if (status != ACCOUNT_TO_CLAIM)
         return;
-    login->no_owner_cause = owner->sub ? owner_records_write_error() : "the token has no \"sub\"";
+    if (owner->sub)
+        login->no_owner_cause = owner_records_write_error();
+    else
+        login->no_owner_cause = "the token has no \"sub\"";
     if (!login->no_owner_cause)
         login->owner_change = OWNER_CLAIM;
 }
@@ -172,14 +178,19 @@ struct login own_account_look_up(const struct config *config, const struct ident
         return login;
     if (identity->records)
         owner.records = *identity->records;
-    if (!own_account_check_source(&error, owner.source, owner.sub) ||
-        (!identity->records && !owner_find_records(&error, &owner, account))) {
+    if (!own_account_check_source(&error, owner.source, owner.sub)) {
+        set_account_error(&login, error);
+        return login;
+    }
+    if (!identity->records && !owner_find_records(&error, &owner, account)) {
         set_account_error(&login, error);
         return login;
     }
     if (owner_updated_record(&owner) && !owner_records_write_error())
         login.owner_change = OWNER_UPDATE;
-    if (!match_account_of(own, identity->username) || !name_fits(&owner, &login))
+    if (!match_account_of(own, identity->username))
+        return login;
+    if (!name_fits(&owner, &login))
         return login;
 
     login.own_account_error = NULL;
@@ -198,9 +209,9 @@ struct login own_account_assume(const struct config *config, const struct identi
     const char *error = name_error(identity, account);
 
     (void)config;
-    return (struct login){.account = account,
-                          .service = service,
-                          .own_account_error = !error && text_is(account, "root") ? "it has uid 0" : error};
+    if (!error && text_is(account, "root"))
+        error = "it has uid 0";
+    return (struct login){.account = account, .service = service, .own_account_error = error};
 }
 
 bool own_account_find_names(struct error *error, const struct config *config, struct identity *identity,
@@ -208,7 +219,10 @@ bool own_account_find_names(struct error *error, const struct config *config, st
 {
     struct owner owner = owner_of_identity(identity);
 
-    /* The search reads every record for someone who has none. A pod or a job has only one name, and is spared that. */
+    /*
+     * For someone without a record, the search reads every record. A pod or a job has only one name, so it needs no
+     * search.
+     */
     if (!deny_names_users(config) || (is_named_by_sub(owner.source) && !owner.source->own_account))
         return true;
     if (!owner_find_records(error, &owner, account))
@@ -218,7 +232,9 @@ bool own_account_find_names(struct error *error, const struct config *config, st
     return true;
 }
 
-/* It does not look in passwd. Otherwise the names that exist would stand out among those that sshd is told exist. */
+/*
+ * This must not look in passwd. Otherwise a stranger could tell real accounts from those that the NSS module makes up.
+ */
 static bool could_be_made(const struct config *config, const char *account)
 {
     struct account_template template;
@@ -226,16 +242,17 @@ static bool could_be_made(const struct config *config, const char *account)
 
     if (!template_source(config) || !template_read(&template) || provisional_name_error(account, template.listed))
         return false;
-    return nsswitch_sources(IGNORE_ERROR, "passwd", &sources) && text_is(sources.at[sources.count - 1], NSS_SERVICE);
+    if (!nsswitch_sources(IGNORE_ERROR, "passwd", &sources))
+        return false;
+    return text_is(sources.at[sources.count - 1], NSS_SERVICE);
 }
 
 bool own_account_has_owner(const struct config *config, const char *account)
 {
     if (could_be_made(config, account))
         return true;
-    FOR_EACH (const struct source *source, &config->sources) {
+    FOR_EACH (const struct source *source, &config->sources)
         if (source->own_account && is_member(source->own_account, account))
             return true;
-    }
     return false;
 }

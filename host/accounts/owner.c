@@ -17,7 +17,11 @@
 #include "host/cache/run_directory.h"
 #include "host/policy/policy.h"
 
-/* An owner's record says whose own account an account is. */
+enum {
+    SAME_MOMENT_SECONDS = 15 /* a login takes some seconds, and clocks differ */
+};
+
+/* Reading and writing */
 
 struct bytes owner_record_encode(const struct owner_record *record)
 {
@@ -64,7 +68,8 @@ struct owner_record *owner_record_decode(struct error *error, struct bytes text,
                  .had_linger = json_is_true(json_object_get(locked, "linger"))},
     });
     /* A `sub` of another type is a mistake in an edit. It must not count as released. */
-    bool names_owner = json_object_get(object, "sub") ? record->sub : record->username;
+    bool is_released = !json_object_get(object, "sub");
+    bool names_owner = record->sub || (is_released && record->username);
 
     if (record->issuer && names_owner && uid > 0 && uid < UINT32_MAX && json_is_boolean(finished))
         return record;
@@ -113,9 +118,10 @@ static bool list_names(struct error *error, struct list *out)
     DIR *listing = opendir(OWNERS_DIRECTORY);
     const struct dirent *entry;
 
+    if (!listing && errno == ENOENT)
+        return true;
     if (!listing)
-        return errno == ENOENT ||
-               FAIL(error, REASON_UNAVAILABLE, "cannot open " OWNERS_DIRECTORY ": %s", strerror(errno));
+        return FAIL(error, REASON_UNAVAILABLE, "cannot open " OWNERS_DIRECTORY ": %s", strerror(errno));
     for (errno = 0; (entry = readdir(listing)); errno = 0)
         if (is_file_name(entry->d_name))
             list_add(out, xformat("%s", entry->d_name));
@@ -123,7 +129,9 @@ static bool list_names(struct error *error, struct list *out)
     int code = errno;
     closedir(listing);
     list_sort(out);
-    return code == 0 || FAIL(error, REASON_UNAVAILABLE, "cannot list " OWNERS_DIRECTORY ": %s", strerror(code));
+    if (code)
+        return FAIL(error, REASON_UNAVAILABLE, "cannot list " OWNERS_DIRECTORY ": %s", strerror(code));
+    return true;
 }
 
 bool owner_records_read_all(struct error *error, struct list *out, struct list *unreadable)
@@ -137,30 +145,32 @@ bool owner_records_read_all(struct error *error, struct list *out, struct list *
         error->reason = REASON_UNAVAILABLE;
         return false;
     }
-    for (size_t i = 0; i < names.count; i++) {
-        const struct owner_record *record = read_record(IGNORE_ERROR, names.at[i]);
+    FOR_EACH (const char *name, &names) {
+        const struct owner_record *record = read_record(IGNORE_ERROR, name);
 
         if (record)
             list_add(out, record);
         else if (unreadable)
-            list_add(unreadable, names.at[i]);
+            list_add(unreadable, name);
     }
     return true;
 }
 
 /* When a record was last written, in seconds since 1970. */
-static int64_t owner_record_time(const char *name)
+static int64_t record_time(const char *name)
 {
     struct stat status;
 
-    return stat(path_of(name), &status) == 0 ? status.st_mtime : 0;
+    if (stat(path_of(name), &status) != 0)
+        return 0;
+    return status.st_mtime;
 }
 
 const struct owner_record *owner_records_find_uid(const struct list *records, uid_t uid)
 {
-    for (size_t i = 0; i < records->count; i++)
-        if (((const struct owner_record *)records->at[i])->uid == uid)
-            return records->at[i];
+    FOR_EACH (const struct owner_record *record, records)
+        if (record->uid == uid)
+            return record;
     return NULL;
 }
 
@@ -222,25 +232,24 @@ bool owner_record_remove(struct error *error, const char *name)
     return FAIL(error, REASON_UNAVAILABLE, "cannot remove %s: %s", path_of(name), strerror(errno));
 }
 
-/* What the owners' records mean: whose each one is, and which account in passwd it is about. */
-
-enum {
-    SAME_MOMENT_SECONDS = 15 /* a login takes some seconds, and clocks differ */
-};
+/* Whose a record is, and which account it is about */
 
 struct owner owner_of_identity(const struct identity *identity)
 {
-    const struct source *source = identity->source;
     const json_t *issued = json_object_get(identity->claims, "iat");
-
-    return (struct owner){
-        .source = source,
-        .issuer = source->issuer_url ? source->issuer_url
-                                     : json_filled_text(identity->claims, "iss"), /* see recorded_identity() */
+    struct owner owner = {
+        .source = identity->source,
+        .issuer = identity->source->issuer_url,
         .username = identity->username,
         .sub = json_filled_text(identity->claims, "sub"),
-        .token_time = json_is_number(issued) ? json_number_value(issued) : INFINITY,
+        .token_time = INFINITY,
     };
+
+    if (!owner.issuer) /* as for a recorded_identity() */
+        owner.issuer = json_filled_text(identity->claims, "iss");
+    if (json_is_number(issued))
+        owner.token_time = json_number_value(issued);
+    return owner;
 }
 
 /* issuerAliases are other names of one issuer, so a record holds when issuerUrl moves there. */
@@ -255,9 +264,13 @@ static bool is_about(const struct owner_record *record, const struct owner *owne
 
 bool owner_has_record(const struct owner *owner, const struct owner_record *record)
 {
-    const struct owner_record *first = owner->records.count ? owner->records.at[0] : NULL;
+    if (!is_about(record, owner))
+        return false;
+    if (record->sub || owner->records.count == 0)
+        return true;
 
-    return is_about(record, owner) && (record->sub || !first || !first->sub);
+    const struct owner_record *first = owner->records.at[0];
+    return !first->sub;
 }
 
 static void choose_records(struct owner *owner, const struct list *records)
@@ -265,10 +278,16 @@ static void choose_records(struct owner *owner, const struct list *records)
     struct list with_sub = {0}, released = {0};
 
     FOR_EACH (const struct owner_record *record, records) {
-        if (is_about(record, owner))
-            list_add(record->sub ? &with_sub : &released, record);
+        if (!is_about(record, owner))
+            continue;
+        if (record->sub)
+            list_add(&with_sub, record);
+        else
+            list_add(&released, record);
     }
-    owner->records = with_sub.count ? with_sub : released;
+    owner->records = with_sub;
+    if (with_sub.count == 0)
+        owner->records = released;
 }
 
 /* A record gets a username and a sub only while it is its owner's only record. So no other has to be read. */
@@ -289,8 +308,9 @@ bool owner_find_records(struct error *error, struct owner *owner, const char *ac
     struct list all = {0};
 
     owner->records = (struct list){0};
-    if (find_only_record(owner, account) ||
-        find_only_record(owner, match_account_of(owner->source->own_account, owner->username)))
+    if (find_only_record(owner, account))
+        return true;
+    if (find_only_record(owner, match_account_of(owner->source->own_account, owner->username)))
         return true;
     if (!owner_records_read_all(error, &all, NULL))
         return false;
@@ -321,7 +341,9 @@ const struct map *owner_index_make(void)
 
     owner_records_read_all(IGNORE_ERROR, &all, NULL);
     FOR_EACH (const struct owner_record *record, &all) {
-        list_add(map_list(index, record->sub ? record->sub : owner_record_latest_name(record, NULL)), record);
+        const char *key = record->sub ? record->sub : owner_record_latest_name(record, NULL);
+
+        list_add(map_list(index, key), record);
     }
     return index;
 }
@@ -329,8 +351,10 @@ const struct map *owner_index_make(void)
 struct list owner_index_names(const struct map *index, const struct identity *identity)
 {
     struct owner owner = owner_of_identity(identity);
-    const struct list *records = owner.sub ? map_get(index, owner.sub) : NULL;
+    const struct list *records = NULL;
 
+    if (owner.sub)
+        records = map_get(index, owner.sub);
     if (!records)
         records = map_get(index, owner.username);
     if (records)
@@ -340,23 +364,27 @@ struct list owner_index_names(const struct map *index, const struct identity *id
 
 const struct owner_record *owner_updated_record(const struct owner *owner)
 {
-    const struct owner_record *old = owner->records.count == 1 ? owner->records.at[0] : NULL;
+    if (owner->records.count != 1)
+        return NULL;
 
-    if (!old || !old->sub)
+    const struct owner_record *old = owner->records.at[0];
+    if (!old->sub)
         return NULL;
 
     struct owner_record *record = XCOPY(*old);
     record->name = owner_record_account(old, owner->source);
     if (text_is(record->name, old->name) && text_is(owner_record_latest_name(old, NULL), owner->username))
         return NULL;
-    /* A token from before the last change of address must not undo it. */
-    if (old->latest_username && owner->token_time < (double)(owner_record_time(old->name) - SAME_MOMENT_SECONDS))
+    /* A token from before the username last changed must not undo that change. */
+    if (old->latest_username && owner->token_time < (double)(record_time(old->name) - SAME_MOMENT_SECONDS))
         return NULL;
     if (!old->username && match_find(owner->source->own_account, owner->username, old->name) >= 0)
         record->username = owner->username;
     else
         record->username = owner_record_first_name(old, owner->source);
-    record->latest_username = text_is(record->username, owner->username) ? NULL : owner->username;
+    record->latest_username = NULL;
+    if (!text_is(record->username, owner->username))
+        record->latest_username = owner->username;
     return record;
 }
 
@@ -369,7 +397,9 @@ const struct source *owner_record_source(const struct config *config, const stru
     FOR_EACH (const struct source *source, &config->sources) {
         if (!list_has(&source->issuers, record->issuer))
             continue;
-        if (username ? match_account_of(source->own_account, username) != NULL : source == template_source(config))
+        if (username && match_account_of(source->own_account, username))
+            return source;
+        if (!username && source == template_source(config))
             return source;
         if (!found || (!found->own_account && source->own_account))
             found = source;
@@ -377,7 +407,7 @@ const struct source *owner_record_source(const struct config *config, const stru
     return found;
 }
 
-/* 0.2.0 recorded no username. But it had only one pattern, and named the account by that. */
+/* Release 0.2.0 recorded no username. Its `match` had only one pattern, so the account's name gives the username. */
 const char *owner_record_first_name(const struct owner_record *record, const struct source *source)
 {
     if (record->username)
@@ -415,7 +445,9 @@ const char *owner_record_account(const struct owner_record *record, const struct
     const char *name = xformat("%s", entry->pw_name);
     if (record->uid <= template_useradd_last_uid() || has_account(record->name, record->uid))
         return record->name;
-    return owner_record_read(IGNORE_ERROR, name, &other) && !other ? name : record->name;
+    if (!owner_record_read(IGNORE_ERROR, name, &other) || other)
+        return record->name;
+    return name;
 }
 
 bool owner_record_matches_passwd(struct error *error, const struct owner_record *record, const char *account)

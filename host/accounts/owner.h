@@ -9,9 +9,8 @@
 #include "common/util/error.h"
 #include "host/policy/policy.h"
 
-/*
- * An owner's record says whose own account an account is. A username can pass to another person, but a `sub` cannot.
- * There is one JSON file for each account. doc/accounts.md gives its format, which must stay readable.
+/* owner.c: an owner's record says whose own account an account is. A username can pass to another person, but a `sub`
+ * cannot. There is one JSON file for each account. doc/accounts.md gives its format, which must stay readable.
  *
  * The records are kept beside /etc/passwd and not in stateDir. Like the accounts, they hold for every config and every
  * application on the host, and they outlast a purge of the package.
@@ -32,14 +31,14 @@ struct owner_record {
     const char *issuer;
     const char *sub;             /* NULL after `accounts release --source` */
     const char *username;        /* at the first login; NULL in a record that 0.2.0 wrote */
-    const char *latest_username; /* NULL while it is the same */
+    const char *latest_username; /* NULL while it is the same as `username` */
     uid_t uid;
     bool was_created; /* by a login, and not by hand */
-    bool is_finished; /* the record is written before useradd runs, and again with this after it has succeeded */
+    bool is_finished; /* false from before useradd runs until useradd has succeeded */
     struct account_lock lock;
 };
 
-/* These two leave out the name. */
+/* The encoded record does not have the name. */
 struct bytes owner_record_encode(const struct owner_record *record);
 struct owner_record *owner_record_decode(struct error *error, struct bytes text, const char *what);
 
@@ -66,7 +65,7 @@ bool owner_record_write(struct error *error, const struct owner_record *record);
 bool owner_record_rename(struct error *error, const char *name, const char *new_name);
 bool owner_record_remove(struct error *error, const char *name);
 
-/* What the owners' records mean: whose each one is, and which account in passwd it is about. Nothing here writes. */
+/* owner.c: whose each record is, and which account in passwd it is about. These functions write nothing. */
 
 /* Someone who owns an account, or asks for one. */
 struct owner {
@@ -79,7 +78,10 @@ struct owner {
 
 struct owner owner_of_identity(const struct identity *identity);
 
-/* Whether the record is this person's. A released record is, if it has their username and they have no other. */
+/*
+ * Whether the record is this person's. A released record is theirs if it has their username, and no record has their
+ * `sub`.
+ */
 bool owner_has_record(const struct owner *owner, const struct owner_record *record);
 
 /* Fills in `records`. There is at most one, unless 0.2.0 made a person several. `account` is where to look first. */
@@ -109,8 +111,8 @@ const char *owner_record_account(const struct owner_record *record, const struct
 bool owner_record_matches_passwd(struct error *error, const struct owner_record *record, const char *account);
 
 /*
- * All own accounts of this host, for `accounts`, `ban`, `check` and `refresh`. It reads /etc/passwd and /etc/shadow
- * once, because a look-up for each account would read them for each.
+ * roster.c: all own accounts of this host, for `accounts`, `ban`, `check` and `refresh`. It reads /etc/passwd and
+ * /etc/shadow once. A look-up for each account would read those files again each time.
  */
 
 struct roster_entry {
@@ -137,7 +139,10 @@ struct roster {
 /* `config` may be NULL. */
 bool roster_read(struct error *error, const struct config *config, struct roster *out);
 
-/* It asks other sources than /etc/passwd only about an account that was made by hand, or has changed. */
+/*
+ * Fills in what passwd says. Other sources than /etc/passwd are asked only if the account was made by hand or has
+ * changed.
+ */
 void roster_look_up(const struct roster *roster, struct roster_entry *entry);
 
 /* The owner, as far as the record says. Only a rule for which deny_rule_locks_account() holds can judge it. */

@@ -30,7 +30,7 @@ static bool read_passwd(struct error *error, struct map *names_by_uid)
     return true;
 }
 
-/* Only root needs it, and a small container may have none. */
+/* Only root needs /etc/shadow, and a small container may not have the file. */
 static bool read_shadow(struct error *error, struct map *expiry_by_name)
 {
     FILE *file = open_table(error, "/etc/shadow");
@@ -50,12 +50,18 @@ bool roster_read(struct error *error, const struct config *config, struct roster
     *out = (struct roster){.names_by_uid = map_new(), .expiry_by_name = map_new()};
     if (!owner_records_read_all(error, &records, &out->unreadable))
         return false;
-    for (size_t i = 0; i < records.count; i++) {
-        const struct source *source = config ? owner_record_source(config, records.at[i]) : NULL;
+    FOR_EACH (const struct owner_record *record, &records) {
+        struct roster_entry entry = {.record = record};
 
-        list_add(&out->entries, XCOPY((struct roster_entry){.record = records.at[i], .source = source}));
+        if (config)
+            entry.source = owner_record_source(config, record);
+        list_add(&out->entries, XCOPY(entry));
     }
-    return records.count == 0 || (read_passwd(error, out->names_by_uid) && read_shadow(error, out->expiry_by_name));
+    if (records.count == 0)
+        return true;
+    if (!read_passwd(error, out->names_by_uid))
+        return false;
+    return read_shadow(error, out->expiry_by_name);
 }
 
 static void ask_passwd(struct roster_entry *entry)

@@ -9,12 +9,16 @@
 
 #define SEPARATORS SPACES ",:=\"\\"
 
-/* In a rule, the users stand before the host, and that before the "=". */
+/* A rule starts with "USERS HOST =". So the last word before the "=" is not a user. */
 static void add_rule(const char *file, const char *text, struct sudoers *out)
 {
     bool is_alias = text_after(text, "User_Alias") != NULL;
-    struct list users = text_split(is_alias ? text : text_slice(text, strcspn(text, "=")), SEPARATORS);
+    const char *words = text;
 
+    if (!is_alias)
+        words = text_slice(text, strcspn(text, "="));
+
+    struct list users = text_split(words, SEPARATORS);
     if (users.count == 0)
         return;
     if (text_after(text, "Defaults"))
@@ -36,10 +40,14 @@ static void read_included(const char *file, const char *line, struct map *seen, 
     if (host)
         path = xformat("%.*s*%s", (int)(host - path), path, host + strlen("%h"));
 
-    const struct list found = file_glob(directory ? text_url_join(path, "/*") : path);
-    for (size_t i = 0; i < found.count; i++)
-        if (!directory || !strpbrk(strrchr(found.at[i], '/'), ".~")) /* as sudo skips them */
-            read_file(found.at[i], seen, out);
+    const char *pattern = path;
+    if (directory)
+        pattern = text_url_join(path, "/*");
+
+    const struct list found = file_glob(pattern);
+    FOR_EACH (const char *included, &found)
+        if (!directory || !strpbrk(strrchr(included, '/'), ".~")) /* In a directory, sudo skips such names. */
+            read_file(included, seen, out);
     if (directory && file_is_same(path, SUDOERS_D)) {
         out->includes_drop_ins = true;
         out->below_drop_ins = out->rules.count;
@@ -57,8 +65,8 @@ static void read_file(const char *file, struct map *seen, struct sudoers *out)
     const struct list lines = file_read_lines(file);
     struct list statement = {0};
 
-    for (size_t i = 0; i < lines.count; i++) {
-        const char *line = text_trim(lines.at[i]);
+    FOR_EACH (const char *raw_line, &lines) {
+        const char *line = text_trim(raw_line);
 
         if (text_after(line, "@include") || text_after(line, "#include")) {
             read_included(file, line, seen, out);
@@ -90,8 +98,8 @@ struct sudoers sudoers_read(void)
 
 bool sudoers_rule_names(const struct sudoers_rule *rule, const char *user)
 {
-    for (size_t i = 0; i < rule->users.count; i++)
-        if (text_is_any_case(rule->users.at[i], user))
+    FOR_EACH (const char *name, &rule->users)
+        if (text_is_any_case(name, user))
             return true;
     return false;
 }

@@ -16,20 +16,19 @@ enum {
 
 const struct source *template_source(const struct config *config)
 {
-    FOR_EACH (const struct source *source, &config->sources) {
+    FOR_EACH (const struct source *source, &config->sources)
         if (source->own_account && source->own_account->create)
             return source;
-    }
     return NULL;
 }
 
 /* See `listed` in struct account_template. */
-static struct bytes template_listed(const struct config *config)
+static struct bytes listed_accounts(const struct config *config)
 {
     struct list names = {0};
 
-    for (size_t i = 0; i < config->roles.count; i++)
-        list_extend(&names, &((const struct role *)config->roles.at[i])->accounts);
+    FOR_EACH (const struct role *role, &config->roles)
+        list_extend(&names, &role->accounts);
     return bytes_pack(&names);
 }
 
@@ -38,10 +37,12 @@ const char *template_useradd_default(const char *key, const char *fallback)
     const struct list lines = file_read_lines(USERADD_DEFAULTS);
     const char *value = NULL;
 
-    for (size_t i = 0; i < lines.count; i++)
-        if (text_after(lines.at[i], key))
-            value = text_trim(text_after(lines.at[i], key));
-    return value && *value ? value : fallback;
+    FOR_EACH (const char *line, &lines)
+        if (text_after(line, key))
+            value = text_trim(text_after(line, key));
+    if (!value || !*value)
+        return fallback;
+    return value;
 }
 
 uid_t template_useradd_last_uid(void)
@@ -49,8 +50,8 @@ uid_t template_useradd_last_uid(void)
     const struct list lines = file_read_lines("/etc/login.defs");
     uid_t last = DEFAULT_UID_MAX;
 
-    for (size_t i = 0; i < lines.count; i++) {
-        const struct list words = text_split(lines.at[i], SPACES "\"");
+    FOR_EACH (const char *line, &lines) {
+        const struct list words = text_split(line, SPACES "\"");
 
         if (words.count > 1 && text_is(words.at[0], "UID_MAX"))
             last = (uid_t)strtoul(words.at[1], NULL, 0);
@@ -58,15 +59,15 @@ uid_t template_useradd_last_uid(void)
     return last;
 }
 
-/* Each line of the file has a first uid in here, a first uid outside, and a count. No two lines overlap. */
+/* Each line of uid_map has the first uid inside the namespace, the first uid outside, and a count. No lines overlap. */
 bool template_check_uid_map(struct error *error, const struct own_account *own)
 {
     const struct list lines = file_read_lines("/proc/self/uid_map");
     const int64_t first = own->uid_range.first, end = (int64_t)own->uid_range.last + 1;
     int64_t mapped = 0;
 
-    for (size_t i = 0; i < lines.count; i++) {
-        const struct list words = text_split(lines.at[i], " ");
+    FOR_EACH (const char *line, &lines) {
+        const struct list words = text_split(line, " ");
         int64_t from = strtoll(words.at[0], NULL, 10), to = from + strtoll(words.at[2], NULL, 10);
 
         if (from < first)
@@ -103,7 +104,7 @@ bool template_from_config(struct error *error, const struct config *config, stru
                                      .gid = group->gr_gid};
     out->home_base = template_useradd_default("HOME=", "/home");
     out->shell = own->shell ? own->shell : template_useradd_default("SHELL=", "/bin/sh");
-    out->listed = template_listed(config);
+    out->listed = listed_accounts(config);
     if (!provisional_path_is_valid(out->home_base) || !provisional_path_is_valid(out->shell)) {
         error_set(error, REASON_CONFIG, "HOME or SHELL in " USERADD_DEFAULTS " is not an absolute path");
         return ADVISE(error, "write it without quotes, as in HOME=/home");

@@ -17,7 +17,7 @@ uid_t template_useradd_last_uid(void);
 /* Fails as `config` in a user namespace that lacks a part of uidRange. */
 bool template_check_uid_map(struct error *error, const struct own_account *own);
 
-/* For a config that has such a source. It looks up the group, and reads useradd's defaults. */
+/* The config must have a template_source(). It looks up the group, and reads useradd's defaults. */
 bool template_from_config(struct error *error, const struct config *config, struct account_template *out);
 
 struct bytes template_encode(const struct account_template *template);

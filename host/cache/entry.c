@@ -1,7 +1,4 @@
-/* One entry of the cache directory, with the files by which logins share a fetch:  NAME          the content; its age
- * is the file's NAME.pause    the backoff: how the latest fetch went, while that keeps others from trying NAME.refused
- * exists if the server has refused a fetch since the content was written NAME.lock     exists while some process
- * fetches. */
+/* One entry of the cache directory, and the lock by which logins share a fetch. entry.h lists the files. */
 #include "host/cache/entry.h"
 
 #include <errno.h>
@@ -31,7 +28,9 @@ bool cache_entry_open(struct error *error, const char *directory, const char *ki
         return false;
     *entry = (struct cache_entry){.directory = -1, .lock = -1, .name = xformat("%s-%s", kind, hash), .mode = mode};
     clock_gettime(CLOCK_REALTIME, &entry->opened);
-    return !directory || safe_path_open_directory(error, directory, true, &entry->directory) != PATH_UNSAFE;
+    if (!directory)
+        return true;
+    return safe_path_open_directory(error, directory, true, &entry->directory) != PATH_UNSAFE;
 }
 
 static const char *name_of(const struct cache_entry *entry, const char *suffix)
@@ -78,9 +77,11 @@ bool cache_entry_write(const struct cache_entry *entry, const char *suffix, stru
 
     if (!text_is(suffix, CACHE_CONTENT))
         clock_gettime(CLOCK_REALTIME, &date);
-    errno = EACCES;
-    return entry->directory >= 0 &&
-           file_replace_dated(entry->directory, name_of(entry, suffix), entry->mode, content, date);
+    if (entry->directory < 0) {
+        errno = EACCES;
+        return false;
+    }
+    return file_replace_dated(entry->directory, name_of(entry, suffix), entry->mode, content, date);
 }
 
 /* A lock older than the timeout is ignored, because a user may be able to freeze its holder's cgroup. */
@@ -88,8 +89,11 @@ static bool is_held(int lock, int operation, int64_t timeout_ms)
 {
     struct stat status;
 
-    return flock(lock, operation | LOCK_NB) != 0 && errno == EWOULDBLOCK && fstat(lock, &status) == 0 &&
-           status.st_nlink > 0 && llabs(clock_age_ms(status.st_mtim)) < timeout_ms + OVERDUE_MS;
+    if (flock(lock, operation | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        return false;
+    if (fstat(lock, &status) != 0 || status.st_nlink == 0)
+        return false;
+    return llabs(clock_age_ms(status.st_mtim)) < timeout_ms + OVERDUE_MS;
 }
 
 bool cache_entry_lock(struct cache_entry *entry, int64_t timeout_ms)
@@ -117,7 +121,9 @@ bool cache_entry_wait(struct error *error, struct deadline deadline, const struc
     }
     if (lock >= 0)
         close(lock);
-    return !held || FAIL(error, REASON_UNAVAILABLE, "timed out waiting for the fetch that another login started");
+    if (held)
+        return FAIL(error, REASON_UNAVAILABLE, "timed out waiting for the fetch that another login started");
+    return true;
 }
 
 void cache_entry_close(struct cache_entry *entry)

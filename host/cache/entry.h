@@ -2,7 +2,7 @@
  * One entry of the cache directory, with the files by which logins share a fetch:
  *
  *   NAME          the content; its age is the file's
- *   NAME.pause    the backoff: how the latest fetch went, while that keeps others from trying
+ *   NAME.pause    the backoff: the result of the latest fetch, while other logins must not try again
  *   NAME.refused  exists if the server has refused a fetch since the content was written
  *   NAME.lock     exists while some process fetches. Only its owner can open it, so other users cannot hold it.
  *
@@ -24,7 +24,7 @@
 struct cache_entry {
     int directory, lock; /* each may be -1 */
     const char *name;    /* KIND-HASH */
-    mode_t mode;         /* of its files; one with more permissions is a miss */
+    mode_t mode;         /* of its files; a file with more permissions is a miss */
     struct timespec opened;
 };
 
@@ -35,7 +35,7 @@ bool cache_entry_open(struct error *error, const char *directory, const char *ki
 /* Also unlocks. */
 void cache_entry_close(struct cache_entry *entry);
 
-/* False for a miss. A file from the future is one, since its age is unknown. */
+/* False for a miss. A file with a date in the future is a miss, because its age is unknown. */
 bool cache_entry_read(const struct cache_entry *entry, const char *suffix, struct bytes *out, int64_t *age_ms);
 
 /*

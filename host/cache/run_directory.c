@@ -13,14 +13,21 @@ enum {
     LOCK_POLL_MS = 2
 };
 
+/* Succeeds if the path exists already. Sets errno on failure. */
+static bool make_directory(const char *path)
+{
+    if (mkdir(path, 0700) != 0)
+        return errno == EEXIST;
+    return chmod(path, 0700) == 0; /* The caller of su chooses the umask. */
+}
+
 int run_directory_open(struct error *error, const char *path)
 {
     const char *const steps[] = {RUN_DIRECTORY, path};
     int fd;
 
     for (size_t i = 0; i < COUNT(steps); i++) {
-        /* The caller of su chooses the umask. */
-        if (mkdir(steps[i], 0700) == 0 ? chmod(steps[i], 0700) != 0 : errno != EEXIST) {
+        if (!make_directory(steps[i])) {
             error_set(error, REASON_UNAVAILABLE, "cannot make %s: %s", steps[i], strerror(errno));
             return -1;
         }

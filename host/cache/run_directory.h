@@ -8,11 +8,10 @@
 
 #define RUN_DIRECTORY "/run/pam-k8s-oidc"
 
-/* Opens RUN_DIRECTORY or one directly in it, and makes what is missing with the mode 0700. Or returns -1. */
+/* Opens RUN_DIRECTORY or a directory directly in it, or returns -1. A missing directory is made, with the mode 0700. */
 int run_directory_open(struct error *error, const char *path);
 
-/* Locks an open file or directory until it is closed. After `wait_ms` it gives up, so that a frozen process stops no
- * other. */
+/* Locks an open file or directory until it is closed. Gives up after `wait_ms`, because the holder may be frozen. */
 bool run_directory_lock(int fd, int64_t wait_ms);
 
 /* Makes a file in RUN_DIRECTORY that only root can open, and locks it. Returns its descriptor, or -1. */

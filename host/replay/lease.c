@@ -26,11 +26,13 @@ static const char *collection(const char *namespace)
 /* The Status in a reply that is not a success, or NULL. */
 static const json_t *refusal_of(const struct api *api)
 {
-    return api->reply.status ? json_read_object(IGNORE_ERROR, api->reply.body, REASON_UNAVAILABLE, "") : NULL;
+    if (api->reply.status == 0)
+        return NULL;
+    return json_read_object(IGNORE_ERROR, api->reply.body, REASON_UNAVAILABLE, "");
 }
 
 /* Adds the step and the fix to the error of a failed request. */
-static bool cannot(struct error *error, const struct api *api, const char *verb, const char *namespace)
+static bool explain_failure(struct error *error, const struct api *api, const char *verb, const char *namespace)
 {
     const json_t *refusal = refusal_of(api);
     const json_t *cause = json_array_get(json_object_get(json_object_get(refusal, "details"), "causes"), 0);
@@ -57,14 +59,17 @@ static bool cannot(struct error *error, const struct api *api, const char *verb,
 static bool create(struct error *error, const struct deadline *deadline, struct api *api, const char *namespace,
                    const char *name, int64_t expires, bool dry_run, int64_t *created)
 {
-    const char *path = xformat("%s%s", collection(namespace), dry_run ? "?" DRY_RUN : "");
+    const char *path = collection(namespace);
     const char *body = json_show(json_pack("{s:s, s:s, s:{s:s, s:{s:s, s:s}}}", "apiVersion", "coordination.k8s.io/v1",
                                            "kind", "Lease", "metadata", "name", name, "labels", OWNER_LABEL, OUR_NAME,
                                            EXPIRY_LABEL, xformat("%" PRId64, expires)));
 
+    if (dry_run)
+        path = xformat("%s?" DRY_RUN, path);
+
     const json_t *reply = api_post(error, deadline, api, path, body, NULL);
     if (!reply)
-        return cannot(error, api, "create", namespace);
+        return explain_failure(error, api, "create", namespace);
 
     const json_t *metadata = json_object_get(reply, "metadata");
     const char *date = json_text(metadata, "creationTimestamp");
@@ -112,7 +117,7 @@ bool lease_record(struct error *error, const struct deadline *deadline, struct a
 static bool read_clock(struct error *error, const struct deadline *deadline, struct api *api, const char *namespace,
                        int64_t *now)
 {
-    const char *name = xformat(OUR_NAME "-probe-%" PRId64, clock_wall_ms()); /* a Lease of this name would block it */
+    const char *name = xformat(OUR_NAME "-probe-%" PRId64, clock_wall_ms()); /* A fixed name could be taken. */
 
     return create(error, deadline, api, namespace, name, 0, true, now);
 }
@@ -125,12 +130,15 @@ static bool delete_page(struct error *error, const struct deadline *deadline, st
                         int64_t limit, bool dry_run, bool *has_more)
 {
     const char *selector = xformat(OWNER_LABEL "=" OUR_NAME "," EXPIRY_LABEL "<%" PRId64, limit);
-    const char *path = xformat("%s?labelSelector=%s&limit=%d%s", collection(namespace), text_form_encode(selector),
-                               PAGE_LEASES, dry_run ? "&" DRY_RUN : "");
+    const char *path =
+        xformat("%s?labelSelector=%s&limit=%d", collection(namespace), text_form_encode(selector), PAGE_LEASES);
+
+    if (dry_run)
+        path = xformat("%s&" DRY_RUN, path);
 
     const json_t *reply = api_delete(error, deadline, api, path);
     if (!reply)
-        return cannot(error, api, "delete", namespace);
+        return explain_failure(error, api, "delete", namespace);
     *has_more = json_filled_text(json_object_get(reply, "metadata"), "continue") != NULL;
     return true;
 }
@@ -155,8 +163,8 @@ static bool delete_pages(struct error *error, const struct api *api, const char 
 
 static bool is_first_to_name(const struct config *config, const struct lease_store *store)
 {
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct lease_store *other = ((const struct source *)config->sources.at[i])->single_use.leases;
+    FOR_EACH (const struct source *source, &config->sources) {
+        const struct lease_store *other = source->single_use.leases;
 
         if (other && text_is(other->cluster, store->cluster) && text_is(other->namespace, store->namespace))
             return other == store;
@@ -180,7 +188,7 @@ bool lease_clear(struct error *error, const struct config *config, const struct 
         if (api.reply.status != 403 || api.reply.date <= 0)
             return false;
         now = clock_wall_ms() / 1000;
-        if (api.reply.date < now) /* so that both clocks must be wrong */
+        if (api.reply.date < now) /* A Lease is then deleted too early only if both clocks are wrong. */
             now = api.reply.date;
     }
     return delete_pages(error, &api, store->namespace, now - KEEP_SECONDS);
@@ -194,7 +202,9 @@ bool lease_probe(struct error *error, const struct deadline *deadline, const str
 
     if (!store)
         return true;
-    return api_open(error, config, config_source(config, store->cluster), &api) &&
-           read_clock(error, deadline, &api, store->namespace, &(int64_t){0}) &&
-           delete_page(error, deadline, &api, store->namespace, 0, true, &(bool){0});
+    if (!api_open(error, config, config_source(config, store->cluster), &api))
+        return false;
+    if (!read_clock(error, deadline, &api, store->namespace, &(int64_t){0}))
+        return false;
+    return delete_page(error, deadline, &api, store->namespace, 0, true, &(bool){0});
 }

@@ -1,4 +1,4 @@
-/* Records of single-use tokens, under stateDir:  used/PERIOD/HASH.EXP.IAT  an empty file for each token. */
+/* This host's records of single-use tokens, and the dates of the records that were removed. See replay.h. */
 #include "host/replay/replay.h"
 
 #include <errno.h>
@@ -16,11 +16,28 @@
 #include "common/util/safe_path.h"
 #include "common/util/text.h"
 
-/* The dates of the single-use tokens whose records were removed, as a list of ranges with a fixed size. */
+#define CLEARED "cleared"
 
 enum {
-    MAX_DATE_DIGITS = 12 /* enough for the year 9999 */
+    MAX_DATE_DIGITS = 12, /* enough for the year 9999 */
+    PERIOD_SECONDS = 600, /* a day of tokens is then a short listing */
+    LOGIN_BATCH = 16,     /* more than the one record that a login adds, and cheap beside its fsync */
+    DIRECTORY_FLAGS = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC,
 };
+
+/* A record is the file used/PERIOD/NAME. */
+struct record_path {
+    const char *period, *name;
+};
+
+/* What one clearing has found to remove. */
+struct expired_records {
+    int64_t now;
+    size_t budget; /* how many more entries to look at */
+    struct list records, periods;
+};
+
+/* The dates of the records that were removed */
 
 const char *dates_format(struct dates dates)
 {
@@ -35,7 +52,9 @@ static const char *scan_date(const char *text, int64_t *out)
     size_t digits = strspn(text, DIGITS);
 
     *out = strtoll(text, NULL, 10);
-    return digits > 0 && digits <= MAX_DATE_DIGITS ? text + digits : NULL;
+    if (digits == 0 || digits > MAX_DATE_DIGITS)
+        return NULL;
+    return text + digits;
 }
 
 static const char *scan_dates(const char *text, struct dates *out)
@@ -43,7 +62,9 @@ static const char *scan_dates(const char *text, struct dates *out)
     const char *rest = scan_date(text, &out->expires);
 
     out->issued = 0;
-    return rest && *rest == '.' ? scan_date(rest + 1, &out->issued) : rest;
+    if (!rest || *rest != '.')
+        return rest;
+    return scan_date(rest + 1, &out->issued);
 }
 
 static const char *scan_range(const char *text, struct range *out)
@@ -81,8 +102,8 @@ static double gap_per_age(int64_t start, int64_t end, int64_t now)
 }
 
 /*
- * The gap is measured in `iat`, because a new token has a new `iat` however long it lives. Only tokens without
- * one go by `exp`. Those two kinds stay apart, and so does a range that starts at zero.
+ * The gap is measured in `iat`, because a new token has a new `iat` however long it lives. For tokens without `iat`, it
+ * is measured in `exp`. Joining these two kinds costs the most. So does joining a range that starts at zero.
  */
 static double cost_of_joining(const struct range *a, const struct range *b, int64_t now)
 {
@@ -117,7 +138,9 @@ static void join_cheapest(struct cleared *cleared, int64_t now)
 
 static bool sorts_before(struct dates a, struct dates b)
 {
-    return a.issued == b.issued ? a.expires < b.expires : a.issued < b.issued;
+    if (a.issued != b.issued)
+        return a.issued < b.issued;
+    return a.expires < b.expires;
 }
 
 static void insert(struct cleared *cleared, struct range range, int64_t now)
@@ -149,7 +172,9 @@ void cleared_parse(struct bytes text, int64_t now, struct cleared *cleared)
             insert(cleared, range, now);
         else
             damaged = true;
-        line = *end ? end + 1 : end;
+        line = end;
+        if (*line == '\n')
+            line++;
     }
     if (damaged)
         insert(cleared, (struct range){.last = {.expires = now, .issued = now}}, now);
@@ -170,33 +195,36 @@ struct bytes cleared_format(const struct cleared *cleared)
     return bytes_of(xformat("%s\n", list_join(&lines, "\n")));
 }
 
-#define CLEARED "cleared"
+/* The records */
 
-enum {
-    PERIOD_SECONDS = 600, /* a day of tokens is then a short listing */
-    LOGIN_BATCH = 16,     /* more than the one record that a login adds, and cheap beside its fsync */
-    DIRECTORY_FLAGS = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC,
-};
-
-static bool cannot(struct error *error, const char *state_directory)
+static bool fail_to_keep(struct error *error, const char *state_directory)
 {
     return FAIL(error, REASON_UNAVAILABLE, "cannot keep the record of a single-use token in %s: %s", state_directory,
                 strerror(errno));
 }
 
-static bool replayed(struct error *error)
+static bool fail_as_replayed(struct error *error)
 {
     error_set(error, REASON_REPLAYED, "this single-use token has already opened a login on this host");
     return ADVISE(error, "get a new token");
 }
 
-/* Opens a private directory of ours, or returns -1 and sets errno. */
-static int enter(int parent, const char *name, bool create)
+/* Succeeds if the name exists already. Sets errno on failure. */
+static bool make_directory(int parent, const char *name)
 {
-    bool made = create && mkdirat(parent, name, 0700) == 0;
+    if (mkdirat(parent, name, 0700) != 0)
+        return errno == EEXIST;
+    if (fchmodat(parent, name, 0700, 0) != 0)
+        return false;
+    return fsync(parent) == 0;
+}
+
+/* Opens a private directory of ours, or returns -1 and sets errno. */
+static int open_directory(int parent, const char *name, bool create)
+{
     struct stat status;
 
-    if (create && (made ? fchmodat(parent, name, 0700, 0) != 0 || fsync(parent) != 0 : errno != EEXIST))
+    if (create && !make_directory(parent, name))
         return -1;
 
     int fd = openat(parent, name, DIRECTORY_FLAGS);
@@ -216,13 +244,16 @@ static bool open_records(struct error *error, const char *state_directory, bool 
     *fd = -1;
     if (safety == PATH_UNSAFE)
         return false;
+    if (safety == PATH_MISSING && !create)
+        return true;
     if (safety != PATH_SAFE)
-        return (!create && safety == PATH_MISSING) ||
-               FAIL(error, REASON_UNAVAILABLE, "cannot keep the record of a single-use token: %s", error->detail);
+        return FAIL(error, REASON_UNAVAILABLE, "cannot keep the record of a single-use token: %s", error->detail);
 
-    *fd = enter(state, "used", create);
+    *fd = open_directory(state, "used", create);
 
-    bool ok = *fd >= 0 || (!create && errno == ENOENT) || cannot(error, state_directory);
+    bool ok = *fd >= 0 || (!create && errno == ENOENT);
+    if (!ok)
+        fail_to_keep(error, state_directory);
     close(state);
     return ok;
 }
@@ -239,81 +270,87 @@ static struct cleared *read_cleared(int used)
     struct bytes text;
 
     int fd = openat(used, CLEARED, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT)
+        return cleared;
     if (fd < 0)
-        return errno == ENOENT ? cleared : NULL;
+        return NULL;
 
-    int code = bytes_read(fd, MAX_CLEARED_BYTES, &text) ? 0 : errno;
+    bool is_read = bytes_read(fd, MAX_CLEARED_BYTES, &text);
+    int code = errno;
     close(fd);
     errno = code;
-    if (code && code != EFBIG)
+    if (!is_read && code != EFBIG)
         return NULL;
-    cleared_parse(code ? bytes_of("") : text, clock_wall_ms() / 1000, cleared);
+    if (!is_read)
+        text = bytes_of(""); /* A file that is too long counts as damaged. */
+    cleared_parse(text, clock_wall_ms() / 1000, cleared);
     return cleared;
 }
 
-struct sweep {
-    int64_t now;
-    size_t budget;           /* how many more entries to look at */
-    struct cleared *cleared; /* with the dates of `records` added */
-    struct list records, periods;
-};
-
-static void find_expired(int used, const char *period, struct sweep *sweep)
+/* Adds the expired records of one period to `found`, and their dates to `cleared`. */
+static void find_expired(int used, const char *period, struct cleared *cleared, struct expired_records *found)
 {
     DIR *listing = file_list(used, period);
     const struct dirent *entry;
 
     if (!listing)
         return;
-    while (sweep->budget && (entry = readdir(listing))) {
+    while (found->budget && (entry = readdir(listing))) {
         const char *dot = strchr(entry->d_name, '.');
         struct dates dates;
 
-        sweep->budget--;
-        if (!dot || dot == entry->d_name || !dates_parse(dot + 1, &dates) || dates.expires > sweep->now)
+        found->budget--;
+        if (!dot || dot == entry->d_name || !dates_parse(dot + 1, &dates) || dates.expires > found->now)
             continue;
-        cleared_add(sweep->cleared, dates, sweep->now);
-        list_add(&sweep->records, xformat("%s/%s", period, entry->d_name));
+        cleared_add(cleared, dates, found->now);
+        list_add(&found->records, xformat("%s/%s", period, entry->d_name));
     }
     closedir(listing);
 }
 
-/* Best effort. One process clears at a time and none waits, so a stopped one delays only the clearing. */
+/* `listing` is that of `used`, and the caller has locked it. */
+static void remove_expired(int used, DIR *listing, size_t budget)
+{
+    struct expired_records found = {.now = clock_wall_ms() / 1000, .budget = budget};
+    struct cleared *cleared = read_cleared(used);
+    const struct dirent *entry;
+
+    if (!cleared)
+        return;
+    while (found.budget && (entry = readdir(listing))) {
+        if (!text_only(entry->d_name, DIGITS))
+            continue;
+
+        int64_t period = strtoll(entry->d_name, NULL, 10);
+        if (period <= found.now / PERIOD_SECONDS)
+            find_expired(used, entry->d_name, cleared, &found);
+        if (period < found.now / PERIOD_SECONDS)
+            list_add(&found.periods, xformat("%s", entry->d_name));
+    }
+
+    /* The dates must be on disk before any record is removed. */
+    if (found.records.count && !file_replace(used, CLEARED, 0600, cleared_format(cleared), true))
+        return;
+    FOR_EACH (const char *record, &found.records)
+        unlinkat(used, record, 0);
+    FOR_EACH (const char *period, &found.periods)
+        unlinkat(used, period, AT_REMOVEDIR); /* fails unless empty */
+}
+
+/* Failures are ignored. No process waits for the lock, so a stopped process delays the clearing, but no login. */
 static void clear_expired(int used, size_t budget)
 {
-    struct sweep sweep = {.now = clock_wall_ms() / 1000, .budget = budget};
     DIR *listing = file_list(used, ".");
-    const struct dirent *entry;
 
     if (!listing)
         return;
     if (flock(dirfd(listing), LOCK_EX | LOCK_NB) == 0)
-        sweep.cleared = read_cleared(used);
-    while (sweep.cleared && sweep.budget && (entry = readdir(listing))) {
-        int64_t period = text_only(entry->d_name, DIGITS) ? strtoll(entry->d_name, NULL, 10) : INT64_MAX;
-
-        if (period <= sweep.now / PERIOD_SECONDS)
-            find_expired(used, entry->d_name, &sweep);
-        if (period < sweep.now / PERIOD_SECONDS)
-            list_add(&sweep.periods, xformat("%s", entry->d_name));
-    }
-
-    /* The dates are on disk before any record goes. */
-    if (!sweep.records.count || file_replace(used, CLEARED, 0600, cleared_format(sweep.cleared), true)) {
-        for (size_t i = 0; i < sweep.records.count; i++)
-            unlinkat(used, sweep.records.at[i], 0);
-        for (size_t i = 0; i < sweep.periods.count; i++)
-            unlinkat(used, sweep.periods.at[i], AT_REMOVEDIR); /* fails unless empty */
-    }
+        remove_expired(used, listing, budget);
     closedir(listing);
 }
 
-struct record {
-    const char *period, *name;
-};
-
 /* The name is a hash of the header and payload. Anyone can make a second valid signature, and `jti` is optional. */
-static bool name_record(struct error *error, const struct token *token, struct record *out)
+static bool name_record(struct error *error, const struct token *token, struct record_path *out)
 {
     const char *hash = sha256_hex(error, token->jws.signed_part);
 
@@ -329,7 +366,7 @@ static bool check_cleared(struct error *error, int used, const char *state_direc
     const struct cleared *cleared = read_cleared(used);
 
     if (!cleared)
-        return cannot(error, state_directory);
+        return fail_to_keep(error, state_directory);
 
     const struct range *range = cleared_find(cleared, dates_of(token));
     if (!range)
@@ -348,13 +385,18 @@ static bool create_record(struct error *error, int used, int period, const char 
                           const struct token *token)
 {
     int fd = openat(period, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    bool ok;
 
+    if (fd < 0 && errno == EEXIST)
+        return fail_as_replayed(error);
     if (fd < 0)
-        return errno == EEXIST ? replayed(error) : cannot(error, state_directory);
+        return fail_to_keep(error, state_directory);
 
     /* The ranges are read last, in case another process cleared this very record a moment ago. */
-    bool ok = ((fsync(fd) == 0 && fsync(period) == 0) || cannot(error, state_directory)) &&
-              check_cleared(error, used, state_directory, token);
+    if (fsync(fd) != 0 || fsync(period) != 0)
+        ok = fail_to_keep(error, state_directory);
+    else
+        ok = check_cleared(error, used, state_directory, token);
     close(fd);
     if (!ok)
         unlinkat(period, name, 0); /* a refused login uses nothing up */
@@ -363,35 +405,46 @@ static bool create_record(struct error *error, int used, int period, const char 
 
 bool replay_record(struct error *error, const char *state_directory, const struct token *token)
 {
-    struct record record;
+    struct record_path record;
     int used;
 
-    if (!name_record(error, token, &record) || !open_records(error, state_directory, true, &used))
+    if (!name_record(error, token, &record))
+        return false;
+    if (!open_records(error, state_directory, true, &used))
         return false;
     clear_expired(used, LOGIN_BATCH);
 
-    int period = enter(used, record.period, true);
-    bool ok = period < 0 ? cannot(error, state_directory)
-                         : create_record(error, used, period, record.name, state_directory, token);
-    if (period >= 0)
+    int period = open_directory(used, record.period, true);
+    bool ok;
+    if (period < 0) {
+        ok = fail_to_keep(error, state_directory);
+    } else {
+        ok = create_record(error, used, period, record.name, state_directory, token);
         close(period);
+    }
     close(used);
     return ok;
 }
 
 bool replay_check(struct error *error, const char *state_directory, const struct token *token)
 {
-    struct record record;
+    struct record_path record;
     struct stat status;
     int used;
 
-    if (!name_record(error, token, &record) || !open_records(error, state_directory, false, &used))
+    if (!name_record(error, token, &record))
+        return false;
+    if (!open_records(error, state_directory, false, &used))
         return false;
     if (used < 0)
         return true;
 
-    bool exists = fstatat(used, xformat("%s/%s", record.period, record.name), &status, AT_SYMLINK_NOFOLLOW) == 0;
-    bool ok = exists ? replayed(error) : check_cleared(error, used, state_directory, token);
+    const char *path = xformat("%s/%s", record.period, record.name);
+    bool ok;
+    if (fstatat(used, path, &status, AT_SYMLINK_NOFOLLOW) == 0)
+        ok = fail_as_replayed(error);
+    else
+        ok = check_cleared(error, used, state_directory, token);
     close(used);
     return ok;
 }

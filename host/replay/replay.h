@@ -9,8 +9,8 @@
 #include "host/cluster/cluster.h"
 
 /*
- * The dates of the single-use tokens whose records were removed, as a list of ranges with a fixed size. A date
- * never leaves the list. So those tokens stay used, whatever the clock does.
+ * replay.c: the dates of the single-use tokens whose records were removed, as a list of ranges with a fixed size. A
+ * date never leaves the list. So those tokens stay used, whatever the clock does.
  *
  * A token starts as a range of its own. A full list joins the two neighbours whose gap is smallest for its
  * age. A clock that jumps ahead leaves a gap that is wide and new, so that gap stays open. The tokens that are
@@ -54,7 +54,7 @@ void cleared_parse(struct bytes text, int64_t now, struct cleared *cleared);
 struct bytes cleared_format(const struct cleared *cleared);
 
 /*
- * Records of single-use tokens, under stateDir:
+ * replay.c: this host's records of single-use tokens, under stateDir:
  *
  *   used/PERIOD/HASH.EXP.IAT  an empty file for each token. PERIOD is EXP / 600, and .IAT may be missing.
  *   used/cleared              the dates of the records that were removed: see struct cleared
@@ -73,8 +73,9 @@ bool replay_check(struct error *error, const char *state_directory, const struct
 bool replay_clear(struct error *error, const char *state_directory);
 
 /*
- * Records of single-use tokens that many hosts share: one Lease for each token. The API server creates a name only
- * once, so exactly one login succeeds. All dates are compared with its clock, never with this host's.
+ * lease.c: records of single-use tokens that many hosts share. Each token gets one Lease. The API server creates a name
+ * only once, so exactly one login succeeds. Dates are compared with the server's clock. This host's clock can only
+ * delay the clearing.
  */
 
 /*
@@ -84,13 +85,12 @@ bool replay_clear(struct error *error, const char *state_directory);
 bool lease_record(struct error *error, const struct deadline *deadline, struct api *api, const char *namespace,
                   const struct token *token, bool dry_run);
 
-/* For the next two, `source` is the one that has `singleUse`. They do nothing, and succeed, unless it names a cluster.
- */
+/* In the next two functions, `source` has `singleUse`. If that names no cluster, they do nothing and succeed. */
 
 /*
- * Deletes our Leases whose tokens expired more than an hour ago. It starts no new page
- * after 10,000 Leases or 30 s, which is no failure: the next call goes on. If sources share a namespace, only the
- * call for the first of them clears it.
+ * Deletes our Leases whose tokens expired more than an hour ago. It starts no new page after 10,000 Leases or 30 s.
+ * That is not a failure: the next call goes on. If sources share a namespace, only the call for the first source clears
+ * the namespace.
  */
 bool lease_clear(struct error *error, const struct config *config, const struct source *source);
 

@@ -11,12 +11,19 @@
 #include "host/sessions/process.h"
 
 enum {
-    /* 1970-02-12. An administrator expires an account with 0, 1 or a recent date, so this one is known to be a ban's.
-     */
+    /* 1970-02-12. Administrators use 0, 1 or a recent date, so this date shows that a ban set it. */
     BAN_EXPIRY = 42,
     DAY_MS = 24 * 60 * 60 * 1000,
     GRACE_MS = 1500, /* after each signal, as for an editor to save */
     POLL_MS = 50,
+};
+
+/* A pass over all processes, which signals those of banned accounts. */
+struct sweep {
+    struct map *entries_by_uid, *seen;
+    struct list *found;
+    int signal; /* 0 only looks */
+    int64_t latest_pid;
 };
 
 static const char *why_not_lock(const struct config *config, const struct roster *roster,
@@ -34,7 +41,9 @@ static const char *why_not_lock(const struct config *config, const struct roster
         return xformat("the accounts %s have one uid", list_join(names, " and "));
 
     const struct role *role = role_that_lists_account(config, entry->account);
-    return role ? xformat("the role \"%s\" lists it", role->name) : NULL;
+    if (role)
+        return xformat("the role \"%s\" lists it", role->name);
+    return NULL;
 }
 
 void lock_find_bans(const struct config *config, const struct roster *roster)
@@ -42,16 +51,18 @@ void lock_find_bans(const struct config *config, const struct roster *roster)
     struct list rules = {0};
     struct error denial;
 
-    for (size_t i = 0; i < config->deny.count; i++)
-        if (deny_rule_locks_account(config->deny.at[i]))
-            list_add(&rules, config->deny.at[i]);
+    FOR_EACH (const struct deny_rule *rule, &config->deny)
+        if (deny_rule_locks_account(rule))
+            list_add(&rules, rule);
 
     const struct deny_index index = deny_index_make(&rules);
     for (size_t i = 0; i < roster->entries.count; i++) {
         struct roster_entry *entry = (struct roster_entry *)roster->entries.at[i];
         const struct identity owner = roster_identity(entry);
 
-        entry->denial = deny_index_holds(&denial, &index, &owner, NULL) ? denial.detail : NULL;
+        entry->denial = NULL;
+        if (deny_index_holds(&denial, &index, &owner, NULL))
+            entry->denial = denial.detail;
         entry->why_not_locked = NULL;
         if (!entry->record->was_created) { /* It may be a directory's account, whose look-up can hang. */
             entry->account = entry->record->name;
@@ -80,9 +91,11 @@ struct list lock_describe_gaps(const struct roster *roster)
     struct list gaps = {0};
 
     FOR_EACH (const struct roster_entry *entry, &roster->entries) {
-        const int64_t *expiry = entry->why_not_locked ? map_get(roster->expiry_by_name, entry->account) : NULL;
+        if (!entry->why_not_locked || (!entry->exists && !entry->conflict))
+            continue;
 
-        if (entry->why_not_locked && (entry->exists || entry->conflict) && !(expiry && has_expired(*expiry)))
+        const int64_t *expiry = map_get(roster->expiry_by_name, entry->account);
+        if (!expiry || !has_expired(*expiry))
             list_add(&gaps, xformat("the account %s of the banned %s is not locked, because %s. If it exists, its cron "
                                     "jobs and services go on; pam-k8s-oidc ban says what to do",
                                     entry->account, roster_identity(entry).username, entry->why_not_locked));
@@ -108,8 +121,9 @@ static bool set_expiry(struct error *error, const char *account, int64_t expiry)
 
 static bool set_linger(struct error *error, const char *account, const char *verb)
 {
-    return tool_run(error, (const char *[]){"loginctl", "--no-ask-password", verb, "--", account, NULL}) ==
-           TOOL_SUCCEEDED;
+    const char *arguments[] = {"loginctl", "--no-ask-password", verb, "--", account, NULL};
+
+    return tool_run(error, arguments) == TOOL_SUCCEEDED;
 }
 
 /* The record comes first, so that no change is forgotten after a crash. */
@@ -127,15 +141,22 @@ bool lock_account(struct error *error, const struct config *config, const struct
     if (!owner_record_write(error, &record))
         return false;
 
-    bool is_locked = is_expired || set_expiry(error, entry->account, BAN_EXPIRY);
-    return (!has_linger || set_linger(error, entry->account, "disable-linger")) && is_locked;
+    /* Linger is turned off even if usermod fails. */
+    bool is_locked = true;
+    if (!is_expired)
+        is_locked = set_expiry(error, entry->account, BAN_EXPIRY);
+    if (has_linger && !set_linger(error, entry->account, "disable-linger"))
+        return false;
+    return is_locked;
 }
 
 bool unlock_account(struct error *error, const struct roster_entry *entry)
 {
     struct owner_record record = *entry->record;
-    int64_t expiry = entry->expiry == BAN_EXPIRY ? record.lock.expiry : entry->expiry;
+    int64_t expiry = entry->expiry;
 
+    if (expiry == BAN_EXPIRY)
+        expiry = record.lock.expiry;
     if (entry->exists && expiry != entry->expiry && !set_expiry(error, entry->account, expiry))
         return false;
     if (entry->exists && record.lock.had_linger && !has_expired(expiry) &&
@@ -146,13 +167,6 @@ bool unlock_account(struct error *error, const struct roster_entry *entry)
 }
 
 /* Ending processes */
-
-struct sweep {
-    struct map *entries_by_uid, *seen;
-    struct list *found;
-    int signal; /* 0 only looks */
-    int64_t latest_pid;
-};
 
 static void visit(const struct process *process, void *context)
 {
@@ -174,18 +188,22 @@ static bool sweep_once(struct sweep *sweep, int number)
 {
     sweep->signal = number;
     sweep->latest_pid = 0;
-    return !process_visit_all(visit, sweep) || sweep->latest_pid;
+    if (!process_visit_all(visit, sweep))
+        return true;
+    return sweep->latest_pid != 0;
 }
 
-/* Returns whether all have ended. */
+/* Sends the signal once, or SIGKILL at each pass. Returns whether all processes have ended. */
 static bool signal_and_wait(struct sweep *sweep, int number)
 {
     const int64_t end_ms = clock_steady_ms() + GRACE_MS;
 
-    for (int next = number; sweep_once(sweep, next); next = number == SIGKILL ? SIGKILL : 0) {
+    while (sweep_once(sweep, number)) {
         if (clock_steady_ms() >= end_ms)
             return false;
         clock_sleep_ms(POLL_MS);
+        if (number != SIGKILL)
+            number = 0;
     }
     return true;
 }
@@ -198,8 +216,8 @@ static bool stop_slices(struct error *error, const struct list *entries)
     if (!tool_has_systemd() || entries->count == 0)
         return true;
     list_extend(&arguments, &(struct list){.at = (const void *[]){"systemctl", "--no-block", "stop"}, .count = 3});
-    for (size_t i = 0; i < entries->count; i++)
-        list_add(&arguments, xformat("user-%u.slice", ((const struct roster_entry *)entries->at[i])->record->uid));
+    FOR_EACH (const struct roster_entry *entry, entries)
+        list_add(&arguments, xformat("user-%u.slice", entry->record->uid));
     list_add(&arguments, NULL);
     return tool_run(error, (const char **)arguments.at) == TOOL_SUCCEEDED;
 }
@@ -212,13 +230,16 @@ bool lock_end_processes(struct error *error, const struct list *entries, struct 
         return true;
     if (!process_can_see_others())
         return FAIL(error, REASON_UNAVAILABLE, "hidepid hides the processes of banned accounts from this command");
-    FOR_EACH (const struct roster_entry *entry, entries) {
+    FOR_EACH (const struct roster_entry *entry, entries)
         map_put(sweep.entries_by_uid, xformat("%u", entry->record->uid), entry);
-    }
 
     bool have_ended = signal_and_wait(&sweep, SIGHUP);
     bool are_stopped = stop_slices(error, found);
-    if (have_ended || signal_and_wait(&sweep, SIGTERM) || signal_and_wait(&sweep, SIGKILL))
+    if (!have_ended)
+        have_ended = signal_and_wait(&sweep, SIGTERM);
+    if (!have_ended)
+        have_ended = signal_and_wait(&sweep, SIGKILL);
+    if (have_ended)
         return are_stopped;
     error_set(error, REASON_UNAVAILABLE, "the process %" PRId64 " of a banned account has not ended", sweep.latest_pid);
     return ADVISE(error, "it may be waiting for a disk, or this command may lack CAP_KILL");

@@ -9,7 +9,10 @@
 
 #define LINGER_DIRECTORY "/var/lib/systemd/linger"
 
-/* Sets each entry's denial and obstacle. It looks up those that are denied or locked. */
+/*
+ * Sets each entry's `denial` and `why_not_locked`. It calls roster_look_up() for a denied or locked account that a
+ * login made.
+ */
 void lock_find_bans(const struct config *config, const struct roster *roster);
 
 /* What to tell an administrator about the banned accounts that stay open, and about records that cannot be read. */
@@ -22,7 +25,10 @@ bool lock_is_complete(const struct roster_entry *entry);
 bool lock_account(struct error *error, const struct config *config, const struct roster_entry *entry);
 bool unlock_account(struct error *error, const struct roster_entry *entry);
 
-/* For a list of struct roster_entry. Adds those that had a process to `found`. Fails if one is still there. */
+/*
+ * Ends the processes of these roster entries. Adds each entry that had a process to `found`. Fails if a process is
+ * left.
+ */
 bool lock_end_processes(struct error *error, const struct list *entries, struct list *found);
 
 #endif

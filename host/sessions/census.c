@@ -23,9 +23,14 @@ static void count_process(const struct process *process, void *context)
         found = xalloc(sizeof(*found));
         map_put(by_audit_session, key, found);
     }
-    if (process->terminal)
-        list_add(process_leads_sudo_terminal(process) ? &found->sudo_terminals : &found->terminals,
-                 xformat("%" PRId64, (int64_t)process->terminal));
+    if (process->terminal) {
+        const char *terminal = xformat("%" PRId64, (int64_t)process->terminal);
+
+        if (process_leads_sudo_terminal(process))
+            list_add(&found->sudo_terminals, terminal);
+        else
+            list_add(&found->terminals, terminal);
+    }
     found->has_mosh_server |= process_is_mosh_server(process);
     found->has_sudo |= process_is_sudo(process);
 }
@@ -57,8 +62,8 @@ enum session_kind census_kind(struct census *census, const struct session *sessi
         return SESSION_JOB;
     if (leftovers->has_mosh_server && !was_hung_up)
         return SESSION_OPEN;
-    for (size_t i = 0; i < leftovers->terminals.count; i++)
-        if (!list_has(&leftovers->sudo_terminals, leftovers->terminals.at[i]))
+    FOR_EACH (const char *terminal, &leftovers->terminals)
+        if (!list_has(&leftovers->sudo_terminals, terminal))
             return SESSION_SHELL;
     return SESSION_JOB;
 }

@@ -1,5 +1,4 @@
-/* What is left of a session after its logout. Finding that out reads every process, so it is done once, and only if
- * needed. */
+/* What is left of a session after its logout. A census reads every process, so it is taken once, and only if needed. */
 #ifndef HOST_SESSIONS_CENSUS_H
 #define HOST_SESSIONS_CENSUS_H
 
@@ -22,11 +21,11 @@ struct census {
 /* What the processes of one audit session have among them. */
 struct leftovers {
     struct list terminals;      /* their numbers, as text */
-    struct list sudo_terminals; /* those that sudo made for its command. They make no shell of a `nohup sudo`. */
+    struct list sudo_terminals; /* those that sudo made for its command, which do not count as a shell */
     bool has_mosh_server, has_sudo;
 };
 
-/* NULL if the session is known to have no process by an audit session of its own. */
+/* NULL if the session does not own its audit session, or if that surely has no process. */
 const struct leftovers *census_find(struct census *census, const struct session *session);
 
 /* A session that was hung up is never open again, whatever names its processes take. */

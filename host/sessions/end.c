@@ -9,11 +9,16 @@
 #include "common/util/text.h"
 #include "host/sessions/store.h"
 
-/*
- * Finding the processes that an ending is about. A session that owns its audit session has every process with that id.
- * Any other has its application and that one's descendants. For END_SUDO, each sudo and su stands for an application.
- */
+enum {
+    DELIVERY_MS = 300, /* for sshd to pass the message on */
+    GRACE_MS = 1500,   /* after each signal: for an editor to save, and for the application to close its PAM session */
+    KILL_MS = 2000,
+    POLL_MS = 20,
+    MAX_MESSAGE_BYTES = 400,
+    MAX_SEARCHES = 20,
+};
 
+/* A process that an ending is about. */
 struct member {
     struct process process;
     const struct ending *ending;
@@ -28,15 +33,21 @@ struct members {
 
 typedef void member_action(const struct member *member, void *context);
 
-enum {
-    MAX_SEARCHES = 20
-};
-
-struct search {
+struct member_search {
     struct members *members;
     member_action *action;
     void *context;
 };
+
+struct notices {
+    struct map *told_terminals;
+    bool has_told;
+};
+
+/*
+ * Finding the members. A session that owns its audit session has every process with that id. Any other session has its
+ * application and the application's descendants. For END_SUDO, each sudo and su counts as an application.
+ */
 
 static bool ending_is_warning(const struct ending *ending)
 {
@@ -57,8 +68,8 @@ static void add_member(struct members *members, struct member member)
 }
 
 /*
- * For a list of struct ending. It has only their applications until the first search. The warning about a sudo is for
- * all processes of the person's login, since that sudo may have no terminal.
+ * Takes a list of struct ending. Until the first search, the only members are the applications. A warning about a sudo
+ * goes to all processes of the person's login, because the sudo may have no terminal.
  */
 static struct members members_of(const struct list *endings)
 {
@@ -105,13 +116,16 @@ static const struct ending *find_ending(const struct members *members, const str
 
 static void visit(const struct process *process, void *context)
 {
-    const struct search *search = context;
+    const struct member_search *search = context;
     struct members *members = search->members;
     const struct member *known = map_get(members->by_pid, key_of(process->id.pid));
     bool is_known = known && process_is(process, known->process.id);
-    const struct member member = {.process = *process,
-                                  .ending = is_known ? known->ending : find_ending(members, process)};
+    struct member member = {.process = *process};
 
+    if (is_known)
+        member.ending = known->ending;
+    else
+        member.ending = find_ending(members, process);
     if (!member.ending || process_is(process, members->self.id))
         return;
     if (!is_known)
@@ -125,15 +139,15 @@ static bool members_search(struct members *members, member_action *action, void 
 {
     members->latest = (struct member){0};
 
-    bool saw_all = process_visit_all(visit, &(struct search){.members = members, .action = action, .context = context});
+    bool saw_all =
+        process_visit_all(visit, &(struct member_search){.members = members, .action = action, .context = context});
     return !saw_all || members->latest.ending;
 }
 
 /*
- * A child may be listed before its parent. And the first search proves nothing: a member may fork after the listing,
- * just before it is stopped.
+ * Searches until no new member is found. One search is not enough: a child may be listed before its parent, and a
+ * member may fork just before it is stopped.
  */
-/* The same again and again, until it finds no new member. */
 static void members_search_all(struct members *members, member_action *action, void *context)
 {
     size_t known;
@@ -145,14 +159,6 @@ static void members_search_all(struct members *members, member_action *action, v
         members_search(members, action, context);
     } while (members->all.count > known && ++searches < MAX_SEARCHES);
 }
-
-enum {
-    DELIVERY_MS = 300, /* for sshd to pass the message on */
-    GRACE_MS = 1500,   /* after each signal: for an editor to save, and for the application to close its PAM session */
-    KILL_MS = 2000,
-    POLL_MS = 20,
-    MAX_MESSAGE_BYTES = 400,
-};
 
 const char *ending_event(enum ending_kind kind)
 {
@@ -178,31 +184,26 @@ static const char *notice_of(const struct ending *ending)
     return xformat("%s %s, because %s", subject, when, text_escape(ending->message, "", MAX_MESSAGE_BYTES));
 }
 
-struct telling {
-    struct map *told_terminals;
-    bool has_told;
-};
-
 /* It never waits, because the user may have stopped the terminal's output. */
 static void tell_terminal(const struct member *member, void *context)
 {
-    struct telling *telling = context;
-    const char *number = xformat("%" PRId64, (int64_t)member->process.terminal);
+    struct notices *notices = context;
+    const char *number = key_of((int64_t)member->process.terminal);
 
     if (process_leads_sudo_terminal(&member->process)) /* sudo would show the notice a second time */
-        map_put(telling->told_terminals, number, number);
-    if (map_get(telling->told_terminals, number))
+        map_put(notices->told_terminals, number, number);
+    if (map_get(notices->told_terminals, number))
         return;
 
     const char *path = process_terminal_path(&member->process);
     if (!path)
         return;
-    map_put(telling->told_terminals, number, path);
+    map_put(notices->told_terminals, number, path);
 
     int fd = open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0)
         return;
-    telling->has_told |= bytes_write(fd, bytes_of(xformat("\r\npam_k8s_oidc: %s\r\n", notice_of(member->ending))));
+    notices->has_told |= bytes_write(fd, bytes_of(xformat("\r\npam_k8s_oidc: %s\r\n", notice_of(member->ending))));
     close(fd);
 }
 
@@ -210,18 +211,23 @@ static void tell_terminal(const struct member *member, void *context)
 static struct members announce(const struct list *endings)
 {
     struct members members = members_of(endings);
-    struct telling telling = {.told_terminals = map_new()};
+    struct notices notices = {.told_terminals = map_new()};
 
     FOR_EACH (const struct ending *ending, endings) {
-        struct log_line line =
-            session_log_line(ending->session, ending_is_warning(ending) ? "will-end" : ending_event(ending->kind));
+        const char *event = ending_event(ending->kind), *detail = ending->detail;
 
+        if (ending_is_warning(ending)) {
+            event = "will-end";
+            detail = notice_of(ending);
+        }
+
+        struct log_line line = session_log_line(ending->session, event);
         log_line_add(&line, "reason", ending->reason, LOG_SHORT);
-        log_line_add_detail(&line, ending_is_warning(ending) ? notice_of(ending) : ending->detail);
+        log_line_add_detail(&line, detail);
         session_log(line);
     }
-    members_search_all(&members, tell_terminal, &telling);
-    if (telling.has_told)
+    members_search_all(&members, tell_terminal, &notices);
+    if (notices.has_told)
         clock_sleep_ms(DELIVERY_MS);
     return members;
 }
@@ -238,14 +244,16 @@ static void wait_for(const struct list *members)
 {
     const int64_t end_ms = clock_steady_ms() + GRACE_MS;
 
-    for (size_t i = 0; i < members->count; i++)
-        while (clock_steady_ms() < end_ms && process_is_running(((const struct member *)members->at[i])->process.id))
+    FOR_EACH (const struct member *member, members)
+        while (clock_steady_ms() < end_ms && process_is_running(member->process.id))
             clock_sleep_ms(POLL_MS);
 }
 
-/* It gets no time to end, because it could leave an orphan behind. Inside its own login, that would still have its id.
+/*
+ * Such a member gets no time to end, because it could leave an orphan that nothing links to the session. Inside the
+ * person's own login there is no such risk: the orphan keeps the login's audit session id.
  */
-static bool is_known_by_parent_only(const struct member *member)
+static bool tracked_by_parent_only(const struct member *member)
 {
     const struct ending *ending = member->ending;
 
@@ -254,10 +262,10 @@ static bool is_known_by_parent_only(const struct member *member)
     return !ending->session->inside_is_owner && !ending->is_in_own_login;
 }
 
-static void stop_if_known_by_parent_only(const struct member *member, void *context)
+static void stop_if_tracked_by_parent_only(const struct member *member, void *context)
 {
     (void)context;
-    if (is_known_by_parent_only(member))
+    if (tracked_by_parent_only(member))
         process_signal(member->process.id, SIGSTOP);
 }
 
@@ -275,7 +283,7 @@ static void ask_to_end(const struct list *members, int number)
     for (size_t i = members->count; i-- > 0;) {
         const struct member *member = members->at[i];
 
-        if (is_known_by_parent_only(member))
+        if (tracked_by_parent_only(member))
             process_signal(member->process.id, SIGKILL);
         else if (!member_is_application(member))
             process_signal(member->process.id, number);
@@ -294,7 +302,7 @@ static bool fail_for(struct error *error, const struct member *member)
 static bool end_members(struct error *error, struct members *members)
 {
     /* Once a parent is killed, nothing shows whose its children were. So all are stopped and found first. */
-    members_search_all(members, stop_if_known_by_parent_only, NULL);
+    members_search_all(members, stop_if_tracked_by_parent_only, NULL);
     /* An editor saves its text on SIGHUP. A second signal during that makes it drop the text. */
     ask_to_end(&members->all, SIGHUP);
     ask_to_end(&members->all, SIGTERM);
@@ -312,7 +320,7 @@ static bool end_members(struct error *error, struct members *members)
 /* sshd's child holds the socket. At a console, the child of login is the shell. */
 static bool is_connection(const struct member *member, const struct members *members)
 {
-    const struct member *parent = map_get(members->by_pid, xformat("%" PRId64, member->process.parent));
+    const struct member *parent = map_get(members->by_pid, key_of(member->process.parent));
 
     if (process_is_mosh_server(&member->process))
         return true;
@@ -321,8 +329,8 @@ static bool is_connection(const struct member *member, const struct members *mem
 
 static void signal_each(const struct list *members, int number)
 {
-    for (size_t i = 0; i < members->count; i++)
-        send_signal(members->at[i], &number);
+    FOR_EACH (const struct member *member, members)
+        send_signal(member, &number);
 }
 
 /* The kernel then hangs up the terminal, and the shell decides which of its jobs go on. */
@@ -335,7 +343,10 @@ static bool hang_up(struct error *error, const struct members *members)
             list_add(&applications, member);
         } else if (is_connection(member, members)) {
             list_add(&connections, member);
-            process_signal(member->process.id, process_is_mosh_server(&member->process) ? SIGTERM : SIGHUP);
+            if (process_is_mosh_server(&member->process))
+                process_signal(member->process.id, SIGTERM);
+            else
+                process_signal(member->process.id, SIGHUP);
         }
     }
     signal_each(&connections, SIGCONT);
@@ -347,9 +358,9 @@ static bool hang_up(struct error *error, const struct members *members)
     list_extend(&all, &connections);
     list_extend(&all, &applications);
     wait_for(&all);
-    for (size_t i = 0; i < all.count; i++)
-        if (process_is_running(((const struct member *)all.at[i])->process.id))
-            return fail_for(error, all.at[i]);
+    FOR_EACH (const struct member *member, &all)
+        if (process_is_running(member->process.id))
+            return fail_for(error, member);
     return true;
 }
 
@@ -361,9 +372,12 @@ bool session_end_all(struct error *error, const struct list *endings)
 
     if (endings->count == 0)
         return true;
-    for (size_t i = 0; i < endings->count; i++)
-        list_add(((const struct ending *)endings->at[i])->kind == END_CONNECTION ? &to_hang_up : &to_end,
-                 endings->at[i]);
+    FOR_EACH (const struct ending *ending, endings) {
+        if (ending->kind == END_CONNECTION)
+            list_add(&to_hang_up, ending);
+        else
+            list_add(&to_end, ending);
+    }
 
     /* This process may be in one of the sessions. It must finish, or it would leave processes stopped. */
     sigfillset(&all);

@@ -12,7 +12,22 @@
 #include "common/util/file.h"
 #include "host/sessions/store.h"
 
-/* A session that another stood in for is left out, or each sudo could pass on a new lease of useSession. */
+#define LOGIN_DIRECTORY RUN_DIRECTORY "/logins"
+
+enum {
+    LOCK_MS = 1000
+};
+
+struct daemon_search {
+    const struct session *session;
+    struct process_id top; /* of the caller */
+    uid_t uid;
+    bool found;
+};
+
+/* The session that the caller is in */
+
+/* Skips sessions opened by use_session. Otherwise each sudo would restart the useSession timer. */
 static struct list find_candidates(const char *account, int64_t audit_session)
 {
     struct list all = {0}, candidates = {0};
@@ -46,13 +61,6 @@ static struct process_id top_of(struct process process)
     return process.id;
 }
 
-struct daemon_search {
-    const struct session *session;
-    struct process_id top; /* of the caller */
-    uid_t uid;
-    bool found;
-};
-
 static void look_for_daemon(const struct process *process, void *context)
 {
     struct daemon_search *search = context;
@@ -68,29 +76,31 @@ static void look_for_daemon(const struct process *process, void *context)
 }
 
 /*
- * Under tmux or setsid, the caller descends from an orphan, `top`, and nothing shows who started that. So the session
- * that owns its audit session counts, but only while another user has no process there that could have started it.
+ * Under tmux or setsid, the caller descends from an orphan, `top`. Nothing shows who started that orphan. So the
+ * session that owns the audit session counts only if no other user has a process there that could have started the
+ * orphan.
  */
 static const struct session *adopting_session(struct error *error, const struct list *candidates, struct process_id top,
                                               uid_t uid)
 {
-    for (size_t i = 0; i < candidates->count; i++) {
-        struct daemon_search search = {.session = candidates->at[i], .top = top, .uid = uid};
+    FOR_EACH (const struct session *session, candidates) {
+        struct daemon_search search = {.session = session, .top = top, .uid = uid};
 
         if (!search.session->owns_audit_session)
             continue;
         if (process_visit_all(look_for_daemon, &search) && !search.found)
             return search.session;
         error_set(error, REASON_NO_ROLE,
-                  "the caller is detached from the session %s, which has a process of another user",
+                  "the caller runs under tmux or setsid, and another user has a process in the session %s",
                   search.session->id);
     }
     return NULL;
 }
 
 /*
- * Goes up from the application, to the one that holds a session open. All processes on the way must be the account's.
- * One of root's is a daemon, such as an sshd that was started by hand: its logins inherit the audit session id.
+ * Goes up from the application to the ancestor that holds a session open. All processes on the way must be the
+ * account's. A process of root's may be a daemon, such as an sshd that was started by hand. Its logins inherit the
+ * audit session id.
  */
 static const struct session *search_upwards(struct error *error, const struct list *candidates, struct process process,
                                             uid_t uid)
@@ -119,7 +129,9 @@ const struct session *session_of_application(struct error *error, const char *ac
         return NULL;
     }
     error_set(error, REASON_NOT_A_TOKEN, "the caller is in no recorded session of this account");
-    if (!process_read_self(&self) || !process_read_parent(&self, &application))
+    if (!process_read_self(&self))
+        return NULL;
+    if (!process_read_parent(&self, &application))
         return NULL;
 
     const struct list candidates = find_candidates(account, application.audit_session);
@@ -128,15 +140,10 @@ const struct session *session_of_application(struct error *error, const char *ac
 
 /* A person's newest login: the one whose token has the latest `iat`, for one issuer, `sub` and config. */
 
-#define LOGIN_DIRECTORY RUN_DIRECTORY "/logins"
-
-enum {
-    LOCK_MS = 1000
-};
-
 /*
- * The names of the files that count for a session; none if its claims have no `sub`. Another source of the same issuer
- * gives other claims and roles. So a login through that counts only if it could reach this session's windows.
+ * The names of the files that may hold the newest login for a session. There are none if its claims have no `sub`.
+ * Another source of the same issuer gives other claims and roles. So a login through another source counts only if it
+ * has the same account and service, and so could reach this session's windows.
  */
 static struct list keys_of(const struct session *session)
 {
@@ -205,12 +212,14 @@ bool newest_login_save(struct error *error, const struct session *session)
         return false;
 
     run_directory_lock(directory, LOCK_MS);
-    for (size_t i = 0; is_saved && i < keys.count; i++) {
+    FOR_EACH (const char *key, &keys) {
         struct session *before;
 
-        read_login(IGNORE_ERROR, keys.at[i], &before);
+        read_login(IGNORE_ERROR, key, &before);
         if (!before || is_newer(session, before))
-            is_saved = file_replace(directory, keys.at[i], 0600, session_encode(session), false);
+            is_saved = file_replace(directory, key, 0600, session_encode(session), false);
+        if (!is_saved)
+            break;
     }
     if (!is_saved)
         error_set(error, REASON_UNAVAILABLE, "cannot write in " LOGIN_DIRECTORY ": %s", strerror(errno));
@@ -223,15 +232,15 @@ const struct session *newest_login(struct error *error, const struct session *se
     const struct list keys = keys_of(session);
     struct session *saved = NULL;
 
-    for (size_t i = 0; i < keys.count; i++) {
+    FOR_EACH (const char *key, &keys) {
         struct session *login;
 
-        if (!read_login(error, keys.at[i], &login))
+        if (!read_login(error, key, &login))
             return NULL;
         if (login && (!saved || is_newer(login, saved)))
             saved = login;
     }
-    if (saved && session->inside) /* It is no login, so its own time never counts. */
+    if (saved && session->inside) /* use_session opened this session, so it is not a login itself. */
         return saved;
     if (!saved || !is_newer(saved, session))
         return session;
@@ -244,8 +253,10 @@ static bool has_expired(const char *key)
 {
     const struct block *mark = arena_mark();
     struct session *login;
-    bool is_over =
-        !read_login(IGNORE_ERROR, key, &login) || !login || date_of(login, "exp") * 1000 < (double)clock_wall_ms();
+    bool is_over = true;
+
+    if (read_login(IGNORE_ERROR, key, &login) && login)
+        is_over = date_of(login, "exp") * 1000 < (double)clock_wall_ms();
 
     arena_release(mark);
     return is_over;
@@ -258,14 +269,16 @@ void newest_login_tidy(const struct list *live_sessions)
 
     if (!listing)
         return;
-    for (size_t i = 0; i < live_sessions->count; i++) {
-        const struct list keys = keys_of(live_sessions->at[i]);
+    FOR_EACH (const struct session *session, live_sessions) {
+        const struct list keys = keys_of(session);
 
-        for (size_t j = 0; j < keys.count; j++)
-            map_put(wanted, keys.at[j], wanted);
+        FOR_EACH (const char *key, &keys)
+            map_put(wanted, key, wanted);
     }
     for (const struct dirent *entry; (entry = readdir(listing));) {
-        if (*entry->d_name == '.' || map_get(wanted, entry->d_name) || flock(dirfd(listing), LOCK_EX | LOCK_NB) != 0)
+        if (*entry->d_name == '.' || map_get(wanted, entry->d_name))
+            continue;
+        if (flock(dirfd(listing), LOCK_EX | LOCK_NB) != 0)
             continue;
         if (has_expired(entry->d_name))
             unlinkat(dirfd(listing), entry->d_name, 0);

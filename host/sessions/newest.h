@@ -15,16 +15,16 @@ const struct session *session_of_application(struct error *error, const char *ac
  * that session's record, and outlasts the logout. So old windows can be judged by what the provider says now.
  */
 
-/* Keeps a session that is opening, if it is now its person's newest login. */
+/* Saves a session that is opening, if it is now its person's newest login. */
 bool newest_login_save(struct error *error, const struct session *session);
 
 /*
  * The newest login of the session's person, which may be the session itself. Its age is at most the session's. NULL if
- * one is kept that cannot be read.
+ * a saved login cannot be read.
  */
 const struct session *newest_login(struct error *error, const struct session *session);
 
-/* Removes those whose token has expired, and whose person has none of these sessions. */
+/* Removes each saved login whose token has expired, unless its person has one of these sessions. */
 void newest_login_tidy(const struct list *live_sessions);
 
 #endif

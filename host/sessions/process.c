@@ -23,8 +23,8 @@ enum {
     MAX_ROUNDS = 1000,
 };
 
-/* A process that could not be read counts as ended. That must not be for want of memory or files. */
-static int checked(int result)
+/* A process that cannot be read counts as ended. So this exits if the cause is a lack of memory or file descriptors. */
+static int exit_if_exhausted(int result)
 {
     if (result < 0 && (errno == ENOMEM || errno == EMFILE || errno == ENFILE))
         out_of_memory();
@@ -33,22 +33,26 @@ static int checked(int result)
 
 static bool read_text(int directory, const char *name, char text[TEXT_BYTES])
 {
-    int fd = checked(openat(directory, name, O_RDONLY | O_CLOEXEC));
+    int fd = exit_if_exhausted(openat(directory, name, O_RDONLY | O_CLOEXEC));
 
     if (fd < 0)
         return false;
 
-    int size = checked((int)read(fd, text, TEXT_BYTES - 1));
+    int size = exit_if_exhausted((int)read(fd, text, TEXT_BYTES - 1));
     close(fd);
-    text[size > 0 ? size : 0] = '\0';
-    return size > 0;
+    if (size <= 0)
+        return false;
+    text[size] = '\0';
+    return true;
 }
 
 static int64_t read_audit_session(int directory, const char *name)
 {
     char text[TEXT_BYTES];
 
-    return read_text(directory, name, text) ? strtoll(text, NULL, 10) : NO_AUDIT_SESSION;
+    if (!read_text(directory, name, text))
+        return NO_AUDIT_SESSION;
+    return strtoll(text, NULL, 10);
 }
 
 int64_t process_own_audit_session(void)
@@ -77,7 +81,7 @@ static bool read_open(int directory, struct process *process)
 /* Returns the process's directory, or -1. */
 static int open_process(const char *path, struct process *out)
 {
-    int directory = checked(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    int directory = exit_if_exhausted(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 
     if (directory < 0 || read_open(directory, out))
         return directory;
@@ -108,7 +112,7 @@ static void visit_pid(int64_t pid, void (*visit)(const struct process *, void *)
         visit(&process, context);
 }
 
-/* One that is younger than the child has only got the parent's pid. */
+/* A process that is younger than the child is not the parent. It has only reused the parent's pid. */
 bool process_read_parent(const struct process *child, struct process *out)
 {
     return read_pid(child->parent, out) && out->id.start <= child->id.start;
@@ -176,9 +180,11 @@ static bool shares_our_pts(int64_t pid)
         return false;
 
     const struct list lines = text_split(mounts.data, "\n");
-    for (size_t i = 0; i < lines.count; i++) {
-        const struct list words = text_split(strstr(lines.at[i], " /dev/pts ") ? lines.at[i] : "", " ");
+    FOR_EACH (const char *line, &lines) {
+        if (!strstr(line, " /dev/pts "))
+            continue;
 
+        const struct list words = text_split(line, " ");
         if (words.count > MOUNT_POINT && text_is(words.at[MOUNT_POINT], "/dev/pts"))
             device = words.at[DEVICE]; /* The last mount hides the others. */
     }
@@ -195,16 +201,22 @@ const char *process_terminal_path(const struct process *process)
     const struct block *mark = arena_mark();
     bool is_ours = shares_our_pts(process->id.pid);
     arena_release(mark);
-    return is_ours ? xformat("/dev/pts/%u", minor(process->terminal)) : NULL;
+    if (!is_ours)
+        return NULL;
+    return xformat("/dev/pts/%u", minor(process->terminal));
 }
 
 int64_t process_uid(int64_t pid)
 {
     char text[TEXT_BYTES];
 
-    const char *line =
-        read_text(AT_FDCWD, xformat("/proc/%" PRId64 "/status", pid), text) ? strstr(text, "\nUid:") : NULL;
-    return line ? strtoll(line + strlen("\nUid:"), NULL, 10) : -1;
+    if (!read_text(AT_FDCWD, xformat("/proc/%" PRId64 "/status", pid), text))
+        return -1;
+
+    const char *line = strstr(text, "\nUid:");
+    if (!line)
+        return -1;
+    return strtoll(line + strlen("\nUid:"), NULL, 10);
 }
 
 /* The pid that the kernel gave out last. */
@@ -212,8 +224,13 @@ static int64_t latest_pid(void)
 {
     char text[TEXT_BYTES];
 
-    const char *last = read_text(AT_FDCWD, "/proc/loadavg", text) ? strrchr(text, ' ') : NULL;
-    return last ? strtoll(last, NULL, 10) : 0;
+    if (!read_text(AT_FDCWD, "/proc/loadavg", text))
+        return 0;
+
+    const char *last = strrchr(text, ' ');
+    if (!last)
+        return 0;
+    return strtoll(last, NULL, 10);
 }
 
 static bool visit_listed(void (*visit)(const struct process *, void *), void *context)
@@ -272,7 +289,9 @@ const char *process_boot_id(void)
 {
     char text[TEXT_BYTES];
 
-    return read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id", text) ? text_trim(text) : NULL;
+    if (!read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id", text))
+        return NULL;
+    return text_trim(text);
 }
 
 const char *process_pid_namespace(void)
@@ -280,5 +299,7 @@ const char *process_pid_namespace(void)
     char text[TEXT_BYTES];
     ssize_t size = readlink("/proc/self/ns/pid", text, sizeof(text));
 
-    return size > 0 ? text_slice(text, (size_t)size) : NULL;
+    if (size <= 0)
+        return NULL;
+    return text_slice(text, (size_t)size);
 }

@@ -38,7 +38,9 @@ bool process_is(const struct process *process, struct process_id id);
 bool process_is_sudo(const struct process *process); /* or su */
 bool process_is_mosh_server(const struct process *process);
 
-/* With use_pty, sudo runs its command on a new terminal, under a second sudo. People see that only through the first.
+/*
+ * Whether this is the second sudo that use_pty starts on a new terminal. The first sudo copies the new terminal's
+ * output to the user's terminal.
  */
 bool process_leads_sudo_terminal(const struct process *process);
 

@@ -10,7 +10,7 @@
 #define MAX_NUMBER (INT64_C(1) << 50) /* so that seconds can become milliseconds, and be added */
 
 /* A session outlives an upgrade, so these keys keep their meaning. */
-static const struct member {
+static const struct record_field {
     const char *key;
     enum {
         TEXT,
@@ -20,7 +20,7 @@ static const struct member {
     } type;
     unsigned offset;
     bool is_optional; /* NULL, 0 or false if the key is missing */
-} members[] = {
+} fields[] = {
     {"id", TEXT, MEMBER(id), .is_optional = true},
     {"config", TEXT, MEMBER(config)},
     {"source", TEXT, MEMBER(source)},
@@ -56,26 +56,26 @@ struct bytes session_encode(const struct session *session)
 {
     json_t *object = json_object();
 
-    for (const struct member *member = members; member < members + COUNT(members); member++) {
-        const void *value = (const char *)session + member->offset;
+    for (const struct record_field *field = fields; field < fields + COUNT(fields); field++) {
+        const void *value = (const char *)session + field->offset;
 
-        if (member->type == TEXTS)
-            json_object_set_new(object, member->key, json_from_list(value));
-        else if (member->type == NUMBER)
-            json_object_set_new(object, member->key, json_integer(*(const int64_t *)value));
-        else if (member->type == FLAG)
-            json_object_set_new(object, member->key, json_boolean(*(const bool *)value));
+        if (field->type == TEXTS)
+            json_object_set_new(object, field->key, json_from_list(value));
+        else if (field->type == NUMBER)
+            json_object_set_new(object, field->key, json_integer(*(const int64_t *)value));
+        else if (field->type == FLAG)
+            json_object_set_new(object, field->key, json_boolean(*(const bool *)value));
         else
-            json_set_text(object, member->key, *(const char *const *)value);
+            json_set_text(object, field->key, *(const char *const *)value);
     }
     return bytes_of(json_show(object));
 }
 
-static bool decode_member(const struct member *member, const json_t *value, void *out)
+static bool decode_field(const struct record_field *field, const json_t *value, void *out)
 {
     if (!value)
-        return member->is_optional;
-    switch (member->type) {
+        return field->is_optional;
+    switch (field->type) {
     case TEXTS:
         return json_to_list(value, out);
     case NUMBER:
@@ -97,9 +97,9 @@ struct session *session_decode(struct error *error, struct bytes text, const cha
 
     if (!object)
         return NULL;
-    for (const struct member *member = members; member < members + COUNT(members); member++) {
-        if (!decode_member(member, json_object_get(object, member->key), (char *)session + member->offset)) {
-            error_set(error, REASON_UNAVAILABLE, "%s has no usable \"%s\"", what, member->key);
+    for (const struct record_field *field = fields; field < fields + COUNT(fields); field++) {
+        if (!decode_field(field, json_object_get(object, field->key), (char *)session + field->offset)) {
+            error_set(error, REASON_UNAVAILABLE, "%s has no usable \"%s\"", what, field->key);
             return NULL;
         }
     }
@@ -119,9 +119,11 @@ const json_t *session_claims(struct error *error, const struct session *session)
 
 struct log_line session_log_line(const struct session *session, const char *event)
 {
-    const char *audit_session = xformat("%" PRId64, session->audit_session);
+    const char *audit_key = "inherited_audit_session";
     struct log_line line = {0};
 
+    if (session->owns_audit_session)
+        audit_key = "audit_session";
     log_line_add(&line, "session", event, LOG_SHORT);
     log_line_add(&line, "id", session->id, LOG_SHORT);
     log_line_add(&line, "service", session->service, LOG_SHORT);
@@ -129,8 +131,8 @@ struct log_line session_log_line(const struct session *session, const char *even
     log_line_add(&line, "rhost", session->rhost, LOG_SHORT);
     log_line_add(&line, "rport", session->rport, LOG_SHORT);
     log_line_add(&line, "pid", xformat("%" PRId64, session->application.pid), LOG_SHORT);
-    log_line_add(&line, session->owns_audit_session ? "audit_session" : "inherited_audit_session",
-                 session->audit_session == NO_AUDIT_SESSION ? NULL : audit_session, LOG_SHORT);
+    if (session->audit_session != NO_AUDIT_SESSION)
+        log_line_add(&line, audit_key, xformat("%" PRId64, session->audit_session), LOG_SHORT);
     log_line_add(&line, "source", session->source, LOG_SHORT);
     log_line_add(&line, "username", session->username, LOG_LONG);
     log_line_add(&line, "token", session->token_id, LOG_SHORT);

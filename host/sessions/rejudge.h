@@ -1,7 +1,7 @@
 /*
- * Judging recorded sessions again, by the table in doc/sessions.md. A login is refused unless all is known to be well.
- * A session is the other way round: it is ended only for what is known to be wrong. So passwd and RBAC count as saying
- * yes until they have said no, and a first verdict needs neither.
+ * Judging recorded sessions again, by the table in doc/sessions.md. A login is refused when there is doubt, but a
+ * session is ended only when there is no doubt. So passwd and RBAC count as saying yes until they have said no, and a
+ * first verdict needs neither.
  */
 #ifndef HOST_SESSIONS_REJUDGE_H
 #define HOST_SESSIONS_REJUDGE_H
@@ -13,16 +13,6 @@
 #include "host/sessions/notes.h"
 #include "host/sessions/record.h"
 
-/* The identity of a recorded session, by today's config. Its token's dates, signature and binding are not checked
- * again. */
-
-/* The identity as it was at the login. Only deny rules can judge it, since its source may be gone. */
-struct identity recorded_identity(const struct session *session);
-
-/* Finds today's source, maps the claims, and applies requiredClaims. `out` is also set if only that last step fails. */
-bool recorded_identity_today(struct error *error, const struct config *config, const struct session *session,
-                             struct identity *out);
-
 #define NEVER INT64_MAX
 #define MAX_SESSION_REASON "max-session"
 
@@ -30,6 +20,15 @@ enum {
     NOTICE_MS = 5 * 60 * 1000,          /* at least, from a warning to its ending */
     WARNING_MS = NOTICE_MS + 60 * 1000, /* before the limit, so that the timer gives the warning in time */
 };
+
+/* The identity of a recorded session. The token's dates, signature and binding are not checked again. */
+
+/* The identity as it was at the login. Only deny rules can judge it, since its source may be gone. */
+struct identity recorded_identity(const struct session *session);
+
+/* Finds today's source, maps the claims, and applies requiredClaims. `out` is also set if only that last step fails. */
+bool recorded_identity_today(struct error *error, const struct config *config, const struct session *session,
+                             struct identity *out);
 
 struct judgement {
     /* Set by the caller. */
@@ -56,7 +55,7 @@ void rejudge_prepare(struct judgement *judgement);
 struct answers {
     struct map *not_own; /* has the rejudge_account_key() of each account that is not its identity's own */
     struct rbac_batch rbac;
-    bool asks_rbac; /* rejudge() adds to `rbac` each question on which its verdict depends */
+    bool asks_rbac; /* rejudge() adds to `rbac` each review on which its verdict depends */
 };
 
 /* NULL unless the verdict depends on passwd. Otherwise the same text for all judgements with the same question. */

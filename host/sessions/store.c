@@ -1,4 +1,4 @@
-/* The records of sessions: one file each, named by its id, for root's eyes only. */
+/* The records of sessions: one file each, named by its id, which only root can read. */
 #include "host/sessions/store.h"
 
 #include <errno.h>
@@ -67,10 +67,12 @@ bool session_record_open(struct error *error, struct session *session)
     if (!digits)
         return false;
     session->id = xformat("%.*s", ID_DIGITS, digits);
-    return newest_login_save(error, session) && write_record(error, session);
+    if (!newest_login_save(error, session))
+        return false;
+    return write_record(error, session);
 }
 
-/* With the timer, refresh does this often enough. Without it, one logout a minute does. */
+/* The timer runs `refresh`, which tidies. On a host without the timer, a logout tidies, at most once a minute. */
 static void tidy_now_and_then(void)
 {
     struct list live = {0};
@@ -82,7 +84,9 @@ static void tidy_now_and_then(void)
         session_tidy(&live);
 }
 
-/* Only reading every process would show whether the session has left any. That would slow each logout of a busy host.
+/*
+ * A session that owns its audit session keeps its record. To see whether it has processes left, this would have to read
+ * every process, which would slow each logout on a busy host.
  */
 bool session_record_close(struct error *error, struct session *session)
 {
@@ -222,13 +226,14 @@ static void note_stuck_log(int number)
     log_is_stuck = true;
 }
 
-/* syslog() waits for ever for a daemon that does not read. A signal ends that wait, and the next signal ends its retry.
- */
+/* syslog() waits for ever if the daemon does not read. One SIGALRM ends that wait, and the next ends the retry. */
 void session_log(struct log_line line)
 {
-    const struct timeval wait = {.tv_usec = log_is_stuck ? SHORT_LOG_WAIT_US : LOG_WAIT_US};
+    struct timeval wait = {.tv_usec = LOG_WAIT_US};
     sigset_t only_alarm, before;
 
+    if (log_is_stuck)
+        wait.tv_usec = SHORT_LOG_WAIT_US;
     sigemptyset(&only_alarm);
     sigaddset(&only_alarm, SIGALRM);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = note_stuck_log}, NULL);

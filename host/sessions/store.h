@@ -1,6 +1,6 @@
 /*
- * The records of sessions: one file each, named by its id, for root's eyes only. A record lasts until logout. If the
- * session owns its audit session, it lasts until a later reading finds no process of that.
+ * The records of sessions: one file each, named by its id, which only root can read. A record lasts until logout. If
+ * the session owns its audit session, the record lasts until that audit session has no process left.
  */
 #ifndef HOST_SESSIONS_STORE_H
 #define HOST_SESSIONS_STORE_H
@@ -33,9 +33,9 @@ bool session_is_recorded(const char *id);
 void session_log(struct log_line line);
 
 /*
- * On a shared account, the first person's tmux server would run everyone's windows, all in that person's session. So
- * each identity gets a directory of its own for tmux's socket. It is in /tmp, where users cannot fill the records' file
- * system.
+ * tmux.c: on a shared account, the first person's tmux server would run everyone's windows, all in that person's
+ * session. So each identity gets its own directory for tmux's socket. The directory is in /tmp, so that users cannot
+ * fill the file system of the records.
  */
 
 /* Makes the directory of the session's identity, and returns its path for TMUX_TMPDIR. */

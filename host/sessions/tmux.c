@@ -1,4 +1,4 @@
-/* On a shared account, the first person's tmux server would run everyone's windows, all in that person's session. */
+/* A directory for tmux's socket for each identity on a shared account. store.h says why. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -23,10 +23,18 @@ static const char *name_of(struct error *error, const struct session *session)
 {
     const json_t *claims = session_claims(IGNORE_ERROR, session);
     const char *issuer = json_text(claims, "iss"), *sub = json_filled_text(claims, "sub");
-    const void *names[] = {issuer ? issuer : "", sub ? sub : "", sub ? "" : session->username};
+    const void *names[] = {issuer ? issuer : "", "", ""};
+
+    if (sub)
+        names[1] = sub;
+    else
+        names[2] = session->username;
+
     const char *digits = sha256_hex(error, bytes_pack(&(struct list){.at = names, .count = COUNT(names)}));
 
-    return digits ? xformat("%.*s", NAME_DIGITS, digits) : NULL;
+    if (!digits)
+        return NULL;
+    return xformat("%.*s", NAME_DIGITS, digits);
 }
 
 /* Returns -1 unless it is a directory that only root can change. */
@@ -60,6 +68,14 @@ static int make_parent(void)
     return -1;
 }
 
+/* The mode is that of /tmp: tmux makes a private directory in it for each account, and for root after sudo. */
+static bool make_or_touch(int parent, const char *name)
+{
+    if (mkdirat(parent, name, S_ISVTX | 0777) != 0 && errno != EEXIST)
+        return false;
+    return utimensat(parent, name, NULL, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 const char *tmux_directory_make(struct error *error, const struct session *session)
 {
     const char *name = name_of(error, session);
@@ -67,32 +83,37 @@ const char *tmux_directory_make(struct error *error, const struct session *sessi
     if (!name)
         return NULL;
 
-    /* The mode is that of /tmp: tmux makes a private directory in it for each account, and for root after sudo. */
     mode_t mask = umask(0);
     int parent = make_parent();
-    bool is_made = parent >= 0 && (mkdirat(parent, name, S_ISVTX | 0777) == 0 || errno == EEXIST) &&
-                   utimensat(parent, name, NULL, AT_SYMLINK_NOFOLLOW) == 0;
+    bool is_made = parent >= 0 && make_or_touch(parent, name);
     if (!is_made)
         error_set(error, REASON_UNAVAILABLE, "cannot make a directory for tmux in " TMUX_PARENT ": %s",
                   strerror(errno));
     if (parent >= 0)
         close(parent);
     umask(mask);
-    return is_made ? xformat(TMUX_PARENT "/%s", name) : NULL;
+    if (!is_made)
+        return NULL;
+    return xformat(TMUX_PARENT "/%s", name);
 }
 
 void tmux_directory_tidy(const struct list *live_sessions)
 {
     int parent = open_parent();
-    DIR *listing = parent >= 0 ? fdopendir(parent) : NULL;
     struct map *wanted = map_new();
     struct stat status;
 
+    if (parent < 0)
+        return;
+
+    DIR *listing = fdopendir(parent);
     if (!listing)
         return;
     FOR_EACH (const struct session *session, live_sessions) {
-        const char *name = session->shares_account ? name_of(IGNORE_ERROR, session) : NULL;
+        if (!session->shares_account)
+            continue;
 
+        const char *name = name_of(IGNORE_ERROR, session);
         if (name)
             map_put(wanted, name, name);
     }
