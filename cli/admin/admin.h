@@ -10,15 +10,10 @@
 #include "host/sessions/record.h"
 #include "host/sessions/rejudge.h"
 
+/* admin.c */
+
 /* Loads the file that --config names. */
 const struct config *cli_config(struct error *error);
-
-/*
- * Runs `task` for each source, in processes side by side, so that sources that hang do not wait for one another.
- * Their output comes in the order of the list. Returns whether all succeeded.
- */
-typedef bool source_task(const struct config *config, const struct source *source);
-bool cli_each_source(const struct config *config, const struct list *sources, source_task *task);
 
 /* The higher of two exit statuses. */
 int cli_worse(int status, int other);
@@ -28,6 +23,18 @@ void cli_print_table(const struct list *cells, size_t columns);
 
 /* sshd, sudo and su (and so "*") need the account to be in passwd. Returns a warning if it is not, else NULL. */
 const char *cli_missing_account(const char *service, const char *account);
+
+/* workers.c: work that runs side by side */
+
+/* Zeroed memory that this process shares with the workers that it starts later. */
+void *cli_shared_memory(size_t size);
+
+/*
+ * Runs `task` for each source, in processes side by side, so that sources that hang do not wait for one another.
+ * Their output comes in the order of the list. Returns whether all succeeded.
+ */
+typedef bool source_task(const struct config *config, const struct source *source);
+bool cli_each_source(const struct config *config, const struct list *sources, source_task *task);
 
 enum bounded_result {
     BOUNDED_NO_ANSWER,

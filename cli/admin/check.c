@@ -178,30 +178,27 @@ void check_inspect(const struct config *config, struct findings *found)
 /* `config` is NULL if it could not be loaded. */
 static void print_json(const struct config *config, const struct findings *found)
 {
-    json_t *report = json_object();
+    json_t *before = json_object(), *after = json_object();
 
-    json_object_set_new(report, "ok", json_boolean(found->errors.count == 0));
-    json_object_set_new(report, "errors", json_from_list(&found->errors));
-    json_object_set_new(report, "warnings", json_from_list(&found->warnings));
-    if (config) {
-        const struct reach reach = reach_find(config);
-
-        json_object_set_new(report, "files", json_from_list(&config->paths));
-        reach_add_json(&reach, report);
-        json_object_set_new(report, "issuers", check_replay_as_json(config));
-        if (!no_host)
-            json_object_set_new(report, "services", check_services_as_json(&found->services));
-        if (found->hits)
-            json_object_set_new(report, "hits", hits_as_json(config, found->hits));
+    json_object_set_new(before, "ok", json_boolean(found->errors.count == 0));
+    json_object_set_new(before, "errors", json_from_list(&found->errors));
+    json_object_set_new(before, "warnings", json_from_list(&found->warnings));
+    if (!config) {
+        puts(json_dumps(before, JSON_INDENT(2) | JSON_ENSURE_ASCII));
+        return;
     }
-    puts(json_dumps(report, JSON_INDENT(2) | JSON_ENSURE_ASCII));
+    json_object_set_new(before, "files", json_from_list(&config->paths));
+    json_object_set_new(after, "issuers", check_replay_as_json(config));
+    if (!no_host)
+        json_object_set_new(after, "services", check_services_as_json(&found->services));
+    if (found->hits)
+        json_object_set_new(after, "hits", hits_as_json(config, found->hits));
+    access_report_print_json(config, before, after);
 }
 
 static void print_text(const struct config *config, const struct findings *found)
 {
-    const struct reach reach = reach_find(config);
-
-    reach_print(&reach);
+    access_report_print(config);
     if (found->hits)
         print_hits(config, found->hits);
     check_print_replay(config);

@@ -60,39 +60,11 @@ bool check_online(const struct config *config, const struct source *source);
 /* Only whether it answers each kind of review that logins send to it, if any. Prints nothing. */
 bool check_reviews(struct error *error, const struct config *config, const struct source *source);
 
-/* Who can reach which account, and who is denied. */
+/* access_report.c: who can reach which account, and who is denied */
 
-enum party_kind {
-    PARTY_USER,
-    PARTY_GROUP,
-    PARTY_SERVICE_ACCOUNT,
-    PARTY_OTHER_SERVICE_ACCOUNTS, /* defaultRoles */
-    PARTY_EVERYONE,
-    PARTY_NO_ONE,
-};
+void access_report_print(const struct config *config);
 
-/* One row of the table: some identities, as one line of the config names them. */
-struct party {
-    const struct node *node;
-    const char *source; /* NULL for any */
-    enum party_kind kind;
-    const char *name;  /* for the first three kinds */
-    struct list rules; /* of struct rule, all of which must hold */
-    const struct rbac *rbac;
-    const char *until;
-    const struct deny_rule *deny;
-};
-
-struct reach {
-    const struct config *config;
-    struct list *holders; /* for each of the config's roles, a list of struct party */
-    struct list denied;   /* of struct party */
-};
-
-struct reach reach_find(const struct config *config);
-
-/* access_report.c */
-void reach_print(const struct reach *reach);
-void reach_add_json(const struct reach *reach, json_t *report);
+/* Prints one JSON object: the members of `before`, then the report's, then those of `after`. Neither may be empty. */
+void access_report_print_json(const struct config *config, json_t *before, json_t *after);
 
 #endif

@@ -1,5 +1,6 @@
 /* Mistakes that let the config load, but make a rule do nothing or shut people out. They fail `check`, while logins go
  * on. */
+#include <strings.h>
 #include <unistd.h>
 
 #include "cli/admin/check.h"
@@ -12,7 +13,7 @@
 
 static bool has_prefix(const char *name, const char *prefix)
 {
-    return text_after(text_lowercase(name), text_lowercase(prefix)) != NULL;
+    return strncasecmp(name, prefix, strlen(prefix)) == 0; /* the locale is always "C" */
 }
 
 static bool has_any(const char *text, const char *const *pieces, size_t count)
@@ -94,7 +95,7 @@ static const char *address_mistake(const char *name)
     return NULL;
 }
 
-static bool check_has_addresses(const struct source *source)
+static bool has_address_usernames(const struct source *source)
 {
     const struct own_account *own = source->own_account;
     bool all_have_domain = own != NULL;
@@ -105,7 +106,7 @@ static bool check_has_addresses(const struct source *source)
 }
 
 /* What all usernames of a source start with, and whether an e-mail address follows. */
-static const char *check_username_prefix(const struct source *source)
+static const char *username_prefix_of(const struct source *source)
 {
     return source->is_cluster ? "system:serviceaccount:" : source->username_prefix;
 }
@@ -120,7 +121,7 @@ static bool is_service_account(const char *name)
 /* Why no token of this source has that username; or NULL. */
 static const char *user_mistake(const struct source *source, const char *user)
 {
-    const char *prefix = check_username_prefix(source);
+    const char *prefix = username_prefix_of(source);
 
     if (!has_prefix(user, prefix))
         return xformat("it lacks the prefix \"%s\"", prefix);
@@ -135,7 +136,19 @@ static const char *user_mistake(const struct source *source, const char *user)
     /* `match` says only what some usernames look like. */
     if (source_uses_email(source) || text_is(source->username_claim, "upn"))
         return address_mistake(name);
-    return check_has_addresses(source) && strchr(name, '@') ? address_mistake(name) : text_mistake(name);
+    return has_address_usernames(source) && strchr(name, '@') ? address_mistake(name) : text_mistake(name);
+}
+
+/* Frees what it allocates, because it runs for each name and each source. */
+static bool can_come_from(const struct source *source, const char *user)
+{
+    if (!has_prefix(user, username_prefix_of(source)))
+        return false;
+
+    const struct block *mark = arena_mark();
+    bool is_possible = user_mistake(source, user) == NULL;
+    arena_release(mark);
+    return is_possible;
 }
 
 const char *deny_user_mistake(const struct config *config, const char *from, const char *user)
@@ -144,17 +157,22 @@ const char *deny_user_mistake(const struct config *config, const char *from, con
 
     if (text_mistake(user))
         return text_mistake(user);
-    FOR_EACH (const struct source *source, &config->sources) {
-        if (from && !text_is(from, source->name))
-            continue;
-
-        const char *mistake = user_mistake(source, user);
-        if (!mistake)
+    if (from)
+        return user_mistake(config_source(config, from), user);
+    FOR_EACH (const struct source *source, &config->sources)
+        if (can_come_from(source, user))
             return NULL;
-        if (!list_has(&mistakes, mistake))
+
+    struct map *is_listed = map_new();
+    FOR_EACH (const struct source *source, &config->sources) {
+        const char *mistake = user_mistake(source, user);
+
+        if (map_put(is_listed, mistake, mistake))
             list_add(&mistakes, mistake);
     }
-    return mistakes.count ? list_join(&mistakes, ", and ") : "there is no source";
+    if (mistakes.count == 0)
+        return "there is no source";
+    return list_join(&mistakes, ", and ");
 }
 
 static void report(struct findings *found, const struct node *place, const char *text, const char *mistake)
@@ -175,7 +193,7 @@ static const struct node_entry *first_item(const struct deny_rule *rule, const c
 static bool has_some_prefix(const struct config *config, const char *user)
 {
     for (size_t i = 0; i < config->sources.count; i++)
-        if (has_prefix(user, check_username_prefix(config->sources.at[i])))
+        if (has_prefix(user, username_prefix_of(config->sources.at[i])))
             return true;
     return false;
 }
@@ -185,8 +203,8 @@ static bool lacks_domain(const struct config *config, const char *user)
     bool has_addresses = true;
 
     for (size_t i = 0; i < config->sources.count; i++)
-        if (has_prefix(user, check_username_prefix(config->sources.at[i])))
-            has_addresses &= check_has_addresses(config->sources.at[i]);
+        if (has_prefix(user, username_prefix_of(config->sources.at[i])))
+            has_addresses &= has_address_usernames(config->sources.at[i]);
     return has_addresses && !strchr(user, '@');
 }
 
@@ -328,12 +346,12 @@ void check_fleet(const struct config *config, struct findings *found)
 /* Why no username of the source gets an account by this pattern; or NULL. */
 static const char *pattern_mistake(const struct source *source, const char *pattern)
 {
-    const char *prefix = check_username_prefix(source), *start = text_slice(pattern, strcspn(pattern, "*"));
+    const char *prefix = username_prefix_of(source), *start = text_slice(pattern, strcspn(pattern, "*"));
     const char *in_account = text_after(prefix, start), *in_claim = text_after(start, prefix);
 
     if (!in_claim && (!in_account || strpbrk(in_account, ":/#")))
         return xformat("its usernames start with \"%s\"; start the pattern with that", prefix);
-    if (in_claim && strchr(in_claim, ':') && check_has_addresses(source))
+    if (in_claim && strchr(in_claim, ':') && has_address_usernames(source))
         return xformat("its usernames do not start with \"%s\"; remove that, or set usernamePrefix", start);
 
     const char *rest = pattern + strlen(in_claim ? prefix : start);

@@ -5,11 +5,32 @@
 #include "cli/admin/check.h"
 #include "host/accounts/account_status.h"
 
-/* Roles that lead to root, which an auditor looks for first. */
+/* An account that a role with useSession reaches. */
+struct shared_account {
+    const char *name;
+    bool has_owner; /* it is also someone's own account */
+
+    /* What the roles of one holder do with the account. */
+    size_t holder;             /* the number of that holder */
+    bool has_use_session;      /* one of the roles lists the account, and has useSession */
+    const struct role *opener; /* the last of the roles that lists the account and opens it; or NULL */
+};
+
+struct shared_accounts {
+    const struct config *config;
+    struct map *by_name; /* to a struct shared_account */
+    struct map *by_role; /* from a role's name to a list of those that it lists */
+    struct list owned;   /* those that have an owner */
+    size_t holder;       /* counts the holders, from 1 */
+    struct list reached; /* those that the current holder reaches */
+    struct list *warnings;
+};
 
 /* sudoers gives the first three everything by default. The others can start a container as root, or write the disk. */
 static const char *const root_groups[] = {"sudo",        "wheel",   "admin", "docker", "lxd",
                                           "incus-admin", "libvirt", "disk",  "root"};
+
+/* Roles that lead to root, which an auditor looks for first */
 
 static bool is_root_group(const struct config *config, const char *name)
 {
@@ -86,21 +107,9 @@ void check_root(const struct config *config, struct list *warnings)
 }
 
 /*
- * People who share an account can plant commands for each other, in ~/.profile for example. So useSession gives its
- * rights to everyone who can open the account.
+ * useSession. People who share an account can plant commands for each other, in ~/.profile for example. So useSession
+ * gives its rights to everyone who can open the account.
  */
-
-struct shared_account {
-    const char *name;
-    bool has_owner; /* it is also someone's own account */
-};
-
-struct search {
-    const struct config *config;
-    struct map *by_name; /* the accounts that a role with useSession reaches */
-    struct list owned;   /* the names of those that have an owner */
-    struct list *warnings;
-};
 
 /* Under sudo the account is the caller's, so such a role opens nothing. */
 static bool opens_accounts(const struct role *role)
@@ -117,98 +126,131 @@ static bool uses_session(const struct role *role)
     return role->use_session && role->services.count > (list_has(&role->services, "sshd") ? 1 : 0);
 }
 
+/* Notes that the current holder reaches the account. */
+static struct shared_account *mark_reached(struct shared_accounts *shared, const struct shared_account *item)
+{
+    struct shared_account *account = (struct shared_account *)item;
+
+    if (account->holder != shared->holder) {
+        account->holder = shared->holder;
+        account->has_use_session = false;
+        account->opener = NULL;
+        list_add(&shared->reached, account);
+    }
+    return account;
+}
+
+static void mark_accounts_of(struct shared_accounts *shared, const struct role *role)
+{
+    const struct list *listed = map_list(shared->by_role, role->name);
+    const bool has_use_session = uses_session(role), opens = opens_accounts(role);
+
+    FOR_EACH (const struct shared_account *item, listed) {
+        struct shared_account *account = mark_reached(shared, item);
+
+        account->has_use_session |= has_use_session;
+        if (opens)
+            account->opener = role;
+    }
+    if (role->own_account)
+        FOR_EACH (const struct shared_account *item, &shared->owned)
+            mark_reached(shared, item);
+}
+
 /* `names` are roles that are held together. */
-static void check_account(const struct search *search, const struct shared_account *account, const struct node *place,
-                          const struct list *names)
+static void check_holder(struct shared_accounts *shared, const struct node *place, const struct list *names)
 {
-    const struct role *by_name = NULL, *as_owner = NULL;
-    bool owner_is_covered = false;
+    const struct role *own_opener = NULL;
+    bool own_has_use_session = false;
 
-    for (size_t i = 0; i < names->count; i++) {
-        const struct role *role = config_role(search->config, names->at[i]);
-        bool lists_it = list_has(&role->accounts, account->name);
+    shared->holder++;
+    shared->reached.count = 0;
+    FOR_EACH (const char *name, names) {
+        const struct role *role = config_role(shared->config, name);
 
-        if (lists_it && uses_session(role))
-            return;
-        owner_is_covered |= role->own_account && uses_session(role);
-        if (lists_it && opens_accounts(role))
-            by_name = role;
-        else if (role->own_account && account->has_owner && opens_accounts(role))
-            as_owner = role;
+        mark_accounts_of(shared, role);
+        if (role->own_account && uses_session(role))
+            own_has_use_session = true;
+        if (role->own_account && opens_accounts(role))
+            own_opener = role;
     }
-    if (by_name || (as_owner && !owner_is_covered))
-        check_warn(search->warnings, place,
-                   "the role \"%s\" opens the account \"%s\" here without a role that has useSession. Its holders can "
-                   "plant commands for those who have one; give both roles together, or use separate accounts",
-                   (by_name ? by_name : as_owner)->name, account->name);
-}
+    FOR_EACH (const struct shared_account *account, &shared->reached) {
+        const struct role *opener = account->opener;
 
-static void check_holder(const struct search *search, const struct node *place, const struct list *names)
-{
-    struct list accounts = {0};
-    struct map *seen = map_new();
-
-    for (size_t i = 0; i < names->count; i++) {
-        const struct role *role = config_role(search->config, names->at[i]);
-
-        list_extend(&accounts, &role->accounts);
-        if (role->own_account)
-            list_extend(&accounts, &search->owned);
-    }
-    for (size_t i = 0; i < accounts.count; i++) {
-        const struct shared_account *account = map_get(search->by_name, accounts.at[i]);
-
-        if (account && map_put(seen, account->name, account))
-            check_account(search, account, place, names);
+        if (!opener && account->has_owner && !own_has_use_session)
+            opener = own_opener;
+        if (opener && !account->has_use_session)
+            check_warn(
+                shared->warnings, place,
+                "the role \"%s\" opens the account \"%s\" here without a role that has useSession. Its holders can "
+                "plant commands for those who have one; give both roles together, or use separate accounts",
+                opener->name, account->name);
     }
 }
 
-static void check_holders(const struct search *search)
+static void check_holders(struct shared_accounts *shared)
 {
-    const struct config *config = search->config;
-
-    FOR_EACH (const struct binding *binding, &config->bindings) {
-        if (!binding->rbac)
-            check_holder(search, binding->node, &binding->roles);
-        for (size_t j = 0; binding->rbac && j < binding->roles.count; j++) /* RBAC gives each by itself */
-            check_holder(search, binding->node, &(struct list){.at = &binding->roles.at[j], .count = 1, .capacity = 0});
-    }
-    FOR_EACH (const struct source *source, &config->sources) {
-        check_holder(search, tree_place(source->node, "defaultRoles"), &source->default_roles);
-        FOR_EACH (const struct account_roles *entry, &source->service_account_roles) {
-            check_holder(search, entry->node, &entry->roles);
+    FOR_EACH (const struct binding *binding, &shared->config->bindings) {
+        if (!binding->rbac) {
+            check_holder(shared, binding->node, &binding->roles);
+            continue;
         }
+        FOR_EACH (const void *name, &binding->roles) /* RBAC gives each role by itself */
+            check_holder(shared, binding->node, &(struct list){.at = &name, .count = 1});
+    }
+    FOR_EACH (const struct source *source, &shared->config->sources) {
+        check_holder(shared, tree_place(source->node, "defaultRoles"), &source->default_roles);
+        FOR_EACH (const struct account_roles *entry, &source->service_account_roles)
+            check_holder(shared, entry->node, &entry->roles);
     }
 }
 
-static void add_accounts(struct search *search, const struct list *names, bool only_with_owner)
+static void add_accounts(struct shared_accounts *shared, const struct list *names, bool only_with_owner)
 {
     FOR_EACH (const char *name, names) {
-        if (map_get(search->by_name, name))
+        if (map_get(shared->by_name, name))
             continue;
 
-        bool has_owner = !search->config->no_host && own_account_has_owner(search->config, name);
+        bool has_owner = !shared->config->no_host && own_account_has_owner(shared->config, name);
+        if (only_with_owner && !has_owner)
+            continue;
+
+        const struct shared_account *account = XCOPY((struct shared_account){.name = name, .has_owner = has_owner});
+        map_put(shared->by_name, name, account);
         if (has_owner)
-            list_add(&search->owned, name);
-        if (has_owner || !only_with_owner)
-            map_put(search->by_name, name, XCOPY((struct shared_account){name, has_owner}));
+            list_add(&shared->owned, account);
+    }
+}
+
+static void index_by_role(struct shared_accounts *shared)
+{
+    FOR_EACH (const struct role *role, &shared->config->roles) {
+        FOR_EACH (const char *name, &role->accounts) {
+            const struct shared_account *account = map_get(shared->by_name, name);
+
+            if (account)
+                list_add(map_list(shared->by_role, role->name), account);
+        }
     }
 }
 
 void check_use_session(const struct config *config, struct list *warnings)
 {
-    struct search search = {.config = config, .by_name = map_new(), .warnings = warnings};
+    struct shared_accounts shared = {
+        .config = config, .by_name = map_new(), .by_role = map_new(), .warnings = warnings};
     bool covers_own_accounts = false;
 
     FOR_EACH (const struct role *role, &config->roles) {
         if (uses_session(role)) {
-            add_accounts(&search, &role->accounts, false);
+            add_accounts(&shared, &role->accounts, false);
             covers_own_accounts |= role->own_account;
         } else if (role->use_session) {
             check_warn(warnings, role->node, "useSession does nothing for sshd; give it to a role that lists sudo");
         }
     }
-    for (size_t i = 0; covers_own_accounts && i < config->roles.count; i++)
-        add_accounts(&search, &((const struct role *)config->roles.at[i])->accounts, true);
-    check_holders(&search);
+    if (covers_own_accounts)
+        FOR_EACH (const struct role *role, &config->roles)
+            add_accounts(&shared, &role->accounts, true);
+    index_by_role(&shared);
+    check_holders(&shared);
 }

@@ -1,4 +1,4 @@
-#include <sys/mman.h>
+/* `refresh`: the order of its steps, and what it does for each source. */
 #include <unistd.h>
 
 #include "cli/admin/admin.h"
@@ -115,10 +115,7 @@ static int refresh_files(const struct config *config)
     struct error error;
     int status = EXIT_YES;
 
-    outcomes = mmap(NULL, (config->sources.count + 1) * sizeof(*outcomes), PROT_READ | PROT_WRITE,
-                    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (outcomes == MAP_FAILED)
-        out_of_memory();
+    outcomes = cli_shared_memory((config->sources.count + 1) * sizeof(*outcomes));
     if (!refresh_new_accounts(config))
         status = EXIT_NO;
     if (!cli_each_source(config, &config->sources, refresh_source))
