@@ -317,9 +317,8 @@ static json_t *rule_as_json(const struct rule *rule)
     static const char *const keys[] = {[RULE_VALUE] = "value", [RULE_GLOB] = "glob", [RULE_CONTAINS] = "contains"};
     json_t *object = json_object(), *tests = json_array();
 
-    FOR_EACH (const struct rule_test *test, &rule->tests) {
+    FOR_EACH (const struct rule_test *test, &rule->tests)
         json_array_append_new(tests, json_pack("{ss}", keys[test->kind], test->text));
-    }
     json_set_text(object, "claim", rule->claim);
     json_object_set_new(object, "anyOf", tests);
     return object;

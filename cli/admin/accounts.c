@@ -1,4 +1,4 @@
-/* `accounts` and `accounts release`. */
+/* `accounts` lists the own accounts and their owners. `accounts release` lets an account get a new owner. */
 #include <pwd.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -27,7 +27,9 @@ static const char *state_of(const struct roster_entry *entry)
         return "locked";
     if (!entry->record->is_finished)
         return "unfinished";
-    return entry->record->sub ? "ok" : "released";
+    if (!entry->record->sub)
+        return "released";
+    return "ok";
 }
 
 static void add_row(struct list *cells, const void **row)
@@ -35,7 +37,7 @@ static void add_row(struct list *cells, const void **row)
     list_extend(cells, &(struct list){.at = row, .count = COLUMNS});
 }
 
-/* Without a config it follows no rename, and has no username for a record of 0.2.0. */
+/* Without a config, the roster follows no rename, and has no username for a record that release 0.2.0 wrote. */
 static const struct config *load_config_if_any(void)
 {
     struct error error;
@@ -60,24 +62,24 @@ static int list_accounts(char **arguments)
         struct roster_entry *entry = (struct roster_entry *)roster.entries.at[i];
         const struct owner_record *record = entry->record;
         const char *username = owner_record_latest_name(record, entry->source);
+        const char *made = record->was_created ? "at-login" : "by-hand";
 
         roster_look_up(&roster, entry);
-        add_row(&cells, (const void *[COLUMNS]){entry->account, xformat("%u", record->uid), state_of(entry),
-                                                record->was_created ? "at-login" : "by-hand", username ? username : "-",
-                                                record->issuer, record->sub ? record->sub : "-"});
+        add_row(&cells, (const void *[COLUMNS]){entry->account, xformat("%u", record->uid), state_of(entry), made,
+                                                cli_cell(username), record->issuer, cli_cell(record->sub)});
         if (entry->conflict)
             list_add(&conflicts, xformat("%s; undo that change, or release %s", entry->conflict, record->name));
     }
-    for (size_t i = 0; i < roster.unreadable.count; i++) {
+    FOR_EACH (const char *name, &roster.unreadable) {
         const struct owner_record *record;
 
-        add_row(&cells, (const void *[COLUMNS]){roster.unreadable.at[i], "-", "unreadable", "-", "-", "-", "-"});
-        if (!owner_record_read(&error, roster.unreadable.at[i], &record))
+        add_row(&cells, (const void *[COLUMNS]){name, "-", "unreadable", "-", "-", "-", "-"});
+        if (!owner_record_read(&error, name, &record))
             list_add(&conflicts, error_message(&error));
     }
     cli_print_table(&cells, COLUMNS);
-    for (size_t i = 0; i < conflicts.count; i++)
-        cli_fail(&(struct error){.detail = conflicts.at[i]}, EXIT_YES);
+    FOR_EACH (const char *conflict, &conflicts)
+        cli_fail(&(struct error){.detail = conflict}, EXIT_YES);
     return EXIT_YES;
 }
 
@@ -89,8 +91,10 @@ static void log_release(const char *account, const struct owner_record *record, 
 
     log_line_add(&line, "owner", "released", LOG_SHORT);
     log_line_add(&line, "account", account, LOG_SHORT);
-    log_line_add(&line, "iss", record ? record->issuer : NULL, LOG_SHORT);
-    log_line_add(&line, "sub", record ? record->sub : NULL, LOG_SHORT);
+    if (record) {
+        log_line_add(&line, "iss", record->issuer, LOG_SHORT);
+        log_line_add(&line, "sub", record->sub, LOG_SHORT);
+    }
     log_line_add_detail(&line, detail);
     session_log(line);
 }
@@ -100,9 +104,9 @@ static void print_files_of(uid_t uid, const char *pattern)
     const struct list paths = file_glob(pattern);
     struct stat status;
 
-    for (size_t i = 0; i < paths.count; i++)
-        if (lstat(paths.at[i], &status) == 0 && status.st_uid == uid)
-            cli_print(stdout, "  %s", (const char *)paths.at[i]);
+    FOR_EACH (const char *path, &paths)
+        if (lstat(path, &status) == 0 && status.st_uid == uid)
+            cli_print(stdout, "  %s", path);
 }
 
 static void print_process_of(const struct process *process, void *uid)
@@ -225,9 +229,12 @@ static int release_source(const struct config *config, const struct roster *rost
         if (!owner_record_write(&error, &record))
             return cli_fail(&error, EXIT_CANNOT_TELL);
         log_release(record.name, entry->record, "the next login under its username gets it");
+
+        const char *condition = "";
+        if (entry->denial)
+            condition = ", after that name's ban is lifted. The ban no longer follows them to another name";
         cli_print(stdout, "%s goes to the next login as %s%s", record.name, owner_record_latest_name(&record, source),
-                  entry->denial ? ", after that name's ban is lifted. The ban no longer follows them to another name"
-                                : "");
+                  condition);
         count++;
     }
     if (count == 0)
@@ -241,8 +248,8 @@ static const struct source *find_source(struct error *error, const struct config
 
     if (config_source(config, chosen_source))
         return config_source(config, chosen_source);
-    for (size_t i = 0; i < config->sources.count; i++)
-        list_add(&names, ((const struct source *)config->sources.at[i])->name);
+    FOR_EACH (const struct source *source, &config->sources)
+        list_add(&names, source->name);
     error_set(error, REASON_CONFIG, "the config has no such source");
     error->fix = schema_suggest(chosen_source, &names, "use one of:");
     return NULL;
@@ -250,6 +257,7 @@ static const struct source *find_source(struct error *error, const struct config
 
 static int release(char **arguments)
 {
+    const struct config *config;
     const struct source *source = NULL;
     struct roster roster;
     struct error error;
@@ -259,12 +267,20 @@ static int release(char **arguments)
     if (geteuid() != 0)
         return cli_fail(&(struct error){.detail = "only root can release an account; use sudo"}, EXIT_CANNOT_TELL);
 
-    const struct config *config = chosen_source ? cli_config(&error) : load_config_if_any();
-    if (chosen_source && (!config || !(source = find_source(&error, config))))
-        return cli_fail(&error, EXIT_CANNOT_TELL);
+    if (chosen_source) {
+        config = cli_config(&error);
+        if (config)
+            source = find_source(&error, config);
+        if (!source)
+            return cli_fail(&error, EXIT_CANNOT_TELL);
+    } else {
+        config = load_config_if_any();
+    }
     if (owner_records_lock(&error, LOCK_WAIT_MS) < 0 || !roster_read(&error, config, &roster))
         return cli_fail(&error, EXIT_CANNOT_TELL);
-    return source ? release_source(config, &roster, source) : release_name(&roster, arguments[0]);
+    if (source)
+        return release_source(config, &roster, source);
+    return release_name(&roster, arguments[0]);
 }
 
 const struct command accounts_command = {

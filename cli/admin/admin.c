@@ -1,4 +1,4 @@
-/* What the subcommands for a host share: accounts, ban, check, explain, refresh and sessions. */
+/* Small things that several subcommands for a host need: the config, exit statuses, tables and one warning. */
 #include "cli/admin/admin.h"
 
 #include <pwd.h>
@@ -11,20 +11,38 @@ const struct config *cli_config(struct error *error)
     return config_load(error, cli_config_path(), NULL);
 }
 
+const struct config *cli_config_for(struct error *error, bool no_host)
+{
+    if (no_host)
+        return config_load_no_host(error, cli_config_path());
+    return cli_config(error);
+}
+
 const char *cli_missing_account(const char *service, const char *account)
 {
     static const void *services[] = {"sshd", "sudo", "sudo-i", "su", "su-l", "*"};
+    const struct list need_passwd = {.at = services, .count = COUNT(services)};
 
-    if (!list_has(&(struct list){.at = services, .count = COUNT(services), .capacity = 0}, service) ||
-        getpwnam(account))
+    if (!list_has(&need_passwd, service) || getpwnam(account))
         return NULL;
-    return xformat("the account \"%s\" does not exist in passwd, so %s will refuse it; create it", account,
-                   text_is(service, "*") ? "sshd, sudo and su" : service);
+    if (text_is(service, "*"))
+        service = "sshd, sudo and su";
+    return xformat("the account \"%s\" does not exist in passwd, so %s will refuse it; create it", account, service);
+}
+
+const char *cli_plural(size_t count)
+{
+    return count == 1 ? "" : "s";
 }
 
 int cli_worse(int status, int other)
 {
     return status > other ? status : other;
+}
+
+const char *cli_cell(const char *text)
+{
+    return text ? text : "-";
 }
 
 void cli_print_table(const struct list *cells, size_t columns)

@@ -15,8 +15,17 @@
 /* Loads the file that --config names. */
 const struct config *cli_config(struct error *error);
 
+/* The same, for a subcommand that has --no-host. */
+const struct config *cli_config_for(struct error *error, bool no_host);
+
 /* The higher of two exit statuses. */
 int cli_worse(int status, int other);
+
+/* "s", unless the count is 1. */
+const char *cli_plural(size_t count);
+
+/* For a table: the text, or "-" for NULL. */
+const char *cli_cell(const char *text);
 
 /* Prints rows of `columns` texts each, in columns. The first row is the head. */
 void cli_print_table(const struct list *cells, size_t columns);
@@ -42,21 +51,23 @@ enum bounded_result {
     BOUNDED_TRUE,
 };
 
-/* Runs `task` for each item, side by side and for ten seconds at most in all. Returns a result for each: workers.c. */
+/* Runs `task` for each item, side by side and for ten seconds at most in all. Returns a result for each. */
 typedef bool bounded_task(const void *item);
 const enum bounded_result *cli_run_bounded(const struct list *items, bounded_task *task);
+
+/* refresh_sessions.c and refresh_accounts.c: the steps of `refresh`, which `ban` and `unban` also take */
 
 enum {
     SECOND_LOOK_MS = 3000 /* between two readings: someone may be between `rm -r` and `cp -r` of the drop-ins */
 };
 
-/* Judges each session again, ends those that must end, and returns an exit status: refresh_sessions.c. */
+/* Judges each session again, ends those that must end, and returns an exit status. */
 int cli_refresh_sessions(bool skips_notice);
 
-/* Its first step alone: ends the sessions that a deny rule applies to. */
+/* The first step of cli_refresh_sessions() alone: ends the sessions that a deny rule applies to. */
 int cli_end_denied_sessions(void);
 
-/* Locks and unlocks the accounts of banned owners, and returns an exit status: refresh_accounts.c. */
+/* Locks and unlocks the accounts of banned owners, and returns an exit status. */
 enum accounts_caller {
     FOR_REFRESH,
     FOR_BAN,
@@ -64,13 +75,13 @@ enum accounts_caller {
 };
 int cli_refresh_accounts(enum accounts_caller caller);
 
-/* Writes or removes the NSS module's file: refresh_accounts.c. */
+/* Writes or removes the NSS module's file. */
 bool cli_refresh_new_accounts(struct error *error, const struct config *config);
 
 /* For a config with `create`: whether that file is up to date. */
 bool cli_new_accounts_are_announced(const struct config *config);
 
-/* The recorded sessions at one moment, for `sessions` and `refresh`. */
+/* sessions.c: the recorded sessions at one moment, for `sessions` and `refresh`. */
 
 /* The live sessions: all, or with --config those that it admitted. If this fails, `out` may still have some. */
 bool survey_sessions(struct error *error, struct list *out);
@@ -88,7 +99,7 @@ bool survey_take(struct error *error, struct survey *out);
 /* Ends these sessions, unless another run just has, and says so. The caller holds the notes' lock. */
 bool survey_end(const struct list *endings);
 
-/* Whom this host knows, from its sessions and its owners' records, and what a ban hits among them. */
+/* hits.c: the people in this host's sessions and owners' records, and which of them a ban hits */
 
 struct sightings {
     struct roster roster;
@@ -117,7 +128,8 @@ const struct hits *hits_count(const struct sightings *seen, const struct config 
 /* As in "1 session and 0 accounts". */
 const char *hits_in_words(size_t sessions, size_t accounts);
 
-/* The host's own credential for a cluster: how long it lasts, and renewing it. No message holds a token. */
+/* credential.c: the host's own credential for a cluster: how long it lasts, and renewing it. No message holds a token.
+ */
 
 struct credential_life {
     const char *what; /* for messages */
@@ -125,27 +137,18 @@ struct credential_life {
     bool kubelet_renews;
 };
 
-/* Of the token or the client certificate, whichever ends first. A plugin's credential has no dates: credential.c. */
+/* Of the token or the client certificate, whichever ends first. A plugin's credential has no dates. */
 struct credential_life credential_life(const struct access *access);
 
-/* A token that `renewToken` can renew. */
-struct renewable {
-    const char *text;
-    const char *path; /* without symbolic links */
-    struct token token;
-    struct identity identity;
-    int64_t lifetime; /* seconds */
-};
-
-/* Whether the cluster would renew the token. It asks for a short one, and drops it. */
+/* Whether the cluster would renew the token. It asks for a short-lived token, and drops that token. */
 bool renewal_probe(struct error *error, const struct deadline *deadline, const struct source *cluster, struct api *api);
 
 /* Replaces the token if half of its life is gone. Returns a sentence about what it did, or NULL. */
 const char *renewal_run(struct error *error, const struct config *config, const struct source *cluster);
 
-/* What `refresh --metrics` writes, in Prometheus's text format. doc/monitoring.md lists the metrics. */
+/* metrics.c: what `refresh --metrics` writes, in Prometheus's text format. doc/monitoring.md lists the metrics. */
 
-/* All zeroes is failure, so a process that was killed counts as one. */
+/* All zeroes means failure, so a source whose process was killed has failed. */
 struct source_outcome {
     bool up, renewal_ok;
 };

@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "cli/admin/admin.h"
 #include "cli/admin/check.h"
 #include "common/nolibs/provisional.h"
 #include "common/util/digest.h"
@@ -17,9 +16,8 @@
 #include "host/sessions/account_lock.h"
 
 #define AT_THE_PROVIDER                                                                                                \
-    "End the sign-in at the provider too. Until then it opens every other host, and a browser that is still signed "   \
-    "in "                                                                                                              \
-    "can start a new one."
+    "End the sign-in at the provider too. Until then it opens every other host, and a browser that is still "          \
+    "signed in can start a new one."
 
 enum {
     SHOWN_NAME_BYTES = 100,
@@ -95,9 +93,11 @@ static bool check_name(struct error *error, const struct ban *ban, const struct 
         error_set(error, REASON_USERNAME, "\"%s\" can never match, since %s", ban->username, mistake);
     else
         error_set(error, REASON_USERNAME, "\"%s\" is in no session and no owner's record on this host", ban->username);
-    return ADVISE(error, "%s%s",
-                  difference ? difference : "pam-k8s-oidc sessions and pam-k8s-oidc accounts list the usernames",
-                  mistake ? "" : ". If the name is right, add --unseen");
+
+    const char *advice = difference ? difference : "pam-k8s-oidc sessions and pam-k8s-oidc accounts list the usernames";
+    if (mistake)
+        return ADVISE(error, "%s", advice);
+    return ADVISE(error, "%s. If the name is right, add --unseen", advice);
 }
 
 static bool may_come_from(const struct ban *ban, const struct sightings *seen, const struct source *source)
@@ -106,10 +106,10 @@ static bool may_come_from(const struct ban *ban, const struct sightings *seen, c
     const struct list entries = sightings_accounts_of(seen, ban->username);
     bool was_seen = false;
 
-    for (size_t i = 0; i < sessions.count; i++)
-        was_seen |= text_is(((const struct session *)sessions.at[i])->source, source->name);
-    for (size_t i = 0; i < entries.count; i++)
-        was_seen |= ((const struct roster_entry *)entries.at[i])->source == source;
+    FOR_EACH (const struct session *session, &sessions)
+        was_seen |= text_is(session->source, source->name);
+    FOR_EACH (const struct roster_entry *entry, &entries)
+        was_seen |= entry->source == source;
     return was_seen || !deny_user_mistake(ban->config, source->name, ban->username);
 }
 
@@ -160,7 +160,9 @@ static bool write_ban(struct error *error, const struct ban *ban)
     if (!before_now)
         return write_drop_in(error, ban, ban->file, "");
 
-    /* Sign-ins are dated in whole seconds. The rule stops those of this second, and none after the command has ended.
+    /*
+     * Sign-ins are dated in whole seconds. The rule also stops those of this second. So the command waits for the next
+     * second, and a sign-in after the command works.
      */
     const int64_t next = clock_wall_ms() / 1000 + 1;
     if (!write_drop_in(error, ban, ban->file_before_now, xformat(", issuedBefore: \"%s\"", date_format(next))))
@@ -170,13 +172,24 @@ static bool write_ban(struct error *error, const struct ban *ban)
     return true;
 }
 
-/* Afterwards */
+static bool check_and_write(struct error *error, const struct ban *ban, const struct sightings *seen)
+{
+    if (!check_name(error, ban, seen))
+        return false;
+    if (before_now && !check_sources_are_bound(error, ban, seen))
+        return false;
+    return write_ban(error, ban);
+}
+
+/* After the ban is written */
 
 static const char *quoted_for_shell(const char *word)
 {
     const struct list pieces = text_split(word, "'");
 
-    return text_only(word, LOWER UPPER DIGITS "._-@") ? word : xformat("'%s'", list_join(&pieces, "'\\''"));
+    if (text_only(word, LOWER UPPER DIGITS "._-@"))
+        return word;
+    return xformat("'%s'", list_join(&pieces, "'\\''"));
 }
 
 static void print_commands(const char *account, uid_t uid, const char *cause)
@@ -214,7 +227,7 @@ static void print_unrecorded_account(const struct config *config, const struct s
         print_commands(account, entry->pw_uid, "it has no owner's record that can be read");
 }
 
-/* Returns how many the ban locks. */
+/* Returns how many accounts the ban locks. */
 static size_t report_accounts(const struct ban *ban, const struct sightings *seen)
 {
     const struct config *config = cli_config(IGNORE_ERROR); /* with the ban */
@@ -236,9 +249,11 @@ static size_t report_accounts(const struct ban *ban, const struct sightings *see
         else if (entry->exists)
             print_commands(entry->account, entry->record->uid, entry->why_not_locked);
     }
-    for (size_t i = 0; entries.count == 0 && i < config->sources.count; i++)
-        print_unrecorded_account(config, config->sources.at[i], ban->username);
-    if (entries.count == 0 && seen->roster.unreadable.count)
+    if (entries.count)
+        return locked;
+    FOR_EACH (const struct source *source, &config->sources)
+        print_unrecorded_account(config, source, ban->username);
+    if (seen->roster.unreadable.count)
         cli_print(stdout, "Their account's record may be one that cannot be read: %s",
                   list_show(&seen->roster.unreadable));
     return locked;
@@ -279,9 +294,11 @@ static int enforce(const struct ban *ban, const struct sightings *seen)
         status = cli_worse(status, cli_refresh_accounts(FOR_BAN));
         accounts = report_accounts(ban, seen);
     }
-    cli_print(stdout, "%s is banned on this host%s. The ban hits %s%s.", ban->username,
-              before_now ? " until a new sign-in" : "", hits_in_words(sessions, accounts),
-              status == EXIT_YES ? "" : ", but see the errors above");
+
+    const char *how_long = before_now ? " until a new sign-in" : "";
+    const char *caveat = status == EXIT_YES ? "" : ", but see the errors above";
+    cli_print(stdout, "%s is banned on this host%s. The ban hits %s%s.", ban->username, how_long,
+              hits_in_words(sessions, accounts), caveat);
     return status;
 }
 
@@ -296,8 +313,7 @@ static int ban_name(const char *username)
 
     /* What cannot be read is reported when the ban is enforced. */
     sightings_take(IGNORE_ERROR, ban.config, &seen);
-    if (check_name(&error, &ban, &seen) && (!before_now || check_sources_are_bound(&error, &ban, &seen)) &&
-        write_ban(&error, &ban))
+    if (check_and_write(&error, &ban, &seen))
         return enforce(&ban, &seen);
     error_prefix(&error, "nobody is banned");
     return cli_fail(&error, EXIT_NO);
@@ -318,8 +334,11 @@ static int ban(char **arguments)
 
 static bool remove_drop_in(struct error *error, const char *path, bool *has_removed)
 {
-    if (unlink(path) != 0)
-        return errno == ENOENT || FAIL(error, REASON_UNAVAILABLE, "cannot remove %s: %s", path, strerror(errno));
+    if (unlink(path) != 0) {
+        if (errno == ENOENT)
+            return true;
+        return FAIL(error, REASON_UNAVAILABLE, "cannot remove %s: %s", path, strerror(errno));
+    }
     cli_print(stdout, "removed %s", path);
     *has_removed = true;
     return true;
@@ -330,8 +349,8 @@ static bool check_unlocked(const struct sightings *seen, const char *username)
     const struct list entries = sightings_accounts_of(seen, username);
     bool are_unlocked = true;
 
-    for (size_t i = 0; i < entries.count; i++) {
-        const struct owner_record *record = ((const struct roster_entry *)entries.at[i])->record;
+    FOR_EACH (const struct roster_entry *entry, &entries) {
+        const struct owner_record *record = entry->record;
 
         if (!record->lock.config)
             continue;
@@ -350,8 +369,11 @@ static int unban(char **arguments)
 
     if (!arguments[0])
         return cli_bad_usage(&unban_command, "it needs a username, with its prefix");
-    if (!prepare(&error, arguments[0], &ban) || !remove_drop_in(&error, ban.file, &has_removed) ||
-        !remove_drop_in(&error, ban.file_before_now, &has_removed))
+    if (!prepare(&error, arguments[0], &ban))
+        return cli_fail(&error, EXIT_CANNOT_TELL);
+    if (!remove_drop_in(&error, ban.file, &has_removed))
+        return cli_fail(&error, EXIT_CANNOT_TELL);
+    if (!remove_drop_in(&error, ban.file_before_now, &has_removed))
         return cli_fail(&error, EXIT_CANNOT_TELL);
     if (!has_removed)
         cli_print(stderr,
@@ -364,13 +386,16 @@ static int unban(char **arguments)
         return cli_fail(&error, EXIT_CANNOT_TELL);
     }
 
-    int status = cli_worse(cli_refresh_accounts(FOR_UNBAN), has_removed ? EXIT_YES : EXIT_NO);
+    int status = cli_refresh_accounts(FOR_UNBAN);
+    if (!has_removed)
+        status = cli_worse(status, EXIT_NO);
     sightings_take(IGNORE_ERROR, config, &seen);
 
     const struct list rules = sightings_rules_against(&seen, config, ban.username);
     FOR_EACH (const struct deny_rule *rule, &rules) {
-        cli_print(stdout, "the deny rule at %s still denies %s%s", tree_where(rule->node), ban.username,
-                  deny_rule_locks_account(rule) ? "" : ", if its other conditions hold");
+        const char *condition = deny_rule_locks_account(rule) ? "" : ", if its other conditions hold";
+
+        cli_print(stdout, "the deny rule at %s still denies %s%s", tree_where(rule->node), ban.username, condition);
     }
     if (rules.count || !check_unlocked(&seen, ban.username))
         return cli_worse(status, EXIT_NO);

@@ -1,4 +1,4 @@
-/* The parts of `check`. */
+/* `check`: it collects the findings of all parts, tries the files and programs of this host, and prints the result. */
 #include "cli/admin/check.h"
 
 #include <unistd.h>
@@ -15,13 +15,26 @@
 
 static bool online, no_host, as_json;
 
+void check_warn(struct list *messages, const struct node *place, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    const char *text = xvformat(format, args);
+    va_end(args);
+    list_add(messages, xformat("%s: %s", tree_where(place), text));
+}
+
 static void warn_if_readable(const struct source *source, const char *what, const char *path, struct list *warnings)
 {
     struct stat status;
 
-    if (stat(path, &status) == 0 && (status.st_mode & (S_IRGRP | S_IROTH)))
-        list_add(warnings, xformat("%s: %s in %s is readable by %s; run: chmod go-r %s", source->name, what, path,
-                                   status.st_mode & S_IROTH ? "every user" : "its group", path));
+    if (stat(path, &status) != 0 || !(status.st_mode & (S_IRGRP | S_IROTH)))
+        return;
+
+    const char *readers = status.st_mode & S_IROTH ? "every user" : "its group";
+    list_add(warnings,
+             xformat("%s: %s in %s is readable by %s; run: chmod go-r %s", source->name, what, path, readers, path));
 }
 
 static bool open_api_files(struct error *error, const struct config *config, const struct source *source,
@@ -44,16 +57,16 @@ static bool open_api_files(struct error *error, const struct config *config, con
 static bool open_files(struct error *error, const struct config *config, const struct source *source,
                        struct list *warnings)
 {
-    const char *secret_file = source->device_flow ? source->device_flow->client_secret_file : NULL;
+    const struct device_flow *flow = source->device_flow;
     struct origin origin;
 
     if (source->proxy && secret_is_in_url(source->proxy))
         warn_if_readable(source, "the proxy's password", source->node->file, warnings);
-    if (secret_file &&
-        !schema_read_secret_file(error, file_open_safe, source->device_flow->node, "clientSecretFile", secret_file))
-        return false;
-    if (secret_file)
-        warn_if_readable(source, "the credential", secret_file, warnings);
+    if (flow && flow->client_secret_file) {
+        if (!schema_read_secret_file(error, file_open_safe, flow->node, "clientSecretFile", flow->client_secret_file))
+            return false;
+        warn_if_readable(source, "the credential", flow->client_secret_file, warnings);
+    }
     if (source_uses_api(source) && !open_api_files(error, config, source, warnings))
         return false;
     if (source_uses_review(source))
@@ -203,12 +216,22 @@ static void print_text(const struct config *config, const struct findings *found
         print_hits(config, found->hits);
     check_print_replay(config);
     check_print_services(&found->services);
-    for (size_t i = 0; i < found->warnings.count; i++)
-        cli_print(stdout, "warning: %s", (const char *)found->warnings.at[i]);
+    FOR_EACH (const char *warning, &found->warnings)
+        cli_print(stdout, "warning: %s", warning);
     if (found->warnings.count)
         putchar('\n');
-    for (size_t i = 0; i < found->errors.count; i++)
-        cli_fail(&(struct error){.reason = REASON_CONFIG, .detail = found->errors.at[i]}, EXIT_NO);
+    FOR_EACH (const char *message, &found->errors)
+        cli_fail(&(struct error){.reason = REASON_CONFIG, .detail = message}, EXIT_NO);
+}
+
+static void print_last_line(const struct config *config, bool ok)
+{
+    const size_t drop_ins = config->paths.count - 1;
+    const char *files = config->node->file;
+
+    if (drop_ins)
+        files = xformat("%s and %zu drop-in%s", files, drop_ins, cli_plural(drop_ins));
+    cli_print(stdout, "%s: %s", files, ok ? "ok" : "FAILED");
 }
 
 static int check(char **arguments)
@@ -220,12 +243,14 @@ static int check(char **arguments)
     if (online && (no_host || as_json))
         return cli_bad_usage(&check_command, "--online goes with neither --no-host nor --json");
 
-    const struct config *config = no_host ? config_load_no_host(&error, cli_config_path()) : cli_config(&error);
+    const struct config *config = cli_config_for(&error, no_host);
     if (!config) {
         list_add(&found.errors, error_message(&error));
         if (as_json)
             print_json(NULL, &found);
-        return cli_fail(&error, error.reason == REASON_UNAVAILABLE ? EXIT_CANNOT_TELL : EXIT_NO);
+        if (error.reason == REASON_UNAVAILABLE)
+            return cli_fail(&error, EXIT_CANNOT_TELL);
+        return cli_fail(&error, EXIT_NO);
     }
     check_inspect(config, &found);
     if (!no_host)
@@ -234,15 +259,12 @@ static int check(char **arguments)
     bool ok = found.errors.count == 0;
     if (as_json) {
         print_json(config, &found);
-        return ok ? EXIT_YES : EXIT_NO;
+    } else {
+        print_text(config, &found);
+        if (online)
+            ok &= cli_each_source(config, &found.usable, check_online);
+        print_last_line(config, ok);
     }
-    print_text(config, &found);
-    if (online)
-        ok &= cli_each_source(config, &found.usable, check_online);
-
-    size_t drop_ins = config->paths.count - 1;
-    cli_print(stdout, "%s%s: %s", config->node->file,
-              drop_ins ? xformat(" and %zu drop-in%s", drop_ins, drop_ins == 1 ? "" : "s") : "", ok ? "ok" : "FAILED");
     return ok ? EXIT_YES : EXIT_NO;
 }
 

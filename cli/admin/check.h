@@ -1,4 +1,4 @@
-/* The parts of `check`. */
+/* The parts of `check`. `ban`, `refresh` and `enable` use some of them too. */
 #ifndef CLI_ADMIN_CHECK_H
 #define CLI_ADMIN_CHECK_H
 
@@ -15,50 +15,67 @@ struct findings {
     const struct hits *hits;      /* of each deny rule; NULL if they are not known */
 };
 
-/* All that `check` finds without the network, but for the services. */
+/* check.c */
+
+/* All that `check` finds without the network, except the services. */
 void check_inspect(const struct config *config, struct findings *found);
 
-/* A report on each service that a role lists: check_services.c. */
-struct list check_services(const struct config *config);
-void check_print_services(const struct list *reports);
-json_t *check_services_as_json(const struct list *reports);
+/* Adds a warning or an error about a place in the config. */
+void check_warn(struct list *messages, const struct node *place, const char *format, ...) PRINTF_LIKE(3, 4);
 
-/* Adds a sentence to `warnings` for each thing that is legal but risky, or has no effect: check_risks.c. */
-void check_find_risks(const struct config *config, struct list *warnings);
+/* check_config.c: mistakes that let the config load. `seen` may be NULL. */
 
-/* The same for one topic each, in a file of that name. */
-void check_root(const struct config *config, struct list *warnings);
-void check_use_session(const struct config *config, struct list *warnings);
-
-/* These find errors too. `seen` may be NULL. */
-void check_fleet(const struct config *config, struct findings *found);
-void check_new_accounts(const struct config *config, struct findings *found);
-void check_own_accounts(const struct config *config, struct list *errors);
 void check_deny(const struct config *config, const struct sightings *seen, struct findings *found);
+void check_fleet(const struct config *config, struct findings *found);
+void check_own_accounts(const struct config *config, struct list *errors);
 
-/* Why a deny rule with this `from`, which may be NULL, can never match the username; or NULL. */
+/* Why a deny rule can never match the username; or NULL. `from` is the name of one of the config's sources, or NULL. */
 const char *deny_user_mistake(const struct config *config, const char *from, const char *user);
 
-/* Whether another host could replay each issuer's tokens: check_risks.c. */
+/* What all usernames of a source start with, and what all its groups start with. */
+const char *username_prefix_of(const struct source *source);
+const char *groups_prefix_of(const struct source *source);
+
+/* check_risks.c: what is legal but risky, or has no effect */
+
+void check_find_risks(const struct config *config, struct list *warnings);
+
+/* Whether another host could replay each issuer's tokens. */
 void check_shared_names(const struct config *config, struct list *warnings);
 void check_print_replay(const struct config *config);
 json_t *check_replay_as_json(const struct config *config);
 
+/* check_roles.c: roles that give more than they seem to */
+
+void check_root(const struct config *config, struct list *warnings);
+void check_use_session(const struct config *config, struct list *warnings);
+
+/* check_online.c */
+
+/* Tries a source's servers, prints each step, and returns whether all passed. */
+bool check_online(const struct config *config, const struct source *source);
+
+/* Whether the source answers each kind of review that logins send to it. Prints nothing. */
+bool check_reviews(struct error *error, const struct config *config, const struct source *source);
+
+/* credential.c */
+
 /* Warns if the host's own credential for a cluster is near its end. */
 void check_credential(const struct source *source, const struct access *access, struct list *warnings);
 
-/* Fails if the source has `renewToken`, and its token cannot be renewed. Warns about the risks of one that can. */
+/* Fails if the source has `renewToken`, and its token cannot be renewed. Warns about the risks of a token that can. */
 bool check_renewal(struct error *error, const struct config *config, const struct source *source,
                    const struct access *access, struct list *warnings);
 
-/* Adds a warning or an error about a place in the config. */
-void check_warn(struct list *warnings, const struct node *place, const char *format, ...) PRINTF_LIKE(3, 4);
+/* refresh_accounts.c: what keeps ownAccount's `create` from working */
 
-/* Tries a source's servers, prints each step, and returns whether all passed: check_online.c. */
-bool check_online(const struct config *config, const struct source *source);
+void check_new_accounts(const struct config *config, struct findings *found);
 
-/* Only whether it answers each kind of review that logins send to it, if any. Prints nothing. */
-bool check_reviews(struct error *error, const struct config *config, const struct source *source);
+/* enable/check_services.c: a report on each service that a role lists */
+
+struct list check_services(const struct config *config);
+void check_print_services(const struct list *reports);
+json_t *check_services_as_json(const struct list *reports);
 
 /* access_report.c: who can reach which account, and who is denied */
 

@@ -1,5 +1,7 @@
-/* Mistakes that let the config load, but make a rule do nothing or shut people out. They fail `check`, while logins go
- * on. */
+/*
+ * Mistakes that let the config load, but make a rule do nothing or shut people out. Most of them fail `check`. Logins
+ * go on.
+ */
 #include <strings.h>
 #include <unistd.h>
 
@@ -9,11 +11,11 @@
 #include "host/accounts/account_status.h"
 #include "host/config/config.h"
 
-/* A deny rule with a mistake bans no one, and nothing else would show that. So it fails `check`, while logins go on. */
+/* Deny rules. A rule with a mistake bans no one, and nothing else would show that. */
 
 static bool has_prefix(const char *name, const char *prefix)
 {
-    return strncasecmp(name, prefix, strlen(prefix)) == 0; /* the locale is always "C" */
+    return strncasecmp(name, prefix, strlen(prefix)) == 0; /* in the locale "C", so only ASCII counts */
 }
 
 static bool has_any(const char *text, const char *const *pieces, size_t count)
@@ -34,7 +36,8 @@ static bool has_direction_mark(const char *text)
     return false;
 }
 
-/* What pasting leaves in any name; or NULL. The tables have the first bytes of characters in UTF-8. */
+/* A mistake that any kind of name can have, often from copy and paste; or NULL. The tables have the first bytes of
+ * characters in UTF-8. */
 static const char *text_mistake(const char *text)
 {
     static const char *const invisible[] = {"\u00a0", "\u00ad", "\u061c", "\u180e", "\u2002",
@@ -95,20 +98,32 @@ static const char *address_mistake(const char *name)
     return NULL;
 }
 
-static bool has_address_usernames(const struct source *source)
+static bool username_claim_is_address(const struct source *source)
 {
-    const struct own_account *own = source->own_account;
-    bool all_have_domain = own != NULL;
-
-    for (size_t i = 0; own && i < own->match.count; i++)
-        all_have_domain &= strstr(own->match.at[i], "*@") != NULL;
-    return all_have_domain || source_uses_email(source) || text_is(source->username_claim, "upn");
+    return source_uses_email(source) || text_is(source->username_claim, "upn");
 }
 
-/* What all usernames of a source start with, and whether an e-mail address follows. */
-static const char *username_prefix_of(const struct source *source)
+/* Whether an e-mail address follows the prefix, going by the claim's name or by ownAccount's `match`. */
+static bool has_address_usernames(const struct source *source)
+{
+    if (username_claim_is_address(source))
+        return true;
+    if (!source->own_account)
+        return false;
+    FOR_EACH (const char *pattern, &source->own_account->match)
+        if (!strstr(pattern, "*@"))
+            return false;
+    return true;
+}
+
+const char *username_prefix_of(const struct source *source)
 {
     return source->is_cluster ? "system:serviceaccount:" : source->username_prefix;
+}
+
+const char *groups_prefix_of(const struct source *source)
+{
+    return source->is_cluster ? "system:" : source->groups_prefix;
 }
 
 static bool is_service_account(const char *name)
@@ -129,14 +144,18 @@ static const char *user_mistake(const struct source *source, const char *user)
     const char *name = user + strlen(prefix);
     if (!*name)
         return "it is only the prefix";
+    if (source->is_cluster && !is_service_account(name))
+        return "it is not system:serviceaccount:NAMESPACE:NAME";
     if (source->is_cluster)
-        return is_service_account(name) ? NULL : "it is not system:serviceaccount:NAMESPACE:NAME";
+        return NULL;
     if (*prefix && has_prefix(name, prefix) && text_ends(prefix, ":"))
         return "it has the prefix twice";
-    /* `match` says only what some usernames look like. */
-    if (source_uses_email(source) || text_is(source->username_claim, "upn"))
+    if (username_claim_is_address(source))
         return address_mistake(name);
-    return has_address_usernames(source) && strchr(name, '@') ? address_mistake(name) : text_mistake(name);
+    /* `match` says only what some usernames look like. */
+    if (has_address_usernames(source) && strchr(name, '@'))
+        return address_mistake(name);
+    return text_mistake(name);
 }
 
 /* Frees what it allocates, because it runs for each name and each source. */
@@ -192,8 +211,8 @@ static const struct node_entry *first_item(const struct deny_rule *rule, const c
 
 static bool has_some_prefix(const struct config *config, const char *user)
 {
-    for (size_t i = 0; i < config->sources.count; i++)
-        if (has_prefix(user, username_prefix_of(config->sources.at[i])))
+    FOR_EACH (const struct source *source, &config->sources)
+        if (has_prefix(user, username_prefix_of(source)))
             return true;
     return false;
 }
@@ -202,13 +221,16 @@ static bool lacks_domain(const struct config *config, const char *user)
 {
     bool has_addresses = true;
 
-    for (size_t i = 0; i < config->sources.count; i++)
-        if (has_prefix(user, username_prefix_of(config->sources.at[i])))
-            has_addresses &= has_address_usernames(config->sources.at[i]);
+    FOR_EACH (const struct source *source, &config->sources)
+        if (has_prefix(user, username_prefix_of(source)))
+            has_addresses &= has_address_usernames(source);
     return has_addresses && !strchr(user, '@');
 }
 
-/* A name that this host has seen can match, however it looks. `ban` has checked that, and then ended its sessions. */
+/*
+ * A name that this host has seen can match, however it looks. `ban` may have seen its name in a session that it then
+ * ended, so a name in its drop-in needs only the prefix of some source.
+ */
 static void check_users(const struct config *config, const struct sightings *seen, const struct deny_rule *rule,
                         struct findings *found)
 {
@@ -228,7 +250,7 @@ static void check_users(const struct config *config, const struct sightings *see
 
 static void check_groups(const struct source *from, const struct deny_rule *rule, struct findings *found)
 {
-    const char *prefix = from->is_cluster ? "system:" : from->groups_prefix;
+    const char *prefix = groups_prefix_of(from);
 
     if (!from->is_cluster && !from->groups_claim)
         check_warn(&found->warnings, tree_place(rule->node, "groups"),
@@ -242,16 +264,25 @@ static void check_groups(const struct source *from, const struct deny_rule *rule
     }
 }
 
+/* A text that the glob matches: each run of "*" becomes "x". */
+static const char *example_of_glob(const char *glob)
+{
+    const struct list pieces = text_split(glob, "*");
+    const char *example = list_join(&pieces, "x");
+
+    if (*glob == '*')
+        example = xformat("x%s", example);
+    if (text_ends(glob, "*"))
+        example = xformat("%sx", example);
+    return example;
+}
+
 static const char *claim_mistake(const struct source *from, const char *claim, const struct rule_test *test)
 {
     if (text_is(claim, from->username_claim) && *from->username_prefix && has_prefix(test->text, from->username_prefix))
         return xformat("the claim \"%s\" has no prefix; remove the prefix, or use users", claim);
-    if (test->kind == RULE_GLOB) {
-        const struct list pieces = text_split(test->text, "*");
-
-        return text_mistake(xformat("%s%s%s", *test->text == '*' ? "x" : "", list_join(&pieces, "x"),
-                                    text_ends(test->text, "*") ? "x" : ""));
-    }
+    if (test->kind == RULE_GLOB)
+        return text_mistake(example_of_glob(test->text));
     if (!text_mistake(test->text) && text_is(claim, "email"))
         return address_mistake(test->text);
     return text_mistake(test->text);
@@ -259,8 +290,8 @@ static const char *claim_mistake(const struct source *from, const char *claim, c
 
 static bool has_empty_list(const struct deny_rule *rule)
 {
-    for (size_t i = 0; i < rule->claims.count; i++)
-        if (((const struct rule *)rule->claims.at[i])->tests.count == 0)
+    FOR_EACH (const struct rule *claim, &rule->claims)
+        if (claim->tests.count == 0)
             return true;
     return (rule->names_members && !rule->users.count && !rule->groups.count) ||
            (rule->names_tokens && !rule->tokens.count);
@@ -271,9 +302,8 @@ static void check_claims(const struct source *from, const struct deny_rule *rule
     FOR_EACH (const struct rule *claim, &rule->claims) {
         const struct node *place = tree_place(tree_get(rule->node, "claims"), claim->claim);
 
-        FOR_EACH (const struct rule_test *test, &claim->tests) {
+        FOR_EACH (const struct rule_test *test, &claim->tests)
             report(found, place, test->text, claim_mistake(from, claim->claim, test));
-        }
     }
 }
 
@@ -294,7 +324,7 @@ void check_deny(const struct config *config, const struct sightings *seen, struc
     }
 }
 
-/* Mistakes with drop-ins and ${hostname} that let the config load, but make a rule do nothing. */
+/* Drop-ins and ${hostname} */
 
 static bool is_replaced(const char *outer, const char *key)
 {
@@ -330,8 +360,8 @@ void check_fleet(const struct config *config, struct findings *found)
         list_add(&found->errors, xformat("%s is not read, so a ban in it does nothing; drop-ins belong in %s",
                                          near_miss, drop_ins_directory(path)));
     find_unexpanded(config->node, "the config", warnings);
-    for (size_t i = 0; i < config->bindings.count; i++) {
-        const struct rbac *rbac = ((const struct binding *)config->bindings.at[i])->rbac;
+    FOR_EACH (const struct binding *binding, &config->bindings) {
+        const struct rbac *rbac = binding->rbac;
 
         if (rbac && rbac->namespace && strpbrk(rbac->namespace, "._"))
             check_warn(warnings, tree_place(rbac->node, "namespace"),
@@ -368,8 +398,8 @@ void check_own_accounts(const struct config *config, struct list *errors)
 
         if (!own)
             continue;
-        for (size_t j = 0; j < own->match.count; j++) {
-            const char *pattern = own->match.at[j], *mistake = pattern_mistake(source, pattern);
+        FOR_EACH (const char *pattern, &own->match) {
+            const char *mistake = pattern_mistake(source, pattern);
 
             if (mistake)
                 check_warn(errors, tree_place(own->node, "match"), "\"%s\" can never fit the source \"%s\", since %s",

@@ -1,7 +1,7 @@
+/* `check --online`: it tries each step that a login needs from a source's servers, and prints the result. */
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "cli/admin/admin.h"
 #include "cli/admin/check.h"
 #include "common/nolibs/clock.h"
 #include "common/oidc/token.h"
@@ -17,11 +17,15 @@
 static bool report(struct error *error, struct deadline *deadline, const char *step, bool ok, const char *passed,
                    const char *fix)
 {
-    struct error outcome = ok ? (struct error){.reason = REASON_OK, .detail = passed} : *error;
+    if (ok) {
+        cli_print_step("ok", step, &(struct error){.reason = REASON_OK, .detail = passed});
+    } else {
+        struct error outcome = *error;
 
-    if (!ok && !outcome.fix)
-        outcome.fix = fix;
-    cli_print_step(ok ? "ok" : "FAIL", step, &outcome);
+        if (!outcome.fix)
+            outcome.fix = fix;
+        cli_print_step("FAIL", step, &outcome);
+    }
     *deadline = deadline_after(deadline->timeout_ms);
     return ok;
 }
@@ -44,10 +48,14 @@ static bool check_clock(struct error *error, struct deadline *deadline, const st
     if (skew > 0)
         skew = skew > reply->age ? skew - reply->age : 0;
 
-    const char *detail = xformat("the clock skew is %" PRId64 " s, with this host %s the server", (int64_t)llabs(skew),
-                                 skew < 0 ? "behind"
-                                 : skew   ? "ahead of"
-                                          : "level with");
+    const char *position = "level with";
+    if (skew < 0)
+        position = "behind";
+    if (skew > 0)
+        position = "ahead of";
+
+    const char *detail =
+        xformat("the clock skew is %" PRId64 " s, with this host %s the server", (int64_t)llabs(skew), position);
     bool ok = llabs(skew) <= CLOCK_SKEW;
     if (!ok)
         error_set(error, REASON_UNAVAILABLE, "%s", detail);
@@ -61,8 +69,8 @@ static bool some_key_fits(struct error *error, const struct source *source, cons
 
         if (jwk_import(json_array_get(json_object_get(set, "keys"), i), &key))
             continue;
-        for (size_t j = 0; j < source->algorithms.count; j++)
-            if (jwk_fits(&key, algorithm_find(source->algorithms.at[j])))
+        FOR_EACH (const char *algorithm, &source->algorithms)
+            if (jwk_fits(&key, algorithm_find(algorithm)))
                 return true;
     }
     error_set(error, REASON_UNAVAILABLE, "no key fits any of %s", list_show(&source->algorithms));
@@ -71,8 +79,9 @@ static bool some_key_fits(struct error *error, const struct source *source, cons
 
 static bool report_keys(struct error *error, struct deadline *deadline, const struct source *source, const json_t *set)
 {
-    return report(error, deadline, "keys", set && some_key_fits(error, source, set),
-                  xformat("%zu usable", jwks_count(set)),
+    bool ok = set && some_key_fits(error, source, set);
+
+    return report(error, deadline, "keys", ok, xformat("%zu usable", jwks_count(set)),
                   "check the key set's URL, and that it has an RSA key of 2048 bits, or an EC or Ed25519 "
                   "key, for signatures");
 }
@@ -120,7 +129,7 @@ static bool check_discovery(struct error *error, struct deadline *deadline, cons
     return true;
 }
 
-/* For an issuer whose logins need no discovery. Its host may have no way to the provider. */
+/* For an issuer whose logins need no discovery. This host may be unable to reach the provider. */
 static bool check_bound_client_if_reachable(struct error *error, struct deadline *deadline, const struct config *config,
                                             const struct origin *origin)
 {
@@ -156,9 +165,13 @@ static bool check_keys(struct error *error, struct deadline *deadline, const str
     if (source->bound_client_id && !needs_discovery)
         ok &= check_bound_client_if_reachable(error, deadline, config, &origin);
 
-    const json_t *set =
-        source->jwks_file ? keys_read_file(error, source) : origin_fetch_keys(error, deadline, &origin).set;
-    return report_keys(error, deadline, source, set) && ok;
+    const json_t *set;
+    if (source->jwks_file)
+        set = keys_read_file(error, source);
+    else
+        set = origin_fetch_keys(error, deadline, &origin).set;
+    ok &= report_keys(error, deadline, source, set);
+    return ok;
 }
 
 static bool check_issuer(struct error *error, struct deadline *deadline, const struct source *cluster,
@@ -206,7 +219,9 @@ bool check_reviews(struct error *error, const struct config *config, const struc
         return false;
     if (source_uses_review(source) && !reviews_tokens(error, &deadline, source, &api))
         return false;
-    return !source->answers_rbac || reviews_access(error, &deadline, &api);
+    if (source->answers_rbac)
+        return reviews_access(error, &deadline, &api);
+    return true;
 }
 
 static bool check_permissions(struct error *error, struct deadline *deadline, const struct source *cluster,
@@ -253,7 +268,8 @@ static bool check_api(struct error *error, struct deadline *deadline, const stru
     else
         skip("issuer", error_message(error));
     ok &= check_clock(error, deadline, &reply);
-    return check_permissions(error, deadline, cluster, api) && ok;
+    ok &= check_permissions(error, deadline, cluster, api);
+    return ok;
 }
 
 bool check_online(const struct config *config, const struct source *source)
@@ -263,7 +279,9 @@ bool check_online(const struct config *config, const struct source *source)
 
     cli_print(stdout, "%s %s:", source->is_cluster ? "Cluster" : "Issuer", source->name);
 
-    bool ok = !source_uses_api(source) || check_api(&error, &deadline, config, source);
+    bool ok = true;
+    if (source_uses_api(source))
+        ok = check_api(&error, &deadline, config, source);
     if (!source_uses_review(source) && (ok || !source_keys_from_api(source)))
         ok &= check_keys(&error, &deadline, config, source);
     if (source->single_use.leases)

@@ -1,13 +1,18 @@
-/* What is legal but risky, or has no effect. */
+/* The warnings of `check` about what is legal but risky, or has no effect. */
 #include <grp.h>
-#include <string.h>
 
 #include "cli/admin/check.h"
 #include "common/nolibs/clock.h"
 #include "common/util/text.h"
 #include "host/config/config.h"
 
-/* Says of each issuer whether another host could replay the tokens that it receives. */
+struct risks {
+    const struct config *config;
+    struct list *warnings;
+    struct map *first_roles; /* from an account to the first role that lists it */
+};
+
+/* Whether another host could replay the tokens that it receives from an issuer */
 
 /* The members of a key that is a list or one value, as they are in the file: with ${hostname}. */
 static struct list as_written(const struct source *source, const char *key)
@@ -15,9 +20,11 @@ static struct list as_written(const struct source *source, const char *key)
     const struct node *node = tree_get(source->node, key);
     struct list texts = {0};
 
-    if (node && node->text)
+    if (!node)
+        return texts;
+    if (node->text)
         list_add(&texts, node->text);
-    for (const struct node_entry *entry = node ? node->first : NULL; entry; entry = entry->next)
+    for (const struct node_entry *entry = node->first; entry; entry = entry->next)
         list_add(&texts, entry->value->text);
     return texts;
 }
@@ -28,9 +35,9 @@ static struct list fixed_members(const struct source *source, const char *key)
     const struct list all = as_written(source, key);
     struct list fixed = {0};
 
-    for (size_t i = 0; i < all.count; i++)
-        if (!strstr(all.at[i], HOSTNAME_VARIABLE) && !text_is(all.at[i], ADDRESS_AUDIENCE))
-            list_add(&fixed, all.at[i]);
+    FOR_EACH (const char *member, &all)
+        if (!strstr(member, HOSTNAME_VARIABLE) && !text_is(member, ADDRESS_AUDIENCE))
+            list_add(&fixed, member);
     return fixed;
 }
 
@@ -58,18 +65,21 @@ static void print_issuer(const struct config *config, const struct source *issue
     const struct list shared = fixed_members(issuer, "clientId");
 
     cli_print(stdout, "tokens from %s", issuer->name);
-    if (issuer->bound_client_id)
+    if (issuer->bound_client_id) {
+        const char *replay = "a host with other names cannot replay them";
+
+        if (shares_names(config, issuer))
+            replay = "another host with this config could replay them";
         cli_print(stdout, "    for \"%s\": bound to %s; %s", issuer->bound_client_id,
-                  list_join(&issuer->bound_to, ", "),
-                  shares_names(config, issuer) ? "another host with this config could replay them"
-                                               : "a host with other names cannot replay them");
+                  list_join(&issuer->bound_to, ", "), replay);
+    }
     if (shared.count)
         cli_print(stdout, "    for %s: not bound; another host with the same clientId could replay them",
                   list_show(&shared));
-    for (size_t i = 0; i < issuer->audiences.count; i++)
-        if (!list_has(&shared, issuer->audiences.at[i]))
+    FOR_EACH (const char *audience, &issuer->audiences)
+        if (!list_has(&shared, audience))
             cli_print(stdout, "    for \"%s\": this host's own audience; a host with another name cannot replay them",
-                      (const char *)issuer->audiences.at[i]);
+                      audience);
 }
 
 void check_print_replay(const struct config *config)
@@ -106,20 +116,7 @@ json_t *check_replay_as_json(const struct config *config)
     return issuers;
 }
 
-struct risks {
-    const struct config *config;
-    struct list *warnings;
-};
-
-void check_warn(struct list *warnings, const struct node *place, const char *format, ...)
-{
-    va_list args;
-
-    va_start(args, format);
-    const char *text = xvformat(format, args);
-    va_end(args);
-    list_add(warnings, xformat("%s: %s", tree_where(place), text));
-}
+/* Sources, bindings and roles */
 
 static void check_group(const struct risks *risks, const struct node *place, const char *name)
 {
@@ -129,14 +126,20 @@ static void check_group(const struct risks *risks, const struct node *place, con
 
 static void check_account(const struct risks *risks, const struct role *role, const char *account)
 {
-    const char *warning = NULL;
+    if (text_is(account, "*")) {
+        check_warn(risks->warnings, role->node, "accounts are exact names, so \"*\" is not a wildcard");
+        return;
+    }
+    if (risks->config->no_host)
+        return;
+    FOR_EACH (const char *service, &role->services) {
+        const char *warning = cli_missing_account(service, account);
 
-    if (text_is(account, "*"))
-        warning = "accounts are exact names, so \"*\" is not a wildcard";
-    for (size_t i = 0; !warning && !risks->config->no_host && i < role->services.count; i++)
-        warning = cli_missing_account(role->services.at[i], account);
-    if (warning)
-        check_warn(risks->warnings, role->node, "%s", warning);
+        if (warning) {
+            check_warn(risks->warnings, role->node, "%s", warning);
+            return;
+        }
+    }
 }
 
 /* What distributions give kube-apiserver's --api-audiences, beside its issuer. */
@@ -150,27 +153,26 @@ static bool is_api_audience(const char *audience)
                                   "k3s",
                                   "rke2"};
 
-    return list_has(&(struct list){.at = known, .count = COUNT(known), .capacity = 0}, audience);
+    return list_has(&(struct list){.at = known, .count = COUNT(known)}, audience);
 }
 
 static void check_cluster(const struct risks *risks, const struct source *cluster)
 {
     const struct node *node = cluster->node;
 
-    for (size_t i = 0; i < cluster->audiences.count; i++)
-        if (list_has(&cluster->issuers, cluster->audiences.at[i]) || is_api_audience(cluster->audiences.at[i]))
+    FOR_EACH (const char *audience, &cluster->audiences)
+        if (list_has(&cluster->issuers, audience) || is_api_audience(audience))
             check_warn(
                 risks->warnings, tree_place(node, "audiences"),
                 "the API server also takes the audience \"%s\". So every pod's default token is accepted here. This "
                 "host could also use the tokens that it receives to call the cluster; choose an audience that only "
                 "this host uses",
-                (const char *)cluster->audiences.at[i]);
-    FOR_EACH (const struct account_roles *entry, &cluster->service_account_roles) {
+                audience);
+    FOR_EACH (const struct account_roles *entry, &cluster->service_account_roles)
         if (*entry->pattern == '*' && entry->roles.count)
             check_warn(risks->warnings, entry->node,
                        "the wildcard \"%s\" gives %s to whoever can create a ServiceAccount in any namespace",
                        entry->pattern, list_show(&entry->roles));
-    }
     if (cluster->default_roles.count)
         check_warn(risks->warnings, tree_place(node, "defaultRoles"),
                    "defaultRoles gives %s to whoever can run a pod in \"%s\"", list_show(&cluster->default_roles),
@@ -179,18 +181,17 @@ static void check_cluster(const struct risks *risks, const struct source *cluste
 
 static bool has_email_rule(const struct list *rules)
 {
-    for (size_t i = 0; i < rules->count; i++)
-        if (rule_names_email(((const struct rule *)rules->at[i])->claim))
+    FOR_EACH (const struct rule *rule, rules)
+        if (rule_names_email(rule->claim))
             return true;
     return false;
 }
 
 static bool reads_email(const struct config *config, const struct source *issuer)
 {
-    FOR_EACH (const struct binding *binding, &config->bindings) {
+    FOR_EACH (const struct binding *binding, &config->bindings)
         if (text_is(binding->from, issuer->name) && has_email_rule(&binding->claims))
             return true;
-    }
     return source_uses_email(issuer) || rule_names_email(issuer->groups_claim) ||
            has_email_rule(&issuer->required_claims);
 }
@@ -231,17 +232,18 @@ static void check_connection(const struct risks *risks, const struct source *sou
 static void check_prefix(const struct risks *risks, const struct binding *binding, const char *key,
                          const struct list *names, const char *prefix)
 {
-    for (size_t i = 0; i < names->count; i++)
-        if (!text_after(names->at[i], prefix))
+    FOR_EACH (const char *name, names)
+        if (!text_after(name, prefix))
             check_warn(risks->warnings, tree_place(binding->node, key),
-                       "\"%s\" in %s matches no one, since it lacks the prefix \"%s\"", (const char *)names->at[i], key,
-                       prefix);
+                       "\"%s\" in %s matches no one, since it lacks the prefix \"%s\"", name, key, prefix);
 }
 
 static void check_case(const struct risks *risks, const struct source *from, const struct binding *binding)
 {
-    for (size_t i = 0; from->lowercase_username && i < binding->users.count; i++) {
-        const char *user = binding->users.at[i], *name = text_after(user, from->username_prefix);
+    if (!from->lowercase_username)
+        return;
+    FOR_EACH (const char *user, &binding->users) {
+        const char *name = text_after(user, from->username_prefix);
 
         if (name && strpbrk(name, UPPER))
             check_warn(risks->warnings, tree_place(binding->node, "users"),
@@ -260,9 +262,8 @@ static void check_binding(const struct risks *risks, const struct binding *bindi
                    roles, binding->until);
         return;
     }
-    check_prefix(risks, binding, "users", &binding->users,
-                 from->is_cluster ? "system:serviceaccount:" : from->username_prefix);
-    check_prefix(risks, binding, "groups", &binding->groups, from->is_cluster ? "system:" : from->groups_prefix);
+    check_prefix(risks, binding, "users", &binding->users, username_prefix_of(from));
+    check_prefix(risks, binding, "groups", &binding->groups, groups_prefix_of(from));
     check_case(risks, from, binding);
     if (binding->groups.count && !from->is_cluster && !from->groups_claim)
         check_warn(risks->warnings, binding->node, "groups matches no one, since \"%s\" has no groupsClaim",
@@ -282,23 +283,23 @@ static void check_binding(const struct risks *risks, const struct binding *bindi
             risks->warnings, binding->node,
             "without prefixes, names from \"%s\" get the rights of the cluster's own users and groups of the same name",
             from->name);
-    for (size_t i = 0; i < binding->roles.count && !from->own_account; i++)
-        if (config_role(risks->config, binding->roles.at[i])->own_account)
+    if (from->own_account)
+        return;
+    FOR_EACH (const char *name, &binding->roles)
+        if (config_role(risks->config, name)->own_account)
             check_warn(risks->warnings, binding->node,
-                       "the role \"%s\" sets ownAccount, but the source \"%s\" has no ownAccount",
-                       (const char *)binding->roles.at[i], from->name);
+                       "the role \"%s\" sets ownAccount, but the source \"%s\" has no ownAccount", name, from->name);
 }
 
 static bool covers(const struct list *all, const struct list *some)
 {
-    for (size_t i = 0; i < some->count; i++)
-        if (!list_has(all, some->at[i]))
+    FOR_EACH (const char *name, some)
+        if (!list_has(all, name))
             return false;
     return true;
 }
 
-/* `first_roles` maps each account to the first role that opens it. */
-static void check_role(const struct risks *risks, const struct role *role, struct map *first_roles)
+static void check_role(const struct risks *risks, const struct role *role)
 {
     if (list_has(&role->services, "*"))
         check_warn(risks->warnings, role->node,
@@ -306,14 +307,14 @@ static void check_role(const struct risks *risks, const struct role *role, struc
     if (!role->accounts.count && !role->own_account)
         check_warn(risks->warnings, role->node, "the role \"%s\" allows no account; give it accounts or ownAccount",
                    role->name);
-    for (size_t i = 0; i < role->unix_groups.count; i++)
-        check_group(risks, tree_place(role->node, "unixGroups"), role->unix_groups.at[i]);
+    FOR_EACH (const char *group, &role->unix_groups)
+        check_group(risks, tree_place(role->node, "unixGroups"), group);
     FOR_EACH (const char *account, &role->accounts) {
-        const struct role *first = map_get(first_roles, account);
+        const struct role *first = map_get(risks->first_roles, account);
 
         check_account(risks, role, account);
         if (!first)
-            map_put(first_roles, account, role);
+            map_put(risks->first_roles, account, role);
         else if (!covers(&first->unix_groups, &role->unix_groups) || !covers(&role->unix_groups, &first->unix_groups))
             check_warn(
                 risks->warnings, role->node,
@@ -325,8 +326,7 @@ static void check_role(const struct risks *risks, const struct role *role, struc
 
 void check_find_risks(const struct config *config, struct list *warnings)
 {
-    const struct risks risks = {.config = config, .warnings = warnings};
-    struct map *first_roles = map_new();
+    const struct risks risks = {.config = config, .warnings = warnings, .first_roles = map_new()};
 
     FOR_EACH (const struct source *source, &config->sources) {
         if (source->is_cluster)
@@ -337,8 +337,8 @@ void check_find_risks(const struct config *config, struct list *warnings)
         if (source->own_account)
             check_group(&risks, source->own_account->node, source->own_account->member_of);
     }
-    for (size_t i = 0; i < config->bindings.count; i++)
-        check_binding(&risks, config->bindings.at[i]);
-    for (size_t i = 0; i < config->roles.count; i++)
-        check_role(&risks, config->roles.at[i], first_roles);
+    FOR_EACH (const struct binding *binding, &config->bindings)
+        check_binding(&risks, binding);
+    FOR_EACH (const struct role *role, &config->roles)
+        check_role(&risks, role);
 }

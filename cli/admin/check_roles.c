@@ -1,4 +1,4 @@
-/* Roles that give more than they seem to. */
+/* The warnings of `check` about roles that give more than they seem to: root, or the use of another's session. */
 #include <grp.h>
 #include <pwd.h>
 
@@ -37,17 +37,24 @@ static bool is_root_group(const struct config *config, const char *name)
     for (size_t i = 0; i < COUNT(root_groups); i++)
         if (text_is(root_groups[i], name))
             return true;
+    if (config->no_host)
+        return false;
 
-    const struct group *group = config->no_host ? NULL : getgrnam(name);
+    const struct group *group = getgrnam(name);
     return group && group->gr_gid == 0;
 }
 
 /* Why the account leads to root, or "". */
 static const char *account_cause(const struct config *config, const char *account)
 {
-    const struct passwd *entry = config->no_host ? NULL : getpwnam(account);
+    const struct passwd *entry = NULL;
+    bool is_root = text_is(account, "root");
 
-    if (entry ? entry->pw_uid == 0 : text_is(account, "root"))
+    if (!config->no_host)
+        entry = getpwnam(account);
+    if (entry)
+        is_root = entry->pw_uid == 0;
+    if (is_root)
         return xformat("the account \"%s\" has uid 0", account);
     if (!entry)
         return "";
@@ -68,8 +75,8 @@ static struct list role_causes(const struct config *config, const struct role *r
 {
     struct list causes = {0};
 
-    for (size_t i = 0; i < role->accounts.count; i++) {
-        const char *account = role->accounts.at[i], *cause = map_get(known, account);
+    FOR_EACH (const char *account, &role->accounts) {
+        const char *cause = map_get(known, account);
 
         if (!cause) {
             cause = account_cause(config, account);
@@ -78,9 +85,9 @@ static struct list role_causes(const struct config *config, const struct role *r
         if (*cause)
             list_add(&causes, cause);
     }
-    for (size_t i = 0; i < role->unix_groups.count; i++)
-        if (is_root_group(config, role->unix_groups.at[i]))
-            list_add(&causes, xformat("it joins the group \"%s\"", (const char *)role->unix_groups.at[i]));
+    FOR_EACH (const char *group, &role->unix_groups)
+        if (is_root_group(config, group))
+            list_add(&causes, xformat("it joins the group \"%s\"", group));
     if (role->own_account && owners)
         list_add(&causes, xformat("own accounts are in the group \"%s\"", owners));
     return causes;
@@ -91,8 +98,8 @@ void check_root(const struct config *config, struct list *warnings)
     struct map *known = map_new();
     const char *owners = NULL;
 
-    for (size_t i = 0; i < config->sources.count; i++) {
-        const struct own_account *own = ((const struct source *)config->sources.at[i])->own_account;
+    FOR_EACH (const struct source *source, &config->sources) {
+        const struct own_account *own = source->own_account;
 
         if (own && is_root_group(config, own->member_of))
             owners = own->member_of;
@@ -123,7 +130,11 @@ static bool opens_accounts(const struct role *role)
 /* The module never uses a session under sshd. */
 static bool uses_session(const struct role *role)
 {
-    return role->use_session && role->services.count > (list_has(&role->services, "sshd") ? 1 : 0);
+    size_t other_services = role->services.count;
+
+    if (list_has(&role->services, "sshd"))
+        other_services--;
+    return role->use_session && other_services > 0;
 }
 
 /* Notes that the current holder reaches the account. */

@@ -1,4 +1,4 @@
-/* The life of the host's own credential, and what `check` says about it. */
+/* The host's own credential for a cluster: how long it lasts, renewing it, and what `check` says about both. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -8,13 +8,24 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/admin/admin.h"
 #include "cli/admin/check.h"
 #include "common/util/text.h"
 #include "host/policy/policy.h"
 
+#define FIX_TOKEN "make one with: kubectl create token NAME --duration 720h"
+
 enum {
-    SHORT_LIFE_SECONDS = 3600
+    SHORT_LIFE_SECONDS = 3600,
+    MIN_LIFETIME = 600, /* seconds; the API server refuses to make a shorter token */
+};
+
+/* A token that `renewToken` can renew. */
+struct renewable {
+    const char *text;
+    const char *path; /* without symbolic links */
+    struct token token;
+    struct identity identity;
+    int64_t lifetime; /* seconds */
 };
 
 static struct date date_of(const ASN1_TIME *time)
@@ -29,9 +40,15 @@ static struct date date_of(const ASN1_TIME *time)
 static struct credential_life certificate_life(const char *pem)
 {
     struct credential_life life = {.what = "client certificate"};
-    BIO *input = pem ? BIO_new_mem_buf(pem, -1) : NULL;
-    X509 *certificate = input ? PEM_read_bio_X509(input, NULL, NULL, (char[]){""}) : NULL; /* never ask a password */
 
+    if (!pem)
+        return life;
+
+    BIO *input = BIO_new_mem_buf(pem, -1);
+    if (!input)
+        return life;
+
+    X509 *certificate = PEM_read_bio_X509(input, NULL, NULL, (char[]){""}); /* never ask for a password */
     if (certificate) {
         life.start = date_of(X509_get0_notBefore(certificate));
         life.end = date_of(X509_get0_notAfter(certificate));
@@ -44,8 +61,10 @@ static struct credential_life certificate_life(const char *pem)
 /* The kubelet binds a projected token to its pod, and keeps it in a directory whose name starts with two dots. */
 static bool is_projected(const struct token *token, const char *file)
 {
-    const char *path = file ? realpath(file, xalloc(PATH_MAX)) : NULL;
+    if (!file)
+        return false;
 
+    const char *path = realpath(file, xalloc(PATH_MAX));
     return path && strstr(path, "/..") && token_claim(token->claims, "/kubernetes.io/pod");
 }
 
@@ -69,7 +88,9 @@ struct credential_life credential_life(const struct access *access)
 
     if (!certificate.end.present)
         return token;
-    return token.end.present && token.end.seconds < certificate.end.seconds ? token : certificate;
+    if (token.end.present && token.end.seconds < certificate.end.seconds)
+        return token;
+    return certificate;
 }
 
 void check_credential(const struct source *source, const struct access *access, struct list *warnings)
@@ -87,8 +108,9 @@ void check_credential(const struct source *source, const struct access *access, 
     if (life.kubelet_renews || !life.start.present || left * 4 >= life.end.seconds - life.start.seconds)
         return;
 
-    const char *fix = source->renew_token ? "renewal is overdue, so run pam-k8s-oidc refresh and check its timer"
-                                          : "replace it, or use a tokenFile with renewToken: true";
+    const char *fix = "replace it, or use a tokenFile with renewToken: true";
+    if (source->renew_token)
+        fix = "renewal is overdue, so run pam-k8s-oidc refresh and check its timer";
     list_add(warnings, xformat("%s: the %s of %s expires at %s, and has less than a quarter of its life left; %s",
                                source->name, life.what, access->origin, date_format(life.end.seconds), fix));
 }
@@ -97,8 +119,11 @@ void check_credential(const struct source *source, const struct access *access, 
 static bool could_get_role(const struct config *config, const struct source *source, const json_t *claims,
                            struct identity *identity)
 {
-    if (!list_has(&source->issuers, json_text(claims, "iss")) || !claims_require(IGNORE_ERROR, source, claims) ||
-        !identity_of_claims(IGNORE_ERROR, source, claims, identity))
+    if (!list_has(&source->issuers, json_text(claims, "iss")))
+        return false;
+    if (!claims_require(IGNORE_ERROR, source, claims))
+        return false;
+    if (!identity_of_claims(IGNORE_ERROR, source, claims, identity))
         return false;
     if (deny_evaluate(IGNORE_ERROR, config, identity, NULL) != RULE_FAILS)
         return false;
@@ -112,7 +137,7 @@ static void warn_if_it_can_log_in(const struct config *config, const struct rene
 {
     json_t *claims = json_deep_copy(own->token.claims);
 
-    /* It can make a new token for any audience, so neither `aud` nor issuedBefore stops it. */
+    /* The ServiceAccount can make a new token for any audience, so neither `aud` nor issuedBefore stops it. */
     json_object_set_new(claims, "iat", json_integer(clock_wall_ms() / 1000));
     FOR_EACH (const struct source *source, &config->sources) {
         struct identity identity;
@@ -121,9 +146,9 @@ static void warn_if_it_can_log_in(const struct config *config, const struct rene
         if (!could_get_role(config, source, claims, &identity))
             continue;
 
-        const char *members = source->is_cluster
-                                  ? xformat("groups: [\"system:serviceaccounts:%s\"]", identity.namespace)
-                                  : xformat("users: [\"%s\"]", identity.username);
+        const char *members = xformat("users: [\"%s\"]", identity.username);
+        if (source->is_cluster)
+            members = xformat("groups: [\"system:serviceaccounts:%s\"]", identity.namespace);
         check_warn(warnings, source->node,
                    "this host's own ServiceAccount \"%s\" can make tokens for any audience, and could get a role from "
                    "\"%s\"; add to deny: {from: %s, %s}",
@@ -136,14 +161,9 @@ static void warn_if_it_can_log_in(const struct config *config, const struct rene
  * holding one. If two runs renew at once, each has a token that works, and either may end up in the file.
  */
 
-#define FIX_TOKEN "make one with: kubectl create token NAME --duration 720h"
-
-enum {
-    MIN_LIFETIME = 600 /* seconds; the API server refuses to make a shorter token */
-};
-
-/* The names go into a URL. identity_of_claims() allows only KUBE_NAME_BYTES, which still leaves "." and "..". */
-static bool parse(const struct source *cluster, const char *text, struct renewable *out)
+/* The namespace and the name go into a URL. identity_of_claims() allows only KUBE_NAME_BYTES, which still leaves "."
+ * and "..". */
+static bool parse_renewable(const struct source *cluster, const char *text, struct renewable *out)
 {
     out->text = text;
     if (!token_parse(IGNORE_ERROR, text, &out->token) ||
@@ -165,7 +185,7 @@ static bool is_read_only(const char *path)
 }
 
 /* Makes no request. Fails as `config`, and says what keeps the token from being renewed. */
-static bool renewable_read(struct error *error, const struct source *cluster, const struct access *access,
+static bool read_renewable(struct error *error, const struct source *cluster, const struct access *access,
                            struct renewable *out)
 {
     if (!access->token_file) {
@@ -178,7 +198,7 @@ static bool renewable_read(struct error *error, const struct source *cluster, co
                   access->origin);
         return ADVISE(error, "remove the certificate, or remove renewToken");
     }
-    if (!parse(cluster, access->token, out)) {
+    if (!parse_renewable(cluster, access->token, out)) {
         error_set(error, REASON_CONFIG, "renewToken needs a ServiceAccount's token that expires, and %s holds none",
                   access->token_file);
         return ADVISE(error, FIX_TOKEN);
@@ -210,24 +230,32 @@ static json_t *bound_object(const struct token *token)
     return NULL;
 }
 
-/* Each piece of our credential is blotted out of a reply, and tokens from one key have the same first piece. */
+/*
+ * In a reply, each piece of our own token is replaced by stars. Tokens from one key have the same header, so the new
+ * token may have lost its header in that way.
+ */
 static const char *restore_header(const char *text, const char *old)
 {
     size_t size = strcspn(old, ".");
 
-    return strspn(text, "*") == size ? xformat("%.*s%s", (int)size, old, text + size) : text;
+    if (strspn(text, "*") != size)
+        return text;
+    return xformat("%.*s%s", (int)size, old, text + size);
 }
 
 /* Asks for another token like `own`, with `own` as the credential. */
 static const char *request_token(struct error *error, const struct deadline *deadline, struct api *api,
                                  const struct renewable *own, int64_t seconds)
 {
+    if (seconds < MIN_LIFETIME)
+        seconds = MIN_LIFETIME;
+
     const char *path =
         xformat("/api/v1/namespaces/%s/serviceaccounts/%s/token", own->identity.namespace, own->identity.name);
-    const json_t *body = json_pack("{s:s, s:s, s:{s:o, s:I, s:o*}}", "apiVersion", "authentication.k8s.io/v1", "kind",
-                                   "TokenRequest", "spec", "audiences", json_from_list(&own->token.audiences),
-                                   "expirationSeconds", (json_int_t)(seconds < MIN_LIFETIME ? MIN_LIFETIME : seconds),
-                                   "boundObjectRef", bound_object(&own->token));
+    const json_t *body =
+        json_pack("{s:s, s:s, s:{s:o, s:I, s:o*}}", "apiVersion", "authentication.k8s.io/v1", "kind", "TokenRequest",
+                  "spec", "audiences", json_from_list(&own->token.audiences), "expirationSeconds", (json_int_t)seconds,
+                  "boundObjectRef", bound_object(&own->token));
 
     api->access.connection.authorization = xformat("Bearer %s", own->text);
 
@@ -249,8 +277,9 @@ bool renewal_probe(struct error *error, const struct deadline *deadline, const s
 {
     struct renewable own;
 
-    return renewable_read(error, cluster, &api->access, &own) &&
-           request_token(error, deadline, api, &own, MIN_LIFETIME);
+    if (!read_renewable(error, cluster, &api->access, &own))
+        return false;
+    return request_token(error, deadline, api, &own, MIN_LIFETIME) != NULL;
 }
 
 /* A new token has worked once the cluster lets it do what only this ServiceAccount's tokens may: renew itself. */
@@ -262,7 +291,8 @@ static bool get_working_token(struct error *error, const struct config *config, 
 
     if (!text)
         return false;
-    if (!parse(old->identity.source, text, fresh) || !text_is(fresh->identity.username, old->identity.username))
+    if (!parse_renewable(old->identity.source, text, fresh) ||
+        !text_is(fresh->identity.username, old->identity.username))
         return FAIL(error, REASON_UNAVAILABLE, "the cluster sent something else than a token of %s",
                     old->identity.username);
 
@@ -275,14 +305,27 @@ static bool get_working_token(struct error *error, const struct config *config, 
 }
 
 /* The file has its owner and mode before it has its name, so no login finds it unreadable. Sets errno on failure. */
+static bool stage_and_rename(int directory, const char *staged, const char *name, const char *text)
+{
+    struct stat old;
+
+    if (fstatat(directory, name, &old, 0) != 0)
+        return false;
+    if (!file_replace(directory, staged, 0600, bytes_of(text), true))
+        return false;
+    if (fchownat(directory, staged, old.st_uid, old.st_gid, 0) != 0)
+        return false;
+    if (fchmodat(directory, staged, old.st_mode & 0777, 0) != 0)
+        return false;
+    return renameat(directory, staged, directory, name) == 0;
+}
+
+/* Sets errno on failure. */
 static bool replace_in(int directory, const char *name, const char *text)
 {
     const char *staged = xformat(".pam-k8s-oidc-new-%s", base64url_random(12)); /* file_replace() clears leftovers */
-    struct stat old;
 
-    if (fstatat(directory, name, &old, 0) == 0 && file_replace(directory, staged, 0600, bytes_of(text), true) &&
-        fchownat(directory, staged, old.st_uid, old.st_gid, 0) == 0 &&
-        fchmodat(directory, staged, old.st_mode & 0777, 0) == 0 && renameat(directory, staged, directory, name) == 0)
+    if (stage_and_rename(directory, staged, name, text))
         return fsync(directory) == 0;
 
     int code = errno;
@@ -308,7 +351,7 @@ const char *renewal_run(struct error *error, const struct config *config, const 
     struct renewable old, fresh;
     struct api api;
 
-    if (!api_open(error, config, cluster, &api) || !renewable_read(error, cluster, &api.access, &old))
+    if (!api_open(error, config, cluster, &api) || !read_renewable(error, cluster, &api.access, &old))
         return NULL;
 
     int64_t due = old.token.issued.seconds + old.lifetime / 2;
@@ -325,8 +368,9 @@ const char *renewal_run(struct error *error, const struct config *config, const 
         return "another process has just replaced the token";
     if (!save(error, old.path, fresh.text))
         return NULL;
-    return xformat("the token is renewed until %s%s", date_format(fresh.token.expires.seconds),
-                   fresh.lifetime < old.lifetime ? "; the cluster has shortened its life" : "");
+
+    const char *remark = fresh.lifetime < old.lifetime ? "; the cluster has shortened its life" : "";
+    return xformat("the token is renewed until %s%s", date_format(fresh.token.expires.seconds), remark);
 }
 
 bool check_renewal(struct error *error, const struct config *config, const struct source *source,
@@ -336,11 +380,11 @@ bool check_renewal(struct error *error, const struct config *config, const struc
 
     if (!source->renew_token)
         return true;
-    if (!renewable_read(error, source, access, &own))
+    if (!read_renewable(error, source, access, &own))
         return false;
     if (own.lifetime < SHORT_LIFE_SECONDS)
         list_add(warnings, xformat("%s: the token in %s lasts less than an hour, so it could expire before refresh "
-                                   "renews it; make one with: kubectl create token NAME --duration 720h",
+                                   "renews it; " FIX_TOKEN,
                                    source->name, access->token_file));
     warn_if_it_can_log_in(config, &own, warnings);
     return true;

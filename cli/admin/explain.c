@@ -14,32 +14,47 @@
 #include "host/decision/decide.h"
 #include "host/policy/policy.h"
 
-/* `explain --claims`: a decision on claims that nobody signed. It lives here so that the verifier cannot link it. */
+/* All that is printed. */
+struct explanation {
+    struct error error; /* its reason is REASON_OK if the login is allowed */
+    struct trace trace;
+    struct decision decision;
+    const char *warning;
+};
+
+/* `explain --claims`. The simulation is in this file so that the verifier cannot link it. */
 
 /* Reads claims in JSON. "-" is standard input. */
-static json_t *simulate_read_claims(struct error *error, const char *path)
+static json_t *read_claims(struct error *error, const char *path)
 {
     struct bytes content;
-    bool is_input = text_is(path, "-");
+    const char *name = path;
+    bool was_read;
 
-    if (is_input ? !file_read_open(error, "standard input", STDIN_FILENO, MAX_FILE_BYTES, &content)
-                 : !file_read(error, file_open_any, path, MAX_FILE_BYTES, &content))
+    if (text_is(path, "-")) {
+        name = "standard input";
+        was_read = file_read_open(error, name, STDIN_FILENO, MAX_FILE_BYTES, &content);
+    } else {
+        was_read = file_read(error, file_open_any, path, MAX_FILE_BYTES, &content);
+    }
+    if (!was_read)
         return NULL;
 
-    json_t *claims =
-        json_read_object(error, bytes_without_bom(content), REASON_CONFIG, is_input ? "standard input" : path);
+    json_t *claims = json_read_object(error, bytes_without_bom(content), REASON_CONFIG, name);
     if (!claims)
         error_advise(error,
                      "give a token's payload as one JSON object in UTF-8; for a whole token, leave out --claims");
     return claims;
 }
 
-/* So that one file of claims serves every host. */
-static json_t *expand(json_t *value, const char *hostname)
+/* Replaces ${hostname}, so that one file of claims serves every host. */
+static json_t *expand_hostname(json_t *value, const char *hostname)
 {
     for (size_t i = 0; i < json_array_size(value); i++)
-        json_array_set(value, i, expand(json_array_get(value, i), hostname));
-    return json_is_string(value) ? json_string(hostname_expand(json_string_value(value), hostname)) : value;
+        json_array_set(value, i, expand_hostname(json_array_get(value, i), hostname));
+    if (json_is_string(value))
+        return json_string(hostname_expand(json_string_value(value), hostname));
+    return value;
 }
 
 /* Without "exp" the token is a new one, whose dates cannot go stale. */
@@ -50,8 +65,8 @@ static bool make_token(struct error *error, struct trace *trace, const struct co
     const bool has_dates = !json_is_absent(json_object_get(claims, "exp"));
 
     if (config->hostname) {
-        json_object_set(claims, "aud", expand(json_object_get(claims, "aud"), config->hostname));
-        json_object_set(claims, "azp", expand(json_object_get(claims, "azp"), config->hostname));
+        json_object_set(claims, "aud", expand_hostname(json_object_get(claims, "aud"), config->hostname));
+        json_object_set(claims, "azp", expand_hostname(json_object_get(claims, "azp"), config->hostname));
     }
     if (!has_dates && !json_object_get(claims, "iat"))
         json_object_set(claims, "iat", json_integer(now));
@@ -72,9 +87,11 @@ static struct list intended_hosts(const struct config *config, const struct toke
     struct list names = {0};
 
     FOR_EACH (const struct source *source, &config->sources) {
-        for (size_t j = 0; list_has(&source->issuers, token->issuer) && j < source->audiences.count; j++) {
-            for (size_t k = 0; k < token->audiences.count; k++) {
-                const char *hostname = hostname_infer(source->audiences.at[j], token->audiences.at[k]);
+        if (!list_has(&source->issuers, token->issuer))
+            continue;
+        FOR_EACH (const char *pattern, &source->audiences) {
+            FOR_EACH (const char *audience, &token->audiences) {
+                const char *hostname = hostname_infer(pattern, audience);
 
                 if (hostname && !list_has(&names, hostname))
                     list_add(&names, hostname);
@@ -88,10 +105,10 @@ static struct list intended_hosts(const struct config *config, const struct toke
 static const struct config *config_for_token(struct error *error, struct trace *trace, const struct config *config,
                                              const struct token *token)
 {
-    const struct list hosts = config->no_host && !route_source(IGNORE_ERROR, config, token)
-                                  ? intended_hosts(config, token)
-                                  : (struct list){0};
+    if (!config->no_host || route_source(IGNORE_ERROR, config, token))
+        return config;
 
+    const struct list hosts = intended_hosts(config, token);
     if (hosts.count == 0)
         return config;
     if (hosts.count > 1) {
@@ -110,8 +127,8 @@ static bool leave_rbac_open(struct error *error, struct trace *trace, const stru
     struct map *listed = map_new();
 
     (void)deadline, (void)config, (void)identity;
-    for (size_t i = 0; i < roles->pending.count; i++) {
-        const struct role *role = ((const struct pending_review *)roles->pending.at[i])->role;
+    FOR_EACH (const struct pending_review *review, &roles->pending) {
+        const struct role *role = review->role;
 
         if (roles_would_matter(roles, role, login) && map_put(listed, role->name, role))
             list_add(&roles->unanswered, role->name);
@@ -129,18 +146,21 @@ static bool leave_rbac_open(struct error *error, struct trace *trace, const stru
 static bool take_steps(struct error *error, struct trace *trace, const struct config *config, json_t *claims,
                        const struct login_request *request, struct decision *decision)
 {
-    const struct facts facts = {.look_up_account = config->no_host ? own_account_assume : own_account_look_up,
-                                .ask_rbac = leave_rbac_open};
+    struct facts facts = {.look_up_account = own_account_look_up, .ask_rbac = leave_rbac_open};
     const int64_t now = clock_wall_ms() / 1000;
     struct token token;
 
+    if (config->no_host)
+        facts.look_up_account = own_account_assume;
     trace->current = "token";
     if (!make_token(error, trace, config, claims, &token))
         return false;
 
     trace->current = "source";
     config = config_for_token(error, trace, config, &token);
-    decision->source = config ? route_source(error, config, &token) : NULL;
+    if (!config)
+        return false;
+    decision->source = route_source(error, config, &token);
     if (!decision->source)
         return false;
     TRACE(trace, "source", "the %s \"%s\"", decision->source->is_cluster ? "cluster" : "issuer",
@@ -170,17 +190,11 @@ static bool simulate(struct error *error, struct trace *trace, const struct conf
     return false;
 }
 
+/* The command */
+
 static struct login_request request = {.dry_run = true};
 static const char *claims_path;
 static bool as_json, no_host;
-
-/* All that is printed. */
-struct outcome {
-    struct error error; /* its reason is REASON_OK if the login is allowed */
-    struct trace trace;
-    struct decision decision;
-    const char *warning;
-};
 
 static const char *advice_for_password(const char *input)
 {
@@ -193,7 +207,7 @@ static const char *advice_for_password(const char *input)
     return "give an id_token or a ServiceAccount token on standard input";
 }
 
-/* There is no connection here, so it may have arrived at any of this host's addresses. */
+/* `explain` has no ssh connection, so the token may be meant for any of this host's addresses. */
 static struct list own_addresses(void)
 {
     struct list addresses = {0};
@@ -208,7 +222,9 @@ static struct list own_addresses(void)
         if (!address || (address->sa_family != AF_INET && address->sa_family != AF_INET6))
             continue;
 
-        socklen_t size = address->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+        socklen_t size = sizeof(struct sockaddr_in6);
+        if (address->sa_family == AF_INET)
+            size = sizeof(struct sockaddr_in);
         if (getnameinfo(address, size, text, sizeof(text), NULL, 0, NI_NUMERICHOST) == 0)
             list_add(&addresses, xformat("%s", text));
     }
@@ -231,11 +247,16 @@ static bool read_token(struct error *error)
         return ADVISE(error, "%s", advice_for_password(input));
     }
 
-    const struct list lines = text_split(input, text_after(input, "eyJ") ? "" : "\n");
+    const char *separators = text_after(input, "eyJ") ? "" : "\n"; /* a whole token stays whole */
+    const struct list lines = text_split(input, separators);
     struct authtok *authtok = xalloc(sizeof(*authtok));
     do {
-        enum reason reason = authtok_add(authtok, authtok->parts < lines.count ? lines.at[authtok->parts] : NULL);
+        const char *line = NULL;
 
+        if (authtok->parts < lines.count)
+            line = lines.at[authtok->parts];
+
+        enum reason reason = authtok_add(authtok, line);
         if (reason != REASON_OK)
             return FAIL(error, reason, "%s", authtok->problem);
     } while (authtok->parts < authtok->total);
@@ -245,34 +266,42 @@ static bool read_token(struct error *error)
     return true;
 }
 
-static void evaluate(struct outcome *out)
+static void evaluate(struct explanation *out)
 {
-    json_t *claims = claims_path ? simulate_read_claims(&out->error, claims_path) : NULL;
+    json_t *claims = NULL;
 
-    if (claims_path ? !claims : !read_token(&out->error)) {
-        trace_add(&out->trace, claims_path ? "claims" : "answer", out->error);
+    if (claims_path) {
+        claims = read_claims(&out->error, claims_path);
+        if (!claims) {
+            trace_add(&out->trace, "claims", out->error);
+            return;
+        }
+    } else if (!read_token(&out->error)) {
+        trace_add(&out->trace, "answer", out->error);
         return;
     }
 
-    const struct config *config =
-        no_host ? config_load_no_host(&out->error, cli_config_path()) : cli_config(&out->error);
+    const struct config *config = cli_config_for(&out->error, no_host);
     if (!config) {
         trace_add(&out->trace, "config", out->error);
         return;
     }
 
     const struct deadline deadline = deadline_after(config->timeout * 1000);
-    bool allowed = claims ? simulate(&out->error, &out->trace, config, claims, &request, &out->decision)
-                          : decide(&out->error, &out->trace, &deadline, config, &request, &out->decision);
+    bool allowed;
+    if (claims)
+        allowed = simulate(&out->error, &out->trace, config, claims, &request, &out->decision);
+    else
+        allowed = decide(&out->error, &out->trace, &deadline, config, &request, &out->decision);
     if (allowed)
         error_set(&out->error, REASON_OK, "%s may use %s as %s", out->decision.identity.username, request.service,
                   request.account);
 }
 
-static void print_text(const struct outcome *outcome)
+static void print_text(const struct explanation *explanation)
 {
-    const struct list *steps = &outcome->trace.steps;
-    bool allowed = outcome->error.reason == REASON_OK;
+    const struct list *steps = &explanation->trace.steps;
+    bool allowed = explanation->error.reason == REASON_OK;
 
     if (claims_path)
         puts("This is a simulation: it checks no signature and makes no request.");
@@ -280,17 +309,24 @@ static void print_text(const struct outcome *outcome)
         puts("It takes every account and group in the config to exist.");
     for (size_t i = 0; i < steps->count; i++) {
         const struct step *step = steps->at[i];
-        const char *failed = i + 1 == steps->count && !allowed ? "FAIL" : "no";
+        const char *verdict = "no";
 
-        cli_print_step(step->outcome.reason == REASON_OK ? "ok" : failed, step->name, &step->outcome);
+        if (step->outcome.reason == REASON_OK)
+            verdict = "ok";
+        else if (i + 1 == steps->count && !allowed)
+            verdict = "FAIL";
+        cli_print_step(verdict, step->name, &step->outcome);
     }
-    if (outcome->decision.outage && outcome->decision.verified)
-        cli_print(stdout, "Stale keys served, because a fetch failed: %s", outcome->decision.outage);
-    if (outcome->warning)
-        cli_print(stdout, "warning: %s", outcome->warning);
+    if (explanation->decision.outage && explanation->decision.verified)
+        cli_print(stdout, "Stale keys served, because a fetch failed: %s", explanation->decision.outage);
+    if (explanation->warning)
+        cli_print(stdout, "warning: %s", explanation->warning);
     putchar('\n');
-    cli_print(stdout, "%s%s (%s): %s", allowed ? "Allowed" : "Refused", claims_path ? " in this simulation" : "",
-              reason_name(outcome->error.reason), outcome->error.detail);
+
+    const char *result = allowed ? "Allowed" : "Refused";
+    if (claims_path)
+        result = xformat("%s in this simulation", result);
+    cli_print(stdout, "%s (%s): %s", result, reason_name(explanation->error.reason), explanation->error.detail);
 }
 
 static json_t *step_as_json(const struct step *step)
@@ -306,19 +342,21 @@ static json_t *step_as_json(const struct step *step)
     return object;
 }
 
-static void print_json(const struct outcome *outcome)
+static void print_json(const struct explanation *explanation)
 {
-    const struct decision *decision = &outcome->decision;
-    bool allowed = outcome->error.reason == REASON_OK;
+    const struct decision *decision = &explanation->decision;
+    bool allowed = explanation->error.reason == REASON_OK;
     json_t *report = json_object(), *steps = json_array();
 
     json_object_set_new(report, "allowed", json_boolean(allowed));
     if (claims_path)
         json_object_set_new(report, "simulation", json_true());
-    json_set_text(report, "reason", reason_name(outcome->error.reason));
-    json_set_text(report, "detail", error_message(&outcome->error));
-    json_set_text(report, "source", decision->source ? decision->source->name : NULL);
-    json_set_text(report, "username", decision->verified ? decision->identity.username : NULL);
+    json_set_text(report, "reason", reason_name(explanation->error.reason));
+    json_set_text(report, "detail", error_message(&explanation->error));
+    if (decision->source)
+        json_set_text(report, "source", decision->source->name);
+    if (decision->verified)
+        json_set_text(report, "username", decision->identity.username);
     json_set_text(report, "token", decision->token_id);
     json_set_text(report, "signIn", decision->identity.sign_in.token_id);
     json_set_text(report, "audience", decision->audience);
@@ -328,32 +366,32 @@ static void print_json(const struct outcome *outcome)
     }
     if (allowed)
         json_object_set_new(report, "unixGroups", json_from_list(&decision->roles.unix_groups));
-    json_set_text(report, "warning", outcome->warning);
-    for (size_t i = 0; i < outcome->trace.steps.count; i++)
-        json_array_append_new(steps, step_as_json(outcome->trace.steps.at[i]));
+    json_set_text(report, "warning", explanation->warning);
+    FOR_EACH (const struct step *step, &explanation->trace.steps)
+        json_array_append_new(steps, step_as_json(step));
     json_object_set_new(report, "steps", steps);
     puts(json_dumps(report, JSON_INDENT(2) | JSON_ENSURE_ASCII));
 }
 
 static int explain(char **arguments)
 {
-    struct outcome outcome = {.trace.enabled = true};
+    struct explanation explanation = {.trace.enabled = true};
 
     (void)arguments;
     if (!request.account || !request.service)
         return cli_bad_usage(&explain_command, "it needs --user and --service");
     if (no_host && !claims_path)
         return cli_bad_usage(&explain_command, "--no-host needs --claims, since a real token needs the host's keys");
-    evaluate(&outcome);
-    if (!no_host && outcome.decision.login.owner_change != OWNER_CREATE && !outcome.decision.account_error)
-        outcome.warning = cli_missing_account(request.service, request.account);
+    evaluate(&explanation);
+    if (!no_host && explanation.decision.login.owner_change != OWNER_CREATE && !explanation.decision.account_error)
+        explanation.warning = cli_missing_account(request.service, request.account);
     if (as_json)
-        print_json(&outcome);
+        print_json(&explanation);
     else
-        print_text(&outcome);
-    if (outcome.error.reason == REASON_UNAVAILABLE || outcome.error.reason == REASON_CONFIG)
+        print_text(&explanation);
+    if (explanation.error.reason == REASON_UNAVAILABLE || explanation.error.reason == REASON_CONFIG)
         return EXIT_CANNOT_TELL;
-    return outcome.error.reason == REASON_OK ? EXIT_YES : EXIT_NO;
+    return explanation.error.reason == REASON_OK ? EXIT_YES : EXIT_NO;
 }
 
 static const struct cli_option options[] = {

@@ -1,4 +1,4 @@
-/* Whom this host knows, from its sessions and its owners' records, and what a ban hits among them. */
+/* The people in this host's sessions and owners' records, and which of them a ban hits. */
 #include <unistd.h>
 
 #include "cli/admin/admin.h"
@@ -6,6 +6,13 @@
 #include "host/policy/policy.h"
 #include "host/sessions/rejudge.h"
 #include "host/sessions/store.h"
+
+struct tally {
+    struct deny_index index;
+    struct hits *hits;
+    const void **counted; /* for each rule, the latest session or entry that it was tried on */
+    struct map *places;   /* from a rule's address to its place in `counted` */
+};
 
 static struct list names_of(const struct identity *identity)
 {
@@ -20,9 +27,9 @@ static void add_names(struct sightings *seen, const struct identity *identity)
 {
     const struct list names = names_of(identity);
 
-    for (size_t i = 0; i < names.count; i++)
-        if (map_put(seen->has_username, text_lowercase(names.at[i]), seen))
-            list_add(&seen->usernames, names.at[i]);
+    FOR_EACH (const char *name, &names)
+        if (map_put(seen->has_username, text_lowercase(name), seen))
+            list_add(&seen->usernames, name);
 }
 
 /* A ban may name the person as `sessions` shows them, as today's config does, or as their record does. */
@@ -53,8 +60,8 @@ bool sightings_take(struct error *error, const struct config *config, struct sig
         list_add(&out->identities, identity_of(config, owners, out->sessions.at[i]));
         add_names(out, out->identities.at[i]);
     }
-    for (size_t i = 0; i < out->roster.entries.count; i++) {
-        const struct identity owner = roster_identity(out->roster.entries.at[i]);
+    FOR_EACH (const struct roster_entry *entry, &out->roster.entries) {
+        const struct identity owner = roster_identity(entry);
 
         add_names(out, &owner);
     }
@@ -70,8 +77,8 @@ static bool is_called(const struct identity *identity, const char *username)
 {
     const struct list names = names_of(identity);
 
-    for (size_t i = 0; i < names.count; i++)
-        if (text_is_any_case(names.at[i], username))
+    FOR_EACH (const char *name, &names)
+        if (text_is_any_case(name, username))
             return true;
     return false;
 }
@@ -90,11 +97,11 @@ struct list sightings_accounts_of(const struct sightings *seen, const char *user
 {
     struct list entries = {0};
 
-    for (size_t i = 0; i < seen->roster.entries.count; i++) {
-        const struct identity owner = roster_identity(seen->roster.entries.at[i]);
+    FOR_EACH (const struct roster_entry *entry, &seen->roster.entries) {
+        const struct identity owner = roster_identity(entry);
 
         if (is_called(&owner, username))
-            list_add(&entries, seen->roster.entries.at[i]);
+            list_add(&entries, entry);
     }
     return entries;
 }
@@ -113,7 +120,7 @@ static bool locks_owner(const struct deny_rule *rule, const struct roster_entry 
     return deny_rule_locks_account(rule) && holds(rule, &owner, NULL);
 }
 
-/* Those that have the name, and those that have its owner's other name or `sub`. */
+/* The rules that have this username, and the rules that have another name or the `sub` of the same owner. */
 struct list sightings_rules_against(const struct sightings *seen, const struct config *config, const char *username)
 {
     const struct list entries = sightings_accounts_of(seen, username);
@@ -122,42 +129,41 @@ struct list sightings_rules_against(const struct sightings *seen, const struct c
     FOR_EACH (const struct deny_rule *rule, &config->deny) {
         bool is_against = false;
 
-        for (size_t j = 0; j < rule->users.count; j++)
-            is_against |= text_is_any_case(rule->users.at[j], username);
-        for (size_t j = 0; j < entries.count; j++)
-            is_against |= locks_owner(rule, entries.at[j]);
+        FOR_EACH (const char *user, &rule->users)
+            is_against |= text_is_any_case(user, username);
+        FOR_EACH (const struct roster_entry *entry, &entries)
+            is_against |= locks_owner(rule, entry);
         if (is_against)
             list_add(&rules, rule);
     }
     return rules;
 }
 
-struct tally {
-    struct deny_index index;
-    struct hits *hits;
-    const void **counted; /* for each rule, the latest session or entry that it was tried on */
-    struct map *places;   /* from a rule's address to its place in `counted` */
-};
-
-/* For a session, or else an entry. */
+/* Either `session` or `entry` is NULL. */
 static void count_one(const struct tally *tally, const struct identity *identity, const struct session *session,
                       const struct roster_entry *entry)
 {
     const struct block *mark = arena_mark();
-    const void *item = session ? (const void *)session : entry;
-    const struct list rules = deny_index_candidates(&tally->index, identity, session ? session->token_id : NULL);
+    const void *item = entry;
+    const char *token_id = NULL;
 
-    for (size_t i = 0; i < rules.count; i++) {
-        const void **counted = (const void **)map_get(tally->places, xformat("%p", rules.at[i]));
+    if (session) {
+        item = session;
+        token_id = session->token_id;
+    }
+
+    const struct list rules = deny_index_candidates(&tally->index, identity, token_id);
+    FOR_EACH (const struct deny_rule *rule, &rules) {
+        const void **counted = (const void **)map_get(tally->places, xformat("%p", (const void *)rule));
         struct hits *hits = &tally->hits[counted - tally->counted];
 
         if (*counted == item)
             continue;
         *counted = item;
         if (session)
-            hits->sessions += holds(rules.at[i], identity, session->token_id);
+            hits->sessions += holds(rule, identity, session->token_id);
         else
-            hits->accounts += locks_owner(rules.at[i], entry);
+            hits->accounts += locks_owner(rule, entry);
     }
     arena_release(mark);
 }
@@ -176,16 +182,15 @@ const struct hits *hits_count(const struct sightings *seen, const struct config 
     for (size_t i = 0; i < seen->sessions.count; i++)
         if (file_is_same(((const struct session *)seen->sessions.at[i])->config, config->node->file))
             count_one(&tally, seen->identities.at[i], seen->sessions.at[i], NULL);
-    for (size_t i = 0; i < seen->roster.entries.count; i++) {
-        const struct identity owner = roster_identity(seen->roster.entries.at[i]);
+    FOR_EACH (const struct roster_entry *entry, &seen->roster.entries) {
+        const struct identity owner = roster_identity(entry);
 
-        count_one(&tally, &owner, NULL, seen->roster.entries.at[i]);
+        count_one(&tally, &owner, NULL, entry);
     }
     return tally.hits;
 }
 
 const char *hits_in_words(size_t sessions, size_t accounts)
 {
-    return xformat("%zu session%s and %zu account%s", sessions, sessions == 1 ? "" : "s", accounts,
-                   accounts == 1 ? "" : "s");
+    return xformat("%zu session%s and %zu account%s", sessions, cli_plural(sessions), accounts, cli_plural(accounts));
 }

@@ -55,8 +55,10 @@ static const char *escape_label(const char *text)
 
 static void add(struct samples *samples, enum metric metric, const struct source *source, int64_t value)
 {
-    const char *labels = source ? xformat("{source=\"%s\"}", escape_label(source->name)) : "";
+    const char *labels = "";
 
+    if (source)
+        labels = xformat("{source=\"%s\"}", escape_label(source->name));
     list_add(&samples->lines[metric], xformat("pam_k8s_oidc_%s%s %" PRId64 "\n", metrics[metric].name, labels, value));
 }
 
@@ -74,7 +76,7 @@ static void add_keys_age(struct samples *samples, const struct config *config, c
     const void *identity[] = {source->issuer_url, origin.url, connection->ca ? connection->ca : "",
                               connection->server_name ? connection->server_name : ""};
     if (!cache_entry_open(IGNORE_ERROR, config->cache->directory, "keys",
-                          &(struct list){.at = identity, .count = COUNT(identity), .capacity = 0}, 0644, &entry))
+                          &(struct list){.at = identity, .count = COUNT(identity)}, 0644, &entry))
         return;
     if (cache_entry_read(&entry, CACHE_CONTENT, &(struct bytes){0}, &age_ms))
         add(samples, KEYS_AGE, source, age_ms / 1000);
@@ -116,10 +118,16 @@ static int open_directory(const char *path)
     int directory = open(*path == '/' ? "/" : ".", O_PATH | O_CLOEXEC);
     char *rest = memcpy(xalloc(strlen(path) + 1), path, strlen(path) + 1);
 
-    for (const char *name; directory >= 0 && (name = strtok_r(rest, "/", &rest));) {
-        int parent = directory;
+    while (directory >= 0) {
+        const char *name = strtok_r(rest, "/", &rest);
 
-        directory = openat(parent, name, (rest && *rest ? O_PATH : O_RDONLY) | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (!name)
+            break;
+
+        const int parent = directory;
+        const int mode = rest && *rest ? O_PATH : O_RDONLY; /* only the last directory is read */
+        directory = openat(parent, name, mode | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
         int code = errno; /* NOLINT(clang-analyzer-unix.Errno): it is read only after a failure */
         close(parent);
         errno = code;
@@ -136,11 +144,16 @@ static bool write_file(struct error *error, const char *path, struct bytes conte
         return FAIL(error, REASON_CONFIG, "cannot write the metrics to %s: it is not a regular file", path);
 
     const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
     int directory = open_directory(file_beside(path, "."));
-    bool written = directory >= 0 && file_replace(directory, slash ? slash + 1 : path, 0644, content, false);
-    if (!written)
-        error_set(error, REASON_CONFIG, "cannot write the metrics to %s: %s", path,
-                  errno == ENOTDIR ? "a part of the path is a link or a file; give the real path" : strerror(errno));
+    bool written = directory >= 0 && file_replace(directory, name, 0644, content, false);
+    if (!written) {
+        const char *cause = strerror(errno);
+
+        if (errno == ENOTDIR)
+            cause = "a part of the path is a link or a file; give the real path";
+        error_set(error, REASON_CONFIG, "cannot write the metrics to %s: %s", path, cause);
+    }
     if (directory >= 0)
         close(directory);
     return written;

@@ -1,7 +1,6 @@
 /* `refresh`: the order of its steps, and what it does for each source. */
 #include <unistd.h>
 
-#include "cli/admin/admin.h"
 #include "cli/admin/check.h"
 #include "host/issuer/issuer.h"
 #include "host/replay/replay.h"
@@ -54,7 +53,7 @@ static bool refresh_keys(const struct config *config, const struct source *sourc
     const json_t *set = keys_refresh(&error, &deadline, config, source);
     if (!set)
         return fail(&error, source);
-    cli_print(stdout, "%s: %zu key%s cached", source->name, jwks_count(set), jwks_count(set) == 1 ? "" : "s");
+    cli_print(stdout, "%s: %zu key%s cached", source->name, jwks_count(set), cli_plural(jwks_count(set)));
     return true;
 }
 
@@ -69,14 +68,18 @@ static bool probe(const struct config *config, const struct source *source)
         return fail(&error, source);
 
     const struct deadline deadline = deadline_after(config->timeout * 1000);
-    return lease_probe(&error, &deadline, config, source) || fail(&error, source);
+    if (!lease_probe(&error, &deadline, config, source))
+        return fail(&error, source);
+    return true;
 }
 
 static bool clear_leases(const struct config *config, const struct source *source)
 {
     struct error error;
 
-    return lease_clear(&error, config, source) || fail(&error, source);
+    if (!lease_clear(&error, config, source))
+        return fail(&error, source);
+    return true;
 }
 
 /* The token comes first, because the other steps use it. Each step has its own timeout. */
@@ -84,9 +87,18 @@ static bool refresh_source(const struct config *config, const struct source *sou
 {
     struct source_outcome *outcome = outcome_of(config, source);
 
-    outcome->renewal_ok = !source->renew_token || refresh_token(config, source);
-    outcome->up = refresh_keys(config, source) && (!metrics_path || probe(config, source));
-    return clear_leases(config, source) && outcome->renewal_ok && outcome->up;
+    if (source->renew_token)
+        outcome->renewal_ok = refresh_token(config, source);
+    else
+        outcome->renewal_ok = true;
+
+    bool is_up = refresh_keys(config, source);
+    if (is_up && metrics_path)
+        is_up = probe(config, source);
+    outcome->up = is_up;
+
+    bool is_cleared = clear_leases(config, source);
+    return is_cleared && outcome->renewal_ok && outcome->up;
 }
 
 static bool write_template(const void *config)
@@ -99,7 +111,7 @@ static bool write_template(const void *config)
     return false;
 }
 
-/* It looks up a group, which must not hold up the renewal of a token. */
+/* Writing the template looks up a group. A look-up that hangs must not hold up the renewal of a token. */
 static bool refresh_new_accounts(const struct config *config)
 {
     enum bounded_result result =
@@ -134,13 +146,18 @@ static int refresh(char **arguments)
     if (sessions_only && metrics_path)
         return cli_bad_usage(&refresh_command, "--metrics does not go with --sessions-only");
 
-    int status = sessions_only || geteuid() == 0 ? cli_refresh_sessions(skips_notice) : EXIT_YES;
+    int status = EXIT_YES;
+    if (sessions_only || geteuid() == 0)
+        status = cli_refresh_sessions(skips_notice);
     status = cli_worse(status, cli_refresh_accounts(FOR_REFRESH));
     if (sessions_only)
         return status;
 
     const struct config *config = cli_config(&error);
-    status = cli_worse(status, config ? refresh_files(config) : cli_fail(&error, EXIT_CANNOT_TELL));
+    if (config)
+        status = cli_worse(status, refresh_files(config));
+    else
+        status = cli_worse(status, cli_fail(&error, EXIT_CANNOT_TELL));
     if (metrics_path && !metrics_write(&error, metrics_path, config, outcomes, status == EXIT_YES))
         status = cli_worse(status, cli_fail(&error, EXIT_NO));
     return status;

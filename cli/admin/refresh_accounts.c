@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "cli/admin/admin.h"
 #include "cli/admin/check.h"
 #include "common/nolibs/clock.h"
 #include "common/util/text.h"
@@ -13,12 +12,26 @@
 #include "host/sessions/account_lock.h"
 #include "host/sessions/store.h"
 
-/* What `refresh` and `check` do for ownAccount's `create`. */
-
 #define NSCD_SOCKET "/var/run/nscd/socket"
 #define NO_FIRST_LOGIN "no first login works, because "
+#define GAPS_NAME "not-locked"
 
-/* A config that cannot be read now may still want it. */
+enum {
+    LOCK_WAIT_MS = 10 * 1000
+};
+
+/* What one reading of the config and the records asks for. */
+struct lock_plan {
+    enum accounts_caller caller;
+    const struct config *config;
+    int lock;                   /* -1 if it could not be had, which must not hold up a ban */
+    struct list banned, lifted; /* of struct roster_entry */
+    struct list gaps;           /* see lock_describe_gaps() */
+};
+
+/* What `refresh` and `check` do for ownAccount's `create` */
+
+/* A config that cannot be read now may still want its template. */
 static bool is_still_wanted(const struct account_template *template)
 {
     if (file_is_absent(template->config))
@@ -44,8 +57,9 @@ static bool write_template(struct error *error, const struct account_template *t
 
 static bool remove_template(struct error *error)
 {
-    return unlink(TEMPLATE_PATH) == 0 || errno == ENOENT ||
-           FAIL(error, REASON_UNAVAILABLE, "cannot remove " TEMPLATE_PATH ": %s", strerror(errno));
+    if (unlink(TEMPLATE_PATH) == 0 || errno == ENOENT)
+        return true;
+    return FAIL(error, REASON_UNAVAILABLE, "cannot remove " TEMPLATE_PATH ": %s", strerror(errno));
 }
 
 bool cli_refresh_new_accounts(struct error *error, const struct config *config)
@@ -63,8 +77,10 @@ bool cli_refresh_new_accounts(struct error *error, const struct config *config)
         error_set(error, REASON_CONFIG, "only one config on a host may have create, and %s has it", template.config);
         return ADVISE(error, "remove create there, and run refresh again");
     }
+    if (!source && exists)
+        return remove_template(error);
     if (!source)
-        return !exists || remove_template(error);
+        return true;
     if (!template_from_config(error, config, &template)) {
         error_prefix(error, "no account can be made");
         remove_template(IGNORE_ERROR);
@@ -76,14 +92,14 @@ bool cli_refresh_new_accounts(struct error *error, const struct config *config)
     return true;
 }
 
-/* Without a line for it, nscd does not cache passwd. Without the file, its socket comes from another system. */
+/* nscd caches passwd only if nscd.conf says so. A socket without an nscd.conf comes from another system, and may. */
 static bool nscd_answers_for_passwd(void)
 {
     const struct list lines = file_read_lines("/etc/nscd.conf");
     bool is_enabled = false;
 
-    for (size_t i = 0; i < lines.count; i++) {
-        const struct list words = text_split(lines.at[i], SPACES);
+    FOR_EACH (const char *line, &lines) {
+        const struct list words = text_split(line, SPACES);
 
         if (words.count >= 3 && text_is(words.at[0], "enable-cache") && text_is(words.at[1], "passwd"))
             is_enabled = text_after(words.at[2], "yes") != NULL;
@@ -166,40 +182,27 @@ void check_new_accounts(const struct config *config, struct findings *found)
 
 /* The part of `refresh` that locks the accounts of banned owners, and unlocks them when the ban is lifted. */
 
-#define GAPS_NAME "not-locked"
-
-enum {
-    LOCK_WAIT_MS = 10 * 1000
-};
-
-/* What one reading of the config and the records asks for. */
-struct reading {
-    enum accounts_caller caller;
-    const struct config *config;
-    int lock;                   /* -1 if it could not be had, which must not hold up a ban */
-    struct list banned, lifted; /* of struct roster_entry */
-    struct list gaps;           /* see lock_describe_gaps() */
-};
-
-/* Only the config that has locked an account unlocks it. `unban` may stand in for one that is gone, drop-ins and all.
+/*
+ * Only the config that has locked an account unlocks it. If that config and its drop-ins are gone, `unban` unlocks the
+ * account with any config.
  */
-static bool is_lifted(const struct reading *reading, const struct roster_entry *entry)
+static bool is_lifted(const struct lock_plan *plan, const struct roster_entry *entry)
 {
     const char *locked_by = entry->record->lock.config;
 
     if (!locked_by || entry->denial || entry->conflict)
         return false;
-    if (file_is_same(locked_by, reading->config->node->file))
+    if (file_is_same(locked_by, plan->config->node->file))
         return true;
-    return reading->caller == FOR_UNBAN && file_is_absent(locked_by) && file_is_absent(drop_ins_directory(locked_by));
+    return plan->caller == FOR_UNBAN && file_is_absent(locked_by) && file_is_absent(drop_ins_directory(locked_by));
 }
 
 /* The caller closes the lock, also after a failure. */
-static bool take_reading(struct error *error, enum accounts_caller caller, struct reading *out)
+static bool make_plan(struct error *error, enum accounts_caller caller, struct lock_plan *out)
 {
     struct roster roster;
 
-    *out = (struct reading){.caller = caller, .config = cli_config(error), .lock = -1};
+    *out = (struct lock_plan){.caller = caller, .config = cli_config(error), .lock = -1};
     if (!out->config)
         return false;
     out->lock = owner_records_lock(IGNORE_ERROR, LOCK_WAIT_MS);
@@ -224,8 +227,8 @@ static void report_new_gaps(const struct list *gaps)
     struct list lines = {0};
     bool has_changed = said.count != gaps->count;
 
-    for (size_t i = 0; i < said.count; i++)
-        map_put(was_said, said.at[i], gaps);
+    FOR_EACH (const char *line, &said)
+        map_put(was_said, line, gaps);
     for (size_t i = 0; i < gaps->count; i++) {
         struct log_line line = {0};
 
@@ -239,7 +242,10 @@ static void report_new_gaps(const struct list *gaps)
         cli_print(stdout, "warning: %s", (const char *)gaps->at[i]);
     }
 
-    int directory = has_changed ? run_directory_open(IGNORE_ERROR, RUN_DIRECTORY) : -1;
+    if (!has_changed)
+        return;
+
+    int directory = run_directory_open(IGNORE_ERROR, RUN_DIRECTORY);
     if (directory >= 0) {
         file_replace(directory, GAPS_NAME, 0600, bytes_of(list_join(&lines, "\n")), false);
         close(directory);
@@ -267,15 +273,15 @@ static bool fail(struct error *error, const struct roster_entry *entry, const ch
     return false;
 }
 
-static bool lock_banned(const struct reading *reading)
+static bool lock_banned(const struct lock_plan *plan)
 {
     struct error error;
     bool is_done = true;
 
-    FOR_EACH (const struct roster_entry *entry, &reading->banned) {
+    FOR_EACH (const struct roster_entry *entry, &plan->banned) {
         if (lock_is_complete(entry))
             continue;
-        if (lock_account(&error, reading->config, entry))
+        if (lock_account(&error, plan->config, entry))
             report(entry, "locked", entry->denial);
         else
             is_done = fail(&error, entry, "locked");
@@ -283,30 +289,30 @@ static bool lock_banned(const struct reading *reading)
     return is_done;
 }
 
-static bool end_processes(const struct reading *reading)
+static bool end_processes(const struct lock_plan *plan)
 {
     struct list found = {0};
     struct error error;
 
-    if (!lock_end_processes(&error, &reading->banned, &found))
+    if (!lock_end_processes(&error, &plan->banned, &found))
         return cli_fail(&error, false);
-    for (size_t i = 0; i < found.count; i++)
-        report(found.at[i], "stopped", "every process of its uid has ended");
+    FOR_EACH (const struct roster_entry *entry, &found)
+        report(entry, "stopped", "every process of its uid has ended");
     return true;
 }
 
 /* A ban must be gone in two readings, some seconds apart. */
-static bool unlock_lifted(const struct reading *first)
+static bool unlock_lifted(const struct lock_plan *first)
 {
     struct map *expected = map_new();
-    struct reading second;
+    struct lock_plan second;
     struct error error;
     bool is_done = true;
 
-    for (size_t i = 0; i < first->lifted.count; i++)
-        map_put(expected, ((const struct roster_entry *)first->lifted.at[i])->account, first);
+    FOR_EACH (const struct roster_entry *entry, &first->lifted)
+        map_put(expected, entry->account, first);
     clock_sleep_ms(SECOND_LOOK_MS);
-    if (!take_reading(&error, first->caller, &second))
+    if (!make_plan(&error, first->caller, &second))
         is_done = cli_fail(&error, false);
     FOR_EACH (const struct roster_entry *entry, &second.lifted) {
         if (!map_get(expected, entry->account))
@@ -322,23 +328,23 @@ static bool unlock_lifted(const struct reading *first)
 
 int cli_refresh_accounts(enum accounts_caller caller)
 {
-    struct reading reading;
+    struct lock_plan plan;
     struct error error;
 
     if (geteuid() != 0 || file_is_absent(OWNERS_DIRECTORY) || file_is_absent(cli_config_path()))
         return EXIT_YES;
-    if (!take_reading(&error, caller, &reading)) {
-        close(reading.lock);
+    if (!make_plan(&error, caller, &plan)) {
+        close(plan.lock);
         error_prefix(&error, "no account is locked or unlocked");
         return cli_fail(&error, EXIT_CANNOT_TELL);
     }
 
-    bool is_done = lock_banned(&reading);
-    close(reading.lock);
-    is_done &= end_processes(&reading);
+    bool is_done = lock_banned(&plan);
+    close(plan.lock);
+    is_done &= end_processes(&plan);
     if (caller == FOR_REFRESH)
-        report_new_gaps(&reading.gaps);
-    if (reading.lifted.count)
-        is_done &= unlock_lifted(&reading);
+        report_new_gaps(&plan.gaps);
+    if (plan.lifted.count)
+        is_done &= unlock_lifted(&plan);
     return is_done ? EXIT_YES : EXIT_NO;
 }

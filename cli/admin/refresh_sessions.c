@@ -1,6 +1,6 @@
 /*
  * The part of `refresh` that judges sessions again. It acts three times: on the config alone, after passwd has
- * answered, and after RBAC has. So what may have to wait delays nothing before it.
+ * answered, and after RBAC has. So a step that hangs does not delay an earlier step.
  */
 #include "cli/admin/admin.h"
 #include "common/nolibs/clock.h"
@@ -18,25 +18,24 @@ struct run {
     int status;
 };
 
-static void fail(struct run *run, const struct error *error, int status)
-{
-    if (error)
-        cli_fail(error, status);
-    if (status > run->status)
-        run->status = status;
-}
-
-static const char *key_of(const struct ending *ending)
-{
-    return xformat("%s %s %s", ending->session->id, ending_event(ending->kind), ending->reason);
-}
-
 /* A verdict that asks for something now: its ending, or a warning of it. */
 struct action {
     struct verdict verdict;
     struct note note;
     bool is_warning;
 };
+
+static void fail(struct run *run, const struct error *error, int status)
+{
+    if (error)
+        cli_fail(error, status);
+    run->status = cli_worse(run->status, status);
+}
+
+static const char *key_of(const struct ending *ending)
+{
+    return xformat("%s %s %s", ending->session->id, ending_event(ending->kind), ending->reason);
+}
 
 static const struct action *find_action(struct run *run, const struct judgement *judgement)
 {
@@ -46,18 +45,20 @@ static const struct action *find_action(struct run *run, const struct judgement 
     if (action.verdict.at_ms > now_ms + WARNING_MS || map_get(run->tried, key_of(&action.verdict.ending)))
         return NULL;
 
-    int64_t end_ms = run->skips_notice ? action.verdict.at_ms : verdict_end_ms(&action.verdict, action.note);
+    int64_t end_ms = action.verdict.at_ms;
+    if (!run->skips_notice)
+        end_ms = verdict_end_ms(&action.verdict, action.note);
     action.is_warning = end_ms > now_ms;
     if (action.is_warning && verdict_was_announced(&action.verdict, action.note))
         return NULL;
     return XCOPY(action);
 }
 
-/* Under the lock. */
+/* The caller holds the notes' lock. */
 static void end_all(struct run *run, const struct list *endings)
 {
-    for (size_t i = 0; i < endings->count; i++)
-        map_put(run->tried, key_of(endings->at[i]), run);
+    FOR_EACH (const struct ending *ending, endings)
+        map_put(run->tried, key_of(ending), run);
     if (!survey_end(endings))
         fail(run, NULL, EXIT_NO);
 }
@@ -67,8 +68,10 @@ static void end_banned(struct run *run)
     struct list endings = {0};
 
     FOR_EACH (const struct judgement *judgement, &run->survey.judgements) {
-        const struct action *action = judgement->denial ? find_action(run, judgement) : NULL;
+        if (!judgement->denial)
+            continue;
 
+        const struct action *action = find_action(run, judgement);
         if (action)
             list_add(&endings, &action->verdict.ending);
     }
@@ -87,7 +90,10 @@ static bool waits_for_hang_up(struct run *run, const struct judgement *judgement
         return false;
 
     const struct judgement *outer = judgement->outer;
-    const struct action *for_login = outer && outer->bans ? find_action(run, outer) : NULL;
+    if (!outer || !outer->bans)
+        return false;
+
+    const struct action *for_login = find_action(run, outer);
     return for_login && !for_login->is_warning && for_login->verdict.ending.kind == END_CONNECTION;
 }
 
@@ -126,7 +132,7 @@ static bool note_actions(struct run *run, const struct list *actions)
     return false;
 }
 
-/* Under the lock. Returns whether it has hung up a session. */
+/* The caller holds the notes' lock. Returns whether it has hung up a session. */
 static bool take_actions(struct run *run, const struct list *actions)
 {
     struct list warnings = {0}, endings = {0};
@@ -147,8 +153,8 @@ static bool take_actions(struct run *run, const struct list *actions)
     }
     end_all(run, &endings);
     session_warn_all(&warnings);
-    for (size_t i = 0; i < warnings.count; i++)
-        map_put(run->tried, key_of(warnings.at[i]), run);
+    FOR_EACH (const struct ending *warning, &warnings)
+        map_put(run->tried, key_of(warning), run);
     return hangs_up;
 }
 
@@ -161,8 +167,8 @@ static bool act_once(struct run *run)
 
     if (first.count == 0)
         return false;
-    for (size_t i = 0; i < first.count; i++)
-        map_put(expected, key_of(&((const struct action *)first.at[i])->verdict.ending), run);
+    FOR_EACH (const struct action *action, &first)
+        map_put(expected, key_of(&action->verdict.ending), run);
 
     int64_t wait_ms = run->survey.taken_ms + SECOND_LOOK_MS - clock_steady_ms();
     if (wait_ms > 0)
@@ -172,9 +178,9 @@ static bool act_once(struct run *run)
     survey_take(IGNORE_ERROR, &run->survey);
 
     const struct list second = find_actions(run);
-    for (size_t i = 0; i < second.count; i++)
-        if (map_get(expected, key_of(&((const struct action *)second.at[i])->verdict.ending)))
-            list_add(&confirmed, second.at[i]);
+    FOR_EACH (const struct action *action, &second)
+        if (map_get(expected, key_of(&action->verdict.ending)))
+            list_add(&confirmed, action);
 
     bool has_hung_up = take_actions(run, &confirmed);
     notes_unlock(lock);
@@ -204,11 +210,11 @@ static bool ask_passwd(struct run *run)
     struct list judgements = {0}, keys = {0};
     size_t unanswered = 0;
 
-    for (size_t i = 0; i < run->survey.judgements.count; i++) {
-        const char *key = rejudge_account_key(run->survey.judgements.at[i]);
+    FOR_EACH (const struct judgement *judgement, &run->survey.judgements) {
+        const char *key = rejudge_account_key(judgement);
 
         if (key && map_put(asked, key, key)) {
-            list_add(&judgements, run->survey.judgements.at[i]);
+            list_add(&judgements, judgement);
             list_add(&keys, key);
         }
     }
@@ -234,7 +240,7 @@ static bool ask_passwd(struct run *run)
     return run->answers.not_own != NULL;
 }
 
-/* Likewise. */
+/* Returns whether an answer may change a verdict. */
 static bool ask_rbac(struct run *run)
 {
     struct error error;
@@ -242,7 +248,7 @@ static bool ask_rbac(struct run *run)
     run->answers.asks_rbac = true;
     FOR_EACH (const struct judgement *judgement, &run->survey.judgements) {
         if (judgement->roles.pending.count)
-            rejudge(judgement, &run->answers); /* for its questions */
+            rejudge(judgement, &run->answers); /* only to add its reviews to the batch */
     }
     if (!rbac_batch_run(&error, &run->answers.rbac, RBAC_MS)) {
         error_prefix(&error, "sessions that depend on RBAC stay open");
@@ -251,7 +257,7 @@ static bool ask_rbac(struct run *run)
     return run->answers.rbac.clusters.count > 0;
 }
 
-/* A warning goes once its limit is no longer near, so that a later one is announced again. */
+/* A warning is forgotten when its limit is no longer near, so that a later limit is announced again. */
 static struct note note_after(struct note note, const struct verdict *verdict)
 {
     note.max_session = verdict->max_session;

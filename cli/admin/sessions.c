@@ -10,7 +10,22 @@
 #include "common/util/text.h"
 #include "host/sessions/store.h"
 
-/* The recorded sessions at one moment, for `sessions` and `refresh`. */
+enum {
+    COLUMNS = 8
+};
+
+struct policy {
+    const struct config *config; /* NULL if it cannot be read */
+    struct deny_index bans;
+};
+
+/* What will end next, unless the config or a new login changes that. Both are NULL if nothing will. */
+struct forecast {
+    const char *time;
+    const char *what;
+};
+
+/* The survey, which `refresh` uses too */
 
 static bool read_live(struct error *error, struct census *census, struct list *out)
 {
@@ -29,16 +44,11 @@ bool survey_sessions(struct error *error, struct list *out)
     struct list all = {0};
     bool read_all = read_live(error, &(struct census){0}, &all);
 
-    for (size_t i = 0; i < all.count; i++)
-        if (is_chosen(all.at[i]))
-            list_add(out, all.at[i]);
+    FOR_EACH (const struct session *session, &all)
+        if (is_chosen(session))
+            list_add(out, session);
     return read_all;
 }
-
-struct policy {
-    const struct config *config; /* NULL if it cannot be read */
-    struct deny_index bans;
-};
 
 /* Each session is judged by the config that admitted it. `policies` has those that were read so far, by their paths. */
 static const struct policy *find_policy(struct map *policies, const char *path, struct list *errors)
@@ -52,10 +62,14 @@ static const struct policy *find_policy(struct map *policies, const char *path, 
     policy = xalloc(sizeof(*policy));
     map_put(policies, path, policy);
     policy->config = config_load(error, path, NULL);
-    if (!policy->config)
-        list_add(errors, error);
 
-    const struct list rules = policy->config ? policy->config->deny : config_salvage_deny_rules(path);
+    struct list rules;
+    if (policy->config) {
+        rules = policy->config->deny;
+    } else {
+        list_add(errors, error);
+        rules = config_salvage_deny_rules(path);
+    }
     policy->bans = deny_index_make(&rules);
     return policy;
 }
@@ -65,7 +79,7 @@ static const char *audit_key(const struct session *session)
     return xformat("%" PRId64, session->audit_session);
 }
 
-/* `logins` has the judgements of the earlier sessions that own an audit session, by that. */
+/* `logins` maps audit_key() to the judgement of the earlier session that owns that audit session. */
 static void find_kind(struct judgement *judgement, struct census *census, const struct map *logins)
 {
     const struct session *session = judgement->session;
@@ -78,10 +92,12 @@ static void find_kind(struct judgement *judgement, struct census *census, const 
     judgement->outer = map_get(logins, audit_key(session));
     if (judgement->outer)
         judgement->kind = judgement->outer->kind;
-    else if (session->inside && !session_is_recorded(session->inside)) /* It has logged out with that session. */
-        judgement->kind = process_has_terminal(session->application) ? SESSION_SHELL : SESSION_JOB;
-    else
+    else if (!session->inside || session_is_recorded(session->inside))
         judgement->kind = SESSION_OPEN;
+    else if (process_has_terminal(session->application)) /* The session around it has logged out. */
+        judgement->kind = SESSION_SHELL;
+    else
+        judgement->kind = SESSION_JOB;
 }
 
 bool survey_take(struct error *error, struct survey *out)
@@ -119,15 +135,16 @@ bool survey_end(const struct list *endings)
     struct list left = {0};
     struct error error;
 
-    for (size_t i = 0; i < endings->count; i++)
-        if (session_is_recorded(((const struct ending *)endings->at[i])->session->id))
-            list_add(&left, endings->at[i]);
+    FOR_EACH (const struct ending *ending, endings)
+        if (session_is_recorded(ending->session->id))
+            list_add(&left, ending);
 
     bool ended = session_end_all(&error, &left);
     FOR_EACH (const struct ending *ending, &left) {
+        const char *event = ended ? ending_event(ending->kind) : "told to end";
+
         cli_print(stdout, "session %s of %s as %s: %s (%s): %s", ending->session->id, ending->session->username,
-                  ending->session->account, ended ? ending_event(ending->kind) : "told to end", ending->reason,
-                  ending->detail);
+                  ending->session->account, event, ending->reason, ending->detail);
     }
     if (!ended)
         cli_fail(&error, EXIT_NO);
@@ -136,18 +153,8 @@ bool survey_end(const struct list *endings)
 
 /* `sessions` and `sessions end`. */
 
-enum {
-    COLUMNS = 8
-};
-
 static bool as_json;
 static const char *chosen_id, *chosen_user;
-
-/* What will end next, unless the config or a new login changes that. Both are NULL if nothing will. */
-struct forecast {
-    const char *time;
-    const char *what;
-};
 
 static struct forecast forecast_of(const struct judgement *judgement)
 {
@@ -176,15 +183,16 @@ static json_t *session_as_json(const struct judgement *judgement)
 {
     const struct session *session = judgement->session;
     const struct forecast forecast = forecast_of(judgement);
-    bool has_audit_session = session->owns_audit_session;
+    json_t *audit_session = json_null();
 
+    if (session->owns_audit_session)
+        audit_session = json_integer(session->audit_session);
     return json_pack("{ss ss ss ss ss ss? ss? ss ss sb ss ss? ss? sI so so ss? ss}", "id", session->id, "username",
                      session->username, "source", session->source, "account", session->account, "service",
                      session->service, "rhost", session->rhost, "rport", session->rport, "started",
                      date_format(session->started), "token", session->token_id, "open", !session->closed, "kind",
                      session_kind_name(judgement->kind), "ends", forecast.time, "ending", forecast.what, "pid",
-                     (json_int_t)session->application.pid, "auditSession",
-                     has_audit_session ? json_integer(session->audit_session) : json_null(), "unixGroups",
+                     (json_int_t)session->application.pid, "auditSession", audit_session, "unixGroups",
                      json_from_list(&session->unix_groups), "inside", session->inside, "config", session->config);
 }
 
@@ -192,8 +200,8 @@ static void print_json(const struct list *judgements)
 {
     json_t *array = json_array();
 
-    for (size_t i = 0; i < judgements->count; i++)
-        json_array_append_new(array, session_as_json(judgements->at[i]));
+    FOR_EACH (const struct judgement *judgement, judgements)
+        json_array_append_new(array, session_as_json(judgement));
     puts(json_dumps(array, JSON_INDENT(2) | JSON_ENSURE_ASCII));
 }
 
@@ -208,15 +216,19 @@ static void print_table(const struct list *judgements)
     FOR_EACH (const struct judgement *judgement, judgements) {
         const struct session *session = judgement->session;
         const struct forecast forecast = forecast_of(judgement);
+        const char *ends = "-";
+
+        if (forecast.time)
+            ends = xformat("%s(%s)", forecast.time, forecast.what);
+
         const char *const row[COLUMNS] = {session->id,
                                           session_kind_name(judgement->kind),
                                           date_format(session->started),
-                                          forecast.time ? xformat("%s(%s)", forecast.time, forecast.what) : "-",
+                                          ends,
                                           session->service,
                                           session->account,
-                                          session->rhost ? session->rhost : "-",
+                                          cli_cell(session->rhost),
                                           session->username};
-
         for (size_t column = 0; column < COLUMNS; column++)
             list_add(&cells, row[column]);
     }
@@ -236,7 +248,9 @@ static int list_sessions(char **arguments)
         print_json(&survey.judgements);
     else
         print_table(&survey.judgements);
-    return read_all ? EXIT_YES : cli_fail(&error, EXIT_CANNOT_TELL);
+    if (!read_all)
+        return cli_fail(&error, EXIT_CANNOT_TELL);
+    return EXIT_YES;
 }
 
 static int fail_for_no_match(const struct list *sessions)
@@ -244,10 +258,11 @@ static int fail_for_no_match(const struct list *sessions)
     struct list usernames = {0};
     struct error error;
 
-    for (size_t i = 0; i < sessions->count; i++)
-        list_add(&usernames, ((const struct session *)sessions->at[i])->username);
+    FOR_EACH (const struct session *session, sessions)
+        list_add(&usernames, session->username);
     error_set(&error, REASON_UNAVAILABLE, "no session has that %s", chosen_id ? "id" : "username");
-    error.fix = chosen_user ? near_miss(&usernames, chosen_user) : NULL;
+    if (chosen_user)
+        error.fix = near_miss(&usernames, chosen_user);
     if (!error.fix)
         error.fix = "pam-k8s-oidc sessions lists them";
     return cli_fail(&error, EXIT_NO);
@@ -255,8 +270,8 @@ static int fail_for_no_match(const struct list *sessions)
 
 static bool is_in_own_login(const struct session *session, const struct list *sessions)
 {
-    for (size_t i = 0; i < sessions->count; i++)
-        if (session_is_in_own_login(session, sessions->at[i]))
+    FOR_EACH (const struct session *other, sessions)
+        if (session_is_in_own_login(session, other))
             return true;
     return false;
 }
@@ -271,7 +286,7 @@ static int end_sessions(char **arguments)
         return cli_bad_usage(&sessions_end_command, "it needs either --id or --user");
 
     bool read_all = survey_sessions(&error, &sessions);
-    FOR_EACH (const struct session *session, &sessions) {
+    FOR_EACH (const struct session *session, &sessions)
         if (text_is(session->id, chosen_id) || text_is(session->username, chosen_user) ||
             text_is(text_escape(session->username, "", LOG_LONG), chosen_user))
             list_add(&endings, XCOPY((struct ending){.session = session,
@@ -280,7 +295,6 @@ static int end_sessions(char **arguments)
                                                      .detail = "an administrator ran sessions end",
                                                      .message = "this host's administrator has ended it",
                                                      .is_in_own_login = is_in_own_login(session, &sessions)}));
-    }
 
     int lock = notes_lock();
     bool ended = survey_end(&endings);
