@@ -216,8 +216,12 @@ static void print_text(const struct config *config, const struct findings *found
         print_hits(config, found->hits);
     check_print_replay(config);
     check_print_services(&found->services);
-    FOR_EACH (const char *warning, &found->warnings)
+    FOR_EACH (const char *warning, &found->warnings) {
+        const struct block *mark = arena_mark();
+
         cli_print(stdout, "warning: %s", warning);
+        arena_release(mark);
+    }
     if (found->warnings.count)
         putchar('\n');
     FOR_EACH (const char *message, &found->errors)
