@@ -161,13 +161,3 @@ const json_t *https_json(struct error *error, const char *url, const struct repl
         error_advise(error, "a redirect is never followed, so give the final URL");
     return NULL;
 }
-
-const json_t *https_get_json(struct error *error, const struct deadline *deadline, const struct connection *connection,
-                             const char *url)
-{
-    struct reply reply;
-
-    if (!https_send(error, deadline, connection, &(struct request){.url = url}, &reply))
-        return NULL;
-    return https_json(error, url, &reply);
-}

@@ -57,8 +57,4 @@ const struct reply *https_post_all(struct error *error, const struct deadline *d
 /* The reply's JSON object if its status is 200 or 201. Otherwise NULL, with what the server said if it is JSON. */
 const json_t *https_json(struct error *error, const char *url, const struct reply *reply);
 
-/* A GET, then https_json(). */
-const json_t *https_get_json(struct error *error, const struct deadline *deadline, const struct connection *connection,
-                             const char *url);
-
 #endif

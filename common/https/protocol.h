@@ -35,13 +35,14 @@ enum helper_tag {
     HELPER_OWN_ERROR = 17, /* the helper itself did */
     HELPER_RESENT = 18,    /* the request went out more than once; only if the request has this flag too */
     /* More for requests */
-    HELPER_METHOD = 19, /* in place of GET */
+    HELPER_METHOD = 19,  /* in place of GET */
+    HELPER_RETIRED = 20, /* 0.2.0 sends it with another meaning */
+    HELPER_VERSION = 21,
     /*
      * A flag: the request's HELPER_BODY is a list of bodies to post. The reply's HELPER_BODY has two strings for each
      * of them: the status and the body, or "" and the error.
      */
-    HELPER_IS_BATCH = 20,
-    HELPER_VERSION = 21,
+    HELPER_IS_BATCH = 22,
 };
 
 #endif

@@ -14,7 +14,7 @@
 #include "common/util/text.h"
 
 /* What the caller will do with the file or directory at the end of the path. */
-enum purpose {
+enum path_purpose {
     TO_USE,
     TO_MAKE,
     TO_LIST,
@@ -39,7 +39,7 @@ bool safe_path_status(const struct stat *status)
  * Whether a directory is safe although its mode lets others write. A read-only mount is safe. In a sticky directory,
  * others cannot replace an entry but can add one, so it is safe only on the way to something else.
  */
-static bool protects_entries(const char *directory, const struct stat *status, bool last, enum purpose purpose)
+static bool protects_entries(const char *directory, const struct stat *status, bool last, enum path_purpose purpose)
 {
     struct statvfs mount;
 
@@ -62,7 +62,7 @@ static enum safety cannot_open(struct error *error, const char *path, int code)
 
 /* Checks `step`, which is `path` or something on the way to it. */
 static bool check_step(struct error *error, const char *path, const char *step, const struct stat *status, bool last,
-                       enum purpose purpose)
+                       enum path_purpose purpose)
 {
     if (!has_safe_owner(status)) {
         error_set(error, REASON_CONFIG, "%s is not trusted: the owner of %s is uid %u, not root or the effective user",
@@ -101,7 +101,7 @@ static bool stat_or_make(const char *path, bool make_directory, struct stat *sta
     return lstat(path, status) == 0;
 }
 
-static enum safety walk(struct error *error, const char *path, enum purpose purpose)
+static enum safety walk(struct error *error, const char *path, enum path_purpose purpose)
 {
     const char *parent = "", *step = "/", *rest = path; /* `parent` is checked, and free of links */
     struct stat status;

@@ -1,6 +1,7 @@
 """`init --from` reads files as people save them, and names the line of whatever it cannot convert."""
 
 import json
+import resource
 
 import pytest
 
@@ -338,3 +339,13 @@ def test_other_encodings(encoding, line, host):
     path = host.write("flags", flags("--oidc-username-prefix=é").encode(encoding))
     message = refusal(host, "--from", path)
     assert f"{path}:{line}: " in message and "UTF-8" in message
+
+
+def test_many_rules_take_no_quadratic_time(host):
+    """Comparing each value with every other value took minutes."""
+    values = ", ".join(f"'v{number}'" for number in range(150_000))
+    text = entry(claimValidationRules=[{"expression": f"claims.team in [{values}]"},
+                                       {"expression": f"claims.team in [{values.replace('v', 'w')}, 'v7']"}])
+    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+    assert convert(host, text)[0]["requiredClaims"] == {"team": "v7"}
+    assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before < 15

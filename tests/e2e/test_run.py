@@ -193,13 +193,14 @@ def test_only_the_commands_own_processes_are_answered(host, given):
             return subprocess.run([*product.launcher({"PAM_K8S_OIDC_RUN": address}, **options), askpass, WHOLE],
                                   capture_output=True, text=True).stdout
 
-        assert call(f"{address.split(':')[0]}:{'A' * 24}:1") == ""
+        assert call(f"{address.split(':')[0]}:{'A' * 24}:2") == ""
         query = "import socket, sys; s = socket.socket(socket.AF_UNIX); " \
                 "s.connect(('\\0' + sys.argv[1].split(':')[0]).ljust(108, '\\0'))\n" \
-                "try: s.send('\\0'.join([sys.argv[1], 'no', 'no', sys.argv[2], '1', '0', '']).encode()); " \
+                "field = lambda tag, text: bytes([tag]) + len(text).to_bytes(4, 'big') + text.encode() + b'\\0'\n" \
+                "try: s.send(field(0, sys.argv[1]) + field(3, sys.argv[2]) + field(4, '1') + b'?'); " \
                 "s.shutdown(1); " \
-                "print(s.recv(9999).decode(), end='')\nexcept OSError: pass"
-        for uid, answer in ((NOBODY, ""), (0, f"answer:{TOKEN}\n")):
+                "print(s.recv(9999)[12:-2].decode(), end='')\nexcept OSError: pass"
+        for uid, answer in ((NOBODY, ""), (0, TOKEN)):
             assert subprocess.check_output([*product.launcher(uid=uid), sys.executable, "-c", query, address, WHOLE],
                                            text=True) == answer
     assert call(address) == "", "run has ended"

@@ -20,7 +20,7 @@ from support.tokens import ABSENT, Key, claims_of, merged, now
 
 
 def token(name, seconds=3600):
-    return Key().sign({"iss": "https://a.test", "aud": "b", "sub": name, "exp": now(seconds)})
+    return Key().sign({"iss": "https://a.test", "aud": "b", "sub": "alice", "jti": name, "exp": now(seconds)})
 
 
 ONE, TWO, EXPIRED = token("one"), token("two"), token("old", -60)
@@ -211,9 +211,9 @@ def test_only_the_two_values_change(host, idp, ca, style):
 def test_first_id_token_and_odd_refresh_token_are_saved(host, idp, ca, style, old, refresh):
     config = kubeconfig(CLUSTER, oidc(idp.url, ca, **{"id-token": old}))
     path = host.write("kubeconfig", STYLES[style](config).replace("!!null 'null'", "null"))
-    idp.reply["refresh_token"] = refresh
-    assert logins(host, ["--kubeconfig", path]) == [ONE]
-    settings(config).update({"id-token": ONE, "refresh-token": refresh})
+    idp.reply = {"id_token": (first := idp.token(aud=PUBLIC_CLIENT)), "refresh_token": refresh}
+    assert logins(host, ["--kubeconfig", path]) == [first]
+    settings(config).update({"id-token": first, "refresh-token": refresh})
     assert yaml.safe_load(path.read_bytes()) == config
     assert style != "comments" or old is None or "# keep" in path.read_text()
 

@@ -27,7 +27,7 @@ TAGS = ["""REQUEST_CONFIG REQUEST_HELPER REQUEST_ACCOUNT REQUEST_SERVICE REQUEST
         """HELPER_DEADLINE HELPER_RETRY HELPER_URL HELPER_CONTENT_TYPE HELPER_AUTHORIZATION HELPER_CA HELPER_CERTIFICATE
            HELPER_KEY HELPER_PROXY HELPER_SERVER_NAME HELPER_ARGUMENTS HELPER_ENVIRONMENT HELPER_BODY HELPER_STATUS
            HELPER_DATE HELPER_AGE HELPER_ERROR HELPER_OWN_ERROR HELPER_RESENT HELPER_METHOD
-           HELPER_IS_BATCH HELPER_VERSION""",
+           HELPER_RETIRED HELPER_VERSION HELPER_IS_BATCH""",
         "RETRY_429 RETRY_429_AND_5XX RETRY_NO_STATUS"]
 
 
@@ -69,12 +69,16 @@ def test_the_helper_tells_a_caller_of_another_version_to_restart():
                                                      capture_output=True).stdout
 
 
-def test_an_askpass_tells_a_run_of_another_version_to_restart(host, issuer):
+RESTART = "from another release than is installed now; restart it"
+
+
+@pytest.mark.parametrize("ending", ["", ":1", ":3"])
+@pytest.mark.parametrize("after_env", ["", "PAM_K8S_OIDC_EARLIER_ASKPASS_REQUIRE="], ids=["", "env"])
+def test_an_askpass_tells_a_run_of_another_version_to_restart(host, issuer, ending, after_env):
     given = ["--token-file", host.write("token", issuer.token())]
     done = host.command("run", *given, "--", "sh", "-c",
-                        'PAM_K8S_OIDC_RUN=${PAM_K8S_OIDC_RUN%:1}:2 "$SSH_ASKPASS" "$0"',
-                        WHOLE)
-    assert done.stdout == "" and "from another release than is installed now; restart it" in done.stderr
+                        f'{after_env} PAM_K8S_OIDC_RUN=${{PAM_K8S_OIDC_RUN%:2}}{ending} "$SSH_ASKPASS" "$0"', WHOLE)
+    assert done.stdout == "" and RESTART in done.stderr
 
 
 @pytest.fixture(scope="module")
@@ -139,8 +143,8 @@ def test_the_last_releases_records_are_judged(people, work, installed, change, p
 
 
 @pytest.mark.systems
-def test_the_last_releases_run_serves_the_new_askpass(host, issuer, installed):
+def test_the_last_releases_run_is_told_to_restart(host, issuer, installed):
     command, token = installed / "bin/pam-k8s-oidc", issuer.token()
     script = f'cp {product.COMMAND} {command}.new; mv {command}.new {command}; "$SSH_ASKPASS" "$0"; true'
     done = run(command, "run", "--token-file", host.write("token", token), "--", "sh", "-c", script, WHOLE)
-    assert done.stdout == f"{token}\n"
+    assert done.stdout == "" and RESTART in done.stderr
