@@ -125,7 +125,8 @@ static bool start_try(CURLM *multi, struct http_connection *connection)
     connection->running = true;
     if (left_ms < 1)
         left_ms = 1; /* 0 would mean libcurl's default */
-                     /* libcurl gives a name's first address half of this time, and then tries the next. */
+
+    /* libcurl gives a name's first address half of this time, and then tries the next. */
     if (curl_easy_setopt(connection->curl, CURLOPT_CONNECTTIMEOUT_MS, (long)left_ms))
         return false;
     if (call->body && curl_easy_setopt(connection->curl, CURLOPT_POSTFIELDS, call->body))

@@ -171,8 +171,7 @@ static void save_row(struct access_report *report, struct report_subject *subjec
     report->saved_bytes += size;
 }
 
-/* To make a row takes much longer than to print it. So a row that will be needed again is saved, while there is room.
- */
+/* To make a row takes much longer than to print it. So a row that is needed again is saved, up to a limit. */
 static void print_row(struct access_report *report, struct report_subject *subject, row_writer *write_row)
 {
     const struct block *mark = arena_mark();

@@ -12,7 +12,7 @@ struct risks {
     struct map *first_roles; /* from an account to the first role that lists it */
 };
 
-/* Whether another host could replay the tokens that it receives from an issuer */
+/* Whether another host could replay the tokens that this host receives from an issuer */
 
 /* The members of a key that is a list or one value, as they are in the file: with ${hostname}. */
 static struct list as_written(const struct source *source, const char *key)

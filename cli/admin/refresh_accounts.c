@@ -92,7 +92,8 @@ bool cli_refresh_new_accounts(struct error *error, const struct config *config)
     return true;
 }
 
-/* nscd caches passwd only if nscd.conf says so. A socket without an nscd.conf comes from another system, and may. */
+/* nscd caches passwd only if nscd.conf says so. A socket without an nscd.conf comes from another system, whose nscd may
+ * cache passwd. */
 static bool nscd_answers_for_passwd(void)
 {
     const struct list lines = file_read_lines("/etc/nscd.conf");

@@ -1,4 +1,4 @@
-/* Work that runs side by side, in processes that can be killed if they hang. */
+/* Work that runs side by side, in forks of this process. */
 #include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>

@@ -157,12 +157,14 @@ static bool save_in(struct error *error, const char *path, const char *key, cons
 static bool login_file_save(struct error *error, const char *key, const struct login_progress *login)
 {
     const struct list paths = directories();
+    struct error failure; /* `error` may hold the cause of a refusal already */
 
-    if (save_in(error, paths.at[0], key, login))
+    if (save_in(&failure, paths.at[0], key, login))
         return true;
     for (size_t i = 1; i < paths.count; i++)
         if (save_in(IGNORE_ERROR, paths.at[i], key, login))
             return true;
+    *error = failure;
     return false;
 }
 

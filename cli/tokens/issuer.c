@@ -53,6 +53,8 @@ bool issuer_discover(struct error *error, const struct issuer_settings *settings
     if (!names_issuer(settings, json_text(document, "issuer"))) {
         error_set(error, REASON_UNAVAILABLE, "%s: the discovery document does not name this issuer", url);
         error_compare(error, xformat("\"%s\"", settings->url), json_show(json_object_get(document, "issuer")));
+        if (strstr(error->actual, "{tenantid}"))
+            return ADVISE(error, "put your own tenant's ID in %s", settings->url_key);
         return ADVISE(error, "set %s to exactly what the provider calls itself", settings->url_key);
     }
     *out = (struct issuer){

@@ -65,10 +65,12 @@ bool issuer_check_token(struct error *error, const struct issuer *issuer, const 
                         struct token *out);
 
 /*
- * Sends the refresh token. The new id_token gets the same checks, and must be for the same user as the old id_token,
- * which may be NULL. `tokens->id_token` changes only with REFRESH_DONE.
+ * Sends the refresh token. The new id_token must be for the same user as the old id_token, which may be NULL, and must
+ * not be older. Its `iss`, `aud` and `azp` must fit the settings, or equal those of the old id_token.
+ * `tokens->id_token` changes only with REFRESH_DONE.
  *
- * The caller must save `tokens->refresh_token` after every result but REFRESH_FAILED. The old one may be spent.
+ * After every result but REFRESH_FAILED the caller must save `tokens->refresh_token`: the old refresh token may be
+ * spent.
  */
 enum refresh_result issuer_refresh(struct error *error, struct issuer *issuer, const struct deadline *deadline,
                                    struct oidc_tokens *tokens, struct reply *reply);

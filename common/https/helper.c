@@ -46,10 +46,13 @@ static bool explain_unsafe_helper(struct error *error)
 {
     char moved[PATH_MAX];
 
-    if (chosen_path || !locate_moved(own_location(), HELPER_NAME, moved) || access(moved, X_OK) != 0)
+    if (chosen_path || !locate_moved(own_location(), HELPER_NAME, moved))
+        return false;
+    if (access(moved, X_OK) != 0 || file_is_same(moved, helper_path()))
         return false;
     if (safe_path_check(error, moved, false) != PATH_UNSAFE)
-        return false;
+        error_set(error, REASON_UNAVAILABLE,
+                  "%s leads to a file of another name, or others could change it; give it with --helper", moved);
     error->reason = REASON_UNAVAILABLE;
     error_prefix(error, "cannot start the helper");
     return true;

@@ -10,29 +10,29 @@
 #include "common/nolibs/ascii.h"
 
 /* No administrator has named this program. So nobody but root and the effective user may be able to change it. */
-static bool is_safe(const char *real_path)
+static bool is_safe(const char *path)
 {
     char step[PATH_MAX];
     struct stat status;
 
-    stpcpy(step, real_path);
+    stpcpy(step, path);
     for (char *slash; (slash = strrchr(step, '/')); *slash = '\0') {
         if (lstat(step, &status) != 0 || (status.st_uid != 0 && status.st_uid != geteuid()))
             return false;
 
         bool is_sticky_directory = S_ISDIR(status.st_mode) && (status.st_mode & S_ISVTX);
-        if ((status.st_mode & (S_IWGRP | S_IWOTH)) && !is_sticky_directory)
+        if ((status.st_mode & (S_IWGRP | S_IWOTH)) && !is_sticky_directory && !S_ISLNK(status.st_mode))
             return false;
     }
     return true;
 }
 
-/* Another user may have made a link that leads to another of root's programs. So the file must keep its name. */
+/* Both the path and its target must be safe, or another user's link could choose among root's programs. */
 static bool resolve(const char *path, char out[PATH_MAX])
 {
-    if (!realpath(path, out))
+    if (!realpath(path, out) || !text_is(strrchr(out, '/'), strrchr(path, '/')))
         return false;
-    return text_is(strrchr(out, '/'), strrchr(path, '/')) && is_safe(out);
+    return is_safe(out) && (text_is(path, out) || is_safe(path));
 }
 
 /* The length of the longest directory that two absolute paths start with. */

@@ -165,7 +165,7 @@ static void put(struct open_map *map, const struct node *key, const struct node 
         map_put(map->index, entry->key->text, entry->key);
 }
 
-/* `<<: *a` or `<<: [*a, *b]`. The map's own keys win, then the duplicate source's. */
+/* `<<: *a` or `<<: [*a, *b]`. The map's own keys win, then the earlier source's. */
 static bool merge(struct error *error, struct open_map *map, const struct node *from)
 {
     const struct node_entry only = {.value = from};

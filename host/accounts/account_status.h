@@ -7,7 +7,7 @@
 
 /*
  * account_status.c: whether a person owns an account, can claim it, or can have it made. The decision asks first. The
- * task that records the owner asks again under its lock. Nothing in that file writes.
+ * task that records the owner asks again under its lock. account_status.c writes nothing.
  */
 
 enum account_status {

@@ -245,7 +245,7 @@ struct owner owner_of_identity(const struct identity *identity)
         .token_time = INFINITY,
     };
 
-    if (!owner.issuer) /* as for a recorded_identity() */
+    if (!owner.issuer) /* the source of a recorded identity may have no URL */
         owner.issuer = json_filled_text(identity->claims, "iss");
     if (json_is_number(issued))
         owner.token_time = json_number_value(issued);

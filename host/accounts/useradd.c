@@ -222,7 +222,8 @@ bool useradd_make(struct error *error, const struct account_plan *plan)
         reply = work(plan);
         worker_reply(&worker, &reply);
     }
-    poll(&(struct pollfd){.fd = worker.fd, .events = POLLIN}, 1, -1);
+    while (poll(&(struct pollfd){.fd = worker.fd, .events = POLLIN}, 1, -1) < 0 && errno == EINTR)
+        continue;
     if (!worker_collect(error, WORKER_NAME, &worker, NULL, &reply))
         return false;
     if (frame_number(&reply, USERADD_SUCCEEDED) == 1)

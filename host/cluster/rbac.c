@@ -1,6 +1,6 @@
 /*
- * Asking RBAC which roles an identity has. A login and `refresh` ask in the same way: see ask_cluster(). They differ
- * in what a missing answer means. A login does not get the role, but `refresh` ends no session.
+ * Asking RBAC which roles an identity has. A login and `refresh` both use ask_cluster(). Without an answer, a login
+ * does not get the role, and `refresh` ends no session.
  */
 #include <string.h>
 #include <sys/param.h>
@@ -29,7 +29,7 @@ struct review_queue {
     struct rbac_login *login; /* NULL for `refresh` */
     struct list reviews;      /* of struct access_review */
     struct map *by_key;
-    size_t next;        /* the first review that take_next() has not passed */
+    size_t next;        /* the index at which take_next() goes on */
     bool has_failed;    /* some review got no answer */
     struct error cause; /* of the latest failure */
 };
@@ -188,7 +188,7 @@ static bool post_batch(struct review_queue *queue, const struct deadline *deadli
  * and its answer often decides a login. The other reviews go in batches, by `deadline`.
  *
  * A login gives up if the first request or the helper fails, because someone is waiting. `refresh` gives up only if
- * the cluster is silent. Otherwise one review that always fails would keep other people's sessions open.
+ * the first request gets no HTTP reply. Otherwise one review that always fails would keep other people's sessions open.
  */
 static void ask_cluster(struct review_queue *queue, const struct deadline *first_deadline,
                         const struct deadline *deadline)

@@ -91,7 +91,7 @@ static void take_claims(struct context *c)
     c->decision->summary = token_summarize(&c->main.token, clock_wall_ms() / 1000);
 }
 
-/* Turns the error of SIGN_IN into a `binding` refusal, unless the fault is this host's. */
+/* Turns the error of SIGN_IN into a `binding` refusal, unless it is `unavailable` or `config`. */
 static bool refuse_sign_in(struct context *c)
 {
     if (c->error->reason == REASON_UNAVAILABLE || c->error->reason == REASON_CONFIG)
@@ -230,7 +230,7 @@ static void plan_for_lease(struct context *c)
     c->deadline.end_ms -= c->deadline.timeout_ms / 4;
 }
 
-/* Only then is the helper sure to be needed. Starting a helper that is never used would slow a login down. */
+/* With only such sources, every valid token needs the helper. A helper that is never used would slow a login down. */
 static bool has_only_token_review(const struct config *config)
 {
     FOR_EACH (const struct source *source, &config->sources)

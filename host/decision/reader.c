@@ -92,9 +92,9 @@ static unsigned sandbox_enter(int output)
     bool changed_user = privileges_drop_root();
     unsigned parts = 0;
 
-    if (!drop_capabilities())
-        return 0;
     if (dup2(output, STDOUT_FILENO) < 0)
+        _exit(0);
+    if (!drop_capabilities())
         return 0;
     close(STDIN_FILENO);
     closefrom(STDERR_FILENO);

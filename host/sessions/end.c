@@ -250,8 +250,8 @@ static void wait_for(const struct list *members)
 }
 
 /*
- * Such a member gets no time to end, because it could leave an orphan that nothing links to the session. Inside the
- * person's own login there is no such risk: the orphan keeps the login's audit session id.
+ * A member that is tracked only by its parent gets no time to end, because it could leave an orphan that nothing links
+ * to the session. Inside the person's own login there is no such risk: the orphan keeps the login's audit session id.
  */
 static bool tracked_by_parent_only(const struct member *member)
 {

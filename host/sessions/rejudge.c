@@ -110,8 +110,8 @@ static void read_identity(struct judgement *judgement)
 }
 
 /*
- * Takes the account for the person's own if its name fits. Also if it was their own at the login: their username may
- * have changed.
+ * Assumes that the account is the person's own if its name fits. The same if it was their own at the login, because
+ * their username may have changed.
  */
 static struct login assumed_login(const struct judgement *judgement)
 {

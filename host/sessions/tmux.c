@@ -107,8 +107,10 @@ void tmux_directory_tidy(const struct list *live_sessions)
         return;
 
     DIR *listing = fdopendir(parent);
-    if (!listing)
+    if (!listing) {
+        close(parent);
         return;
+    }
     FOR_EACH (const struct session *session, live_sessions) {
         if (!session->shares_account)
             continue;
