@@ -31,3 +31,4 @@ jobs:
         with:
           init-shell: none
       - run: tests/run
+      - run: tests/systems package

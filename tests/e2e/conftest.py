@@ -35,12 +35,19 @@ from support.pki import Authority  # noqa: E402
 from support.provider import Provider  # noqa: E402
 from support.sandbox import Sandbox  # noqa: E402
 
+# These files take longest, mostly in waits. They start first, so that the run does not end with idle cores.
+SLOWEST = ["session_kinds", "endings", "enable", "refresh_sessions", "ban", "owners", "withdrawn_keys", "fault_network",
+           "sessions", "init_meaning", "new_accounts", "ssh", "clients_guide", "windows", "verifier", "rbac"]
+
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out tests whose fixtures need root or a real server")
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
+    places = {f"test_{name}.py": place for place, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: places.get(item.path.name, len(places)))
     if config.getoption("--quick"):
         items[:] = [item for item in items
                     if not {"etcd", "provider", "sandbox", "new_sandbox", "pids"} & set(item.fixturenames)]

@@ -65,6 +65,7 @@ def test_a_checkout_needs_lowdown_only_for_man_pages(new_dir, tree):
     assert release.returncode != 0 and "The man pages need lowdown" in release.stderr
 
 
+@pytest.mark.systems
 def test_the_tarball_holds_the_whole_source(new_dir, tarball):
     shipped = {name.split("/", 1)[1] for name in run("tar", "-tf", tarball).stdout.splitlines()}
     missing = files_in(source.copy(new_dir("listing") / "source")) - shipped

@@ -17,6 +17,7 @@ from support.fleet import NAMES, NAMESPACE, STORE, Fleet
 from support.system import PATH, run, wait_until
 
 pytest_plugins = ["support.package"]
+pytestmark = pytest.mark.systems
 
 POLICY = "ansible-playbook playbook.yml --tags policy --skip-tags test"
 MAIN, DROP_INS = "policy/k8s_oidc.yaml", "policy/k8s_oidc.d"

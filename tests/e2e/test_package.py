@@ -15,6 +15,7 @@ from support.root import Root
 from support.system import CHECKOUT, need_program, run
 
 pytest_plugins = ["support.package"]
+pytestmark = pytest.mark.systems
 
 FIRST_RELEASE = "2ff6218"
 FETCH_USER = "_pam-k8s-oidc"
@@ -119,7 +120,6 @@ def test_the_client_alone_signs_in_and_changes_nothing(new_dir, debs, issuer, ca
         machine.stop()
 
 
-@pytest.mark.systems
 def test_an_upgrade_from_the_first_release_keeps_everything(new_dir, debs, issuer):
     tree = new_dir("released") / NAME
     tree.mkdir()

@@ -11,6 +11,7 @@ from support.package import NAME
 from support.system import need_program, wait_until
 
 pytest_plugins = ["support.package", "support.guide"]
+pytestmark = pytest.mark.systems
 
 
 @pytest.fixture(params=["sudo", "sudo-rs"])

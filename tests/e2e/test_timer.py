@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import yaml
 
 from support.bastion import CONFIG
@@ -15,6 +16,7 @@ from support.system import need_program, wait_until
 from support.tokens import now
 
 pytest_plugins = ["support.package", "support.guide"]
+pytestmark = pytest.mark.systems
 
 REFRESH, SESSIONS = "pam-k8s-oidc-refresh", "pam-k8s-oidc-sessions"
 

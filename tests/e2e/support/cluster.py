@@ -81,7 +81,8 @@ class Cluster(Daemon):
                           f"--token-auth-file={users}", "--authorization-mode=RBAC",
                           f"--service-account-issuer={issuer_url}", f"--service-account-key-file={signing_key}",
                           f"--service-account-signing-key-file={signing_key}", "--endpoint-reconciler-type=none",
-                          "--service-cluster-ip-range=10.0.0.0/24", "--enable-priority-and-fairness=false", *flags],
+                          "--service-cluster-ip-range=10.0.0.0/24", "--enable-priority-and-fairness=false",
+                          "--watch-cache=false", *flags],
                          directory / "log", env={"PATH": os.environ["PATH"], "GOGC": "400"})
         self.wait_until(self._ready)
         self.key.kid = self.api("GET", "/openid/v1/jwks")["keys"][0]["kid"]

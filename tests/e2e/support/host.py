@@ -22,7 +22,7 @@ ACCOUNT = "guest"
 SERVICE = "sshd"
 
 
-class Dumper(yaml.SafeDumper):
+class Dumper(yaml.CSafeDumper):
     def ignore_aliases(self, data):
         return True
 

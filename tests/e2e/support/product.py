@@ -15,6 +15,7 @@ VERIFIER = PREFIX / "libexec/pam-k8s-oidc-verify"
 HELPER = PREFIX / "libexec/pam-k8s-oidc-fetch"
 COMMAND = PREFIX / "bin/pam-k8s-oidc"
 PRELOAD = os.environ.get("PAM_K8S_OIDC_PRELOAD", "").split()
+SANITIZER_OPTIONS = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
 
 
 def launcher(env=None, preload=(), uid=None, under=(), sandbox=None):
@@ -23,8 +24,7 @@ def launcher(env=None, preload=(), uid=None, under=(), sandbox=None):
     env: variables to add. uid: run as this user and group id. under: a command to run it under, such as strace.
     sandbox: a Sandbox to run it in.
     """
-    variables = {"PATH": PATH, "LC_ALL": "C.UTF-8"}
-    variables.update((name, value) for name, value in os.environ.items() if name.endswith("SAN_OPTIONS"))
+    variables = {"PATH": PATH, "LC_ALL": "C.UTF-8", **SANITIZER_OPTIONS}
     if preload:
         variables["LD_PRELOAD"] = " ".join(preload)
     variables.update(env or {})
