@@ -55,8 +55,9 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_configure():
     os.umask(0o022)  # The module refuses files that a group can write.
-    # Under nohup or `&` these are ignored, and children would inherit that. They do not inherit a handler.
-    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU:
+    # Under nohup, `&` or perf, some of these are ignored. Children would inherit that, but not a handler.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU,
+                   signal.SIGUSR2):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
 

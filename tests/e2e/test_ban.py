@@ -5,11 +5,10 @@ import re
 
 import pytest
 
-from support.bastion import CONFIG
+from support.bastion import CONFIG, OPERATOR
 from support.bound import BOUND, SignIn
 from support.host import to_yaml
 from support.newcomers import OWNERS
-from support.people import OPERATOR
 from support.system import need_program, wait_until
 from support.tokens import ABSENT
 

@@ -45,7 +45,7 @@ class Laptop(Bastion):
         assert f"--client-id {BOUND_CLIENT} " in command
         command += f" --ca-file {provider.ca.file}"
         with concurrent.futures.ThreadPoolExecutor() as pool:
-            login = pool.submit(self.shell, command)
+            login = pool.submit(self.script, command)
             wait_until(lambda: self.links() or login.done() and login.result(), "the browser")
             # `login` takes the redirect only from its own user.
             self.call(need_program("curl"), "--silent", provider.visit(self.links()[0], "dave"))
@@ -54,12 +54,12 @@ class Laptop(Bastion):
     def links(self):
         return self.box.path("/home/client/links").read_text().split()
 
-    def try_shell(self, script, under=()):
+    def try_script(self, script, under=()):
         """A new shell, whose profile has the guide's second line."""
         return self.call(*under, "sh", "-ec", f"{EVAL}\n{script}", input="", env={"BROWSER": "/home/client/browser"})
 
-    def shell(self, script):
-        done = self.try_shell(script)
+    def script(self, script):
+        done = self.try_script(script)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -84,15 +84,15 @@ def laptop(signed_in):
 
 
 def test_one_sign_in_serves_many_logins_across_the_tokens_expiry(laptop):
-    first = laptop.shell("pam-k8s-oidc token --audience ssh://any").split("~")[0]
-    laptop.shell("""mkfifo go
+    first = laptop.script("pam-k8s-oidc token --audience ssh://any").split("~")[0]
+    laptop.script("""mkfifo go
         setsid --fork sh -c 'read line <go; ssh db.example.com id -un >result; mv result detached' >/dev/null 2>&1""")
     ten = "for n in 1 2 3 4 5 6 7 8 9 10; do ssh bastion.example.com id -un; done"
-    assert laptop.shell(ten) == "deploy\n" * 10
+    assert laptop.script(ten) == "deploy\n" * 10
     wait_until(lambda: time.time() > claims_of(first)["exp"], "the first token's expiry")
 
     laptop.box.shell("echo >go", user="client")
-    assert laptop.shell(f"{ten}; {JUMP} id -un") == "deploy\n" * 11
+    assert laptop.script(f"{ten}; {JUMP} id -un") == "deploy\n" * 11
     wait_until(laptop.box.path("/home/client/detached").exists, "the detached process")
     assert laptop.box.read("/home/client/detached") == "deploy\n"
 
@@ -102,25 +102,25 @@ def test_one_sign_in_serves_many_logins_across_the_tokens_expiry(laptop):
 
 def test_a_host_outside_the_patterns_gets_nothing(laptop):
     laptop.write("/home/client/earlier", '#!/bin/sh\necho "the person is asked: $1" >&2\necho wrong\n', 0o755)
-    done = laptop.try_shell(f"ssh -oNumberOfPasswordPrompts=1 -oPreferredAuthentications=keyboard-interactive "
-                            f"-J {HOSTS[0]} {OUTSIDER} true",
-                            under=["env", "SSH_ASKPASS=/home/client/earlier", "SSH_ASKPASS_REQUIRE=force"])
+    done = laptop.try_script(f"ssh -oNumberOfPasswordPrompts=1 -oPreferredAuthentications=keyboard-interactive "
+                             f"-J {HOSTS[0]} {OUTSIDER} true",
+                             under=["env", "SSH_ASKPASS=/home/client/earlier", "SSH_ASKPASS_REQUIRE=force"])
     assert done.returncode == 255 and f"the person is asked: (deploy@{OUTSIDER}) Password: " in done.stderr
     assert laptop.reasons() == ["ok"]  # That is the jump host. The other would have accepted the token too.
 
 
 def test_no_token_is_in_an_argument_or_the_environment(laptop):
     """The token is near its expiry, so the trace has a renewal too."""
-    first = laptop.shell("pam-k8s-oidc token --audience ssh://any").split("~")[0]
+    first = laptop.script("pam-k8s-oidc token --audience ssh://any").split("~")[0]
     wait_until(lambda: time.time() > claims_of(first)["exp"] - 5, "the token to age")
     kept = "grep -rahoE '[A-Za-z0-9_-]{40,}' .config .local .cache 2>/dev/null || true"
-    secrets = laptop.shell(kept).split()
+    secrets = laptop.script(kept).split()
     # Only root's strace can read the arguments in a process that forbids core files.
     laptop.box.run(need_program("strace"), "--user=client", "-fv", "-s100000", "-etrace=execve,execveat", "-o", "trace",
                    "sh", "-ec", f"{EVAL}; {JUMP} true", input="", env={
                        "HOME": "/home/client", "PATH": f"{product.COMMAND.parent}:{PATH}",
                        "LSAN_OPTIONS": "detect_leaks=0"})
-    secrets += laptop.shell(kept).split()
+    secrets += laptop.script(kept).split()
     calls = laptop.box.read("/home/root/trace")
     assert "Token part 2/" in calls and "pam-k8s-oidc-fetch" in calls
     assert len(secrets) >= 8 and "eyJ" not in calls and not any(secret[-40:] in calls for secret in secrets)
@@ -128,9 +128,9 @@ def test_no_token_is_in_an_argument_or_the_environment(laptop):
 
 def test_control_persist(laptop):
     laptop.write("/home/client/.ssh/config", laptop.ssh_config + block("ControlPath", "text"), owner="client")
-    assert laptop.shell("for n in 1 2 3; do ssh db.example.com id -un 2>/dev/null; done") == "deploy\n" * 3
+    assert laptop.script("for n in 1 2 3; do ssh db.example.com id -un 2>/dev/null; done") == "deploy\n" * 3
     assert laptop.call("ssh", "db.example.com", "true").returncode == 0  # as an editor without the variables
-    laptop.shell("ssh -O exit db.example.com")
+    laptop.script("ssh -O exit db.example.com")
     assert laptop.reasons() == ["ok"]
 
 
@@ -138,7 +138,7 @@ def test_control_persist(laptop):
 def test_ansible(laptop, before):
     need_program("ansible", "ansible-core")
     laptop.write("/home/client/ansible.cfg", block("ssh_args", "ini"))
-    printed = laptop.shell(f"""{before} {block("--become")}
+    printed = laptop.script(f"""{before} {block("--become")}
         for socket in .ansible/cp/*; do ssh -S "$socket" -O exit any; done""")
     assert all(f"{name} | CHANGED | rc=0 >>\nuid=0(root)" in printed for name in HOSTS)
     assert laptop.reasons() == ["ok", "ok"]
@@ -153,7 +153,7 @@ def test_paramiko(laptop):
     def run_trusting(sshd):
         key = sshd.known_hosts.read_text().split(" ", 1)[1]
         laptop.write("/home/client/.ssh/known_hosts", f"{known}{HOSTS[0]} {key}", owner="client")
-        return laptop.try_shell(f"{sys.executable} example.py")
+        return laptop.try_script(f"{sys.executable} example.py")
 
     assert "Bad host key" in run_trusting(other).stderr and laptop.reasons() == []
     done = run_trusting(server)

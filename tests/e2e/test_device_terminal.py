@@ -16,7 +16,7 @@ PASSWORD = "correct horse"
 GREETING = 'echo "in as $(id -un)"'
 
 
-class Bastion:
+class Prompts:
     """Debian's own stacks with the module above pam_unix, and an account for alice, who may use sudo."""
 
     def __init__(self, sandbox, host, provider):
@@ -57,7 +57,7 @@ class Bastion:
 
 @pytest.fixture(scope="module")
 def shared_bastion(new_sandbox, new_host, provider):
-    return Bastion(new_sandbox(), new_host(), provider)
+    return Prompts(new_sandbox(), new_host(), provider)
 
 
 @pytest.fixture

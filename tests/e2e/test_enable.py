@@ -6,10 +6,11 @@ import re
 import pytest
 
 from support import product
-from support.bastion import CONFIG, EXAMPLES, KEY, PASSWORD
+from support.bastion import CONFIG, EXAMPLES, KEY, PASSWORD, Bastion
 from support.guide import block, install_authselect, install_sudo_rs
-from support.plain import SRE, Plain
-from support.root import Root
+from support.plain import (SRE, be_rhel, by_key, by_password, by_token, enable_refuses, give_key, login_files,
+                           make_plain, restore, sudo_by_password, write_policy)
+from support.sandbox import Sandbox
 from support.tokens import parts
 
 OWN_SETTINGS = "/etc/ssh/sshd_config.d/50-own.conf"
@@ -19,9 +20,10 @@ SUDO = "--sudo", "host-admins"
 
 @pytest.fixture(scope="module")
 def shared_plain(new_dir, ca):
-    root = Root(new_dir("root"), shared=[product.PREFIX, EXAMPLES])
+    root = Sandbox(new_dir("root"), overlays=True, shared=[product.PREFIX, EXAMPLES])
     try:
-        made = Plain(root, ca)
+        made = Bastion(root, ca)
+        make_plain(made)
         yield made
         made.server.stop()
     finally:
@@ -30,7 +32,7 @@ def shared_plain(new_dir, ca):
 
 @pytest.fixture
 def plain(shared_plain):
-    return shared_plain.reset()
+    return restore(shared_plain)
 
 
 @pytest.mark.parametrize("layout", ["Debian", "authselect"])
@@ -40,45 +42,45 @@ def plain(shared_plain):
     ("PasswordAuthentication yes", ["--no-passwords"], False)], ids=["on", "off", "interactive", "turned off"])
 def test_enable_and_disable(plain, layout, setting, options, stay_on):
     if layout == "authselect":
-        plain.be_rhel()
+        be_rhel(plain)
     plain.write(OWN_SETTINGS, setting + "\n")
-    before, had_passwords = plain.files(), plain.by_password()
+    before, had_passwords = login_files(plain), by_password(plain)
     diff = plain.command("enable", "--dry-run", *SUDO, *options)
-    assert "$ groupadd -- host-admins" in diff and "+++ /etc/pam.d/sshd" in diff and plain.files() == before
+    assert "$ groupadd -- host-admins" in diff and "+++ /etc/pam.d/sshd" in diff and login_files(plain) == before
 
     said = plain.command("enable", *SUDO, *options)
     assert "Left to do: reload sshd" in said and "pam-k8s-oidc refresh --sessions-only" in said
-    assert all(line in plain.files() for line in re.findall(r"(?m)^\+(?!\+\+)(.*)", diff))
+    assert all(line in login_files(plain) for line in re.findall(r"(?m)^\+(?!\+\+)(.*)", diff))
     assert re.search(r"pam_loginuid.so\nsession .*pam_k8s_oidc.so", plain.box.read("/etc/pam.d/sshd"))
-    assert (plain.by_key("ops"), plain.by_password(), plain.sudo_by_password("ops")) == (True, stay_on, True)
-    assert plain.by_token("alice", "sudo -n id -un; sudo -i id -un") == "root\nroot"
-    assert plain.by_token("bob", "id -un; sudo -n id", "engineer") == "bob"
+    assert (by_key(plain, "ops"), by_password(plain), sudo_by_password(plain, "ops")) == (True, stay_on, True)
+    assert by_token(plain, "alice", "sudo -n id -un; sudo -i id -un") == "root\nroot"
+    assert by_token(plain, "bob", "id -un; sudo -n id", "engineer") == "bob"
 
-    enabled = plain.files()
-    assert "Nothing to change" in plain.command("enable") and plain.files() == enabled
+    enabled = login_files(plain)
+    assert "Nothing to change" in plain.command("enable") and login_files(plain) == enabled
     if "run disable again" in plain.command("disable"):
-        assert not had_passwords and not plain.by_password()
+        assert not had_passwords and not by_password(plain)
         plain.command("disable")
-    assert plain.files() == before and plain.by_password() == had_passwords
+    assert login_files(plain) == before and by_password(plain) == had_passwords
 
 
 def test_a_run_after_a_change_adds_what_is_new(plain):
     plain.box.add_user("build")
     plain.command("enable", *SUDO)
     plain.box.shell("sed -i '/^auth/s/oidc.so/& debug/' /etc/pam.d/sshd")
-    plain.policy("staff", ci={"services": ["sshd"], "accounts": ["build", "runner"], "unixGroups": ["builders"]},
+    write_policy(plain, "staff", ci={"services": ["sshd"], "accounts": ["build", "runner"], "unixGroups": ["builders"]},
                  db={"services": ["postgresql"], "accounts": ["reader"]},
                  admin={"services": ["sudo"], "accounts": ["ops"]})
-    assert plain.by_token("build", role="ci") == ""
+    assert by_token(plain, "build", role="ci") == ""
     [line] = plain.decisions()
     assert line["reason"] == "config" and "run pam-k8s-oidc enable again" in line["detail"]
     assert "the account build in sso-shared" in plain.command("check")
 
     plain.write(OWN_SETTINGS, "PasswordAuthentication no\n")
     plain.command("enable")
-    assert [plain.by_token(name, "id -Gn", "ci") for name in ("build", "runner")] == [
+    assert [by_token(plain, name, "id -Gn", "ci") for name in ("build", "runner")] == [
         "build sso-shared builders", "sso-shared builders"]
-    assert plain.by_token("carol", "id -gn") == "staff" and plain.by_key("ops") and not plain.by_password()
+    assert by_token(plain, "carol", "id -gn") == "staff" and by_key(plain, "ops") and not by_password(plain)
     assert "Match Group sso-shared,sso-users,staff\n" in plain.box.read(KEYS_BLOCK)
     assert " debug " in plain.box.read("/etc/pam.d/sshd") and "reader" not in plain.box.read("/etc/passwd")
 
@@ -112,7 +114,7 @@ def test_a_run_after_a_change_adds_what_is_new(plain):
     ("sed -i /includedir/d /etc/sudoers", "make this its last line")])
 def test_it_refuses_and_prints_the_lines(plain, script, words):
     plain.box.shell(script)
-    said = plain.refuses(*SUDO)
+    said = enable_refuses(plain, *SUDO)
     assert words in said and re.search(r"(?m)^\+#?auth .*pam_k8s_oidc.so", said)
     assert "might skip it" not in said or "+#auth [success=N " in said
 
@@ -122,17 +124,17 @@ def test_the_lines_for_an_unknown_stack_open_nothing_as_they_stand(plain):
     plain.write(OWN_SETTINGS, "PasswordAuthentication no\n")
     edit = "echo 'auth optional pam_echo.so' >>/etc/pam.d/common-auth"
     plain.box.shell(edit)
-    said = plain.refuses(*SUDO)
+    said = enable_refuses(plain, *SUDO)
     assert "\n+#KbdInteractiveAuthentication yes\n" in said and "\n+#%sso-shared,%sso-users ALL=" in said
 
     plain.box.shell("sed -i /pam_echo/d /etc/pam.d/common-auth")
     plain.command("enable", *SUDO)
     plain.box.shell(edit)
-    assert not re.search(r"(?m)^-(?!--)", plain.refuses("--no-passwords"))
+    assert not re.search(r"(?m)^-(?!--)", enable_refuses(plain, "--no-passwords"))
 
-    follow_old_guides(plain.reset(), "Debian", "token-sudo")
+    follow_old_guides(restore(plain), "Debian", "token-sudo")
     plain.box.shell(edit.replace("common-auth", "sudo"))
-    assert "+++ /dev/null" not in plain.refuses(*SUDO)
+    assert "+++ /dev/null" not in enable_refuses(plain, *SUDO)
 
 
 @pytest.mark.parametrize("line", ["Defaults timestamp_timeout = 0, use_pty", "Defaults:ops timestamp_timeout=15"])
@@ -152,7 +154,7 @@ def test_a_second_run_keeps_passwords_off(plain, setting, options, script):
     plain.command("enable", *options)
     plain.box.shell(script)
     assert "and no passwords" in plain.command("enable")
-    assert not plain.by_password() and plain.by_token("deploy") == "deploy"
+    assert not by_password(plain) and by_token(plain, "deploy") == "deploy"
 
 
 def test_a_run_that_stopped_while_it_turned_passwords_on_is_finished(plain):
@@ -162,7 +164,7 @@ def test_a_run_that_stopped_while_it_turned_passwords_on_is_finished(plain):
     before = {path: plain.box.read(path) for path in ("/etc/pam.d/sshd", KEYS_BLOCK.replace("-keys", ""))}
     _, last = re.findall(r"(?m)^write (.*)", plain.command("enable"))
     plain.write(last, before[last])
-    assert "This turns passwords on" in plain.command("enable") and plain.by_password()
+    assert "This turns passwords on" in plain.command("enable") and by_password(plain)
 
 
 def test_a_second_run_widens_no_edited_line(plain):
@@ -170,14 +172,14 @@ def test_a_second_run_widens_no_edited_line(plain):
     plain.box.shell("sed -i '/^auth/s/use_session/& require_group=ops/' /etc/pam.d/sudo")
     assert "Nothing to change" in plain.command("enable")
     plain.box.shell("sed -i '/^auth/s/success=done/success=ok/' /etc/pam.d/sshd")
-    assert "might skip it" in plain.refuses()
+    assert "might skip it" in enable_refuses(plain)
 
 
 def test_it_takes_over_from_pam_auth_update(plain):
     control = "[success=2 cred_insufficient=ignore ignore=ignore module_unknown=ignore default=die]"
     plain.box.shell(f"sed -i '1i auth {control} {product.MODULE}' /etc/pam.d/common-auth")
     plain.command("enable")
-    assert plain.by_token("deploy") == "deploy" and plain.by_password()
+    assert by_token(plain, "deploy") == "deploy" and by_password(plain)
 
 
 def test_the_manuals_stack_keeps_a_second_factor(plain):
@@ -186,7 +188,7 @@ def test_the_manuals_stack_keeps_a_second_factor(plain):
     for factor, passes in ("pam_permit.so", True), ("pam_succeed_if.so user = nobody", False):
         lines = block("auth substack", "module", "text").replace("pam_google_authenticator.so", factor)
         plain.write("/etc/pam.d/sshd", lines + stack)
-        assert (plain.by_token("deploy") == "deploy", plain.by_password()) == (passes, passes)
+        assert (by_token(plain, "deploy") == "deploy", by_password(plain)) == (passes, passes)
 
 
 def test_passwords_follow_sshds_setting_unless_they_were_turned_off(plain):
@@ -194,7 +196,7 @@ def test_passwords_follow_sshds_setting_unless_they_were_turned_off(plain):
         plain.write(OWN_SETTINGS, f"PasswordAuthentication {setting}\n")
         checked = plain.command("check")
         plain.command("enable", *options)
-        return plain.by_password(), "passwords, which it still takes" in checked
+        return by_password(plain), "passwords, which it still takes" in checked
 
     assert [after("yes"), after("no"), after("yes"), after("yes", "--no-passwords"), after("yes")] == [
         (True, False), (False, True), (True, False), (False, False), (False, False)]
@@ -232,7 +234,7 @@ def test_a_typo_in_sshds_settings_holds_up_only_sshds_part(plain):
 def test_a_sudo_that_takes_only_tokens_stays_so(plain):
     plain.box.shell(f"cp {EXAMPLES}/pam.d/token-only /etc/pam.d; sed -i s/common-auth/token-only/ /etc/pam.d/sudo")
     plain.command("enable", *SUDO)
-    assert not plain.sudo_by_password("ops") and plain.by_token("deploy", "sudo -n id -un") == "root"
+    assert not sudo_by_password(plain, "ops") and by_token(plain, "deploy", "sudo -n id -un") == "root"
 
 
 @pytest.mark.parametrize("script, words", [
@@ -242,25 +244,25 @@ def test_a_sudo_that_takes_only_tokens_stays_so(plain):
     (f"sed -i 's/sso-users/\"a ALL\"/' {CONFIG}", "is not one"), (f"sed -i s/deploy/jenkins/ {CONFIG}", "well-known")])
 def test_it_checks_first(plain, script, words):
     plain.box.shell(script)
-    assert words in plain.refuses(*SUDO)
+    assert words in enable_refuses(plain, *SUDO)
 
 
 def test_the_advice_of_a_refusal_works(plain):
     plain.write(OWN_SETTINGS, "PasswordAuthentication no\nMatch User ops\n PasswordAuthentication yes\n")
-    plain.give_key("deploy")
-    plain.refuses("--no-passwords")
-    plain.give_key("deploy", "/etc/ssh/authorized_keys/deploy")
+    give_key(plain, "deploy")
+    enable_refuses(plain, "--no-passwords")
+    give_key(plain, "deploy", "/etc/ssh/authorized_keys/deploy")
     plain.command("enable", "--no-passwords")
-    assert plain.by_key("deploy") and not plain.by_password()
+    assert by_key(plain, "deploy") and not by_password(plain)
     assert "only root" in plain.command("disable", status=2, user="client")
 
 
 def test_disable_keeps_later_edits_and_wakes_no_planted_key(plain):
     stack = plain.box.read("/etc/pam.d/sshd")
     plain.command("enable")
-    plain.by_token("eve", f"mkdir .ssh; echo '{plain.box.read(KEY + '.pub').strip()}' >.ssh/authorized_keys; mkfifo "
-                          ".ssh/authorized_keys2")
-    plain.give_key("deploy", "/etc/ssh/authorized_keys/deploy")
+    by_token(plain, "eve", f"mkdir .ssh; echo '{plain.box.read(KEY + '.pub').strip()}' >.ssh/authorized_keys; mkfifo "
+             ".ssh/authorized_keys2")
+    give_key(plain, "deploy", "/etc/ssh/authorized_keys/deploy")
     plain.box.shell("echo 'session optional pam_umask.so' >>/etc/pam.d/sshd\n"
                     "sed -i '/^passwd/s/$/ sss/' /etc/nsswitch.conf")
     homes = plain.box.shell("find /home -printf '%p %C@\\n'").stdout
@@ -268,14 +270,14 @@ def test_disable_keeps_later_edits_and_wakes_no_planted_key(plain):
     said = plain.command("disable")
     assert "  /home/eve/.ssh/authorized_keys\n" in said and "  /etc/ssh/authorized_keys/deploy\n" in said
     assert plain.box.shell("find /home -printf '%p %C@\\n'").stdout == homes
-    assert (plain.by_key("eve"), plain.by_key("deploy"), plain.by_token("deploy")) == (False, True, "")
+    assert (by_key(plain, "eve"), by_key(plain, "deploy"), by_token(plain, "deploy")) == (False, True, "")
     assert plain.box.read("/etc/pam.d/sshd") == stack + "session optional pam_umask.so\n"
     assert re.search(r"(?m)^passwd:(?!.*k8s_oidc).* sss$", plain.box.read("/etc/nsswitch.conf"))
 
     plain.box.shell("rm /home/eve/.ssh/authorized_keys")
-    plain.give_key("deploy")
+    give_key(plain, "deploy")
     plain.command("disable")
-    assert not plain.box.path(KEYS_BLOCK).exists() and plain.by_key("deploy")
+    assert not plain.box.path(KEYS_BLOCK).exists() and by_key(plain, "deploy")
 
 
 def follow_old_guides(plain, layout, rules):
@@ -301,23 +303,23 @@ def follow_old_guides(plain, layout, rules):
                                            ("authselect", "token-sudo")])
 def test_it_takes_over_from_the_guides_of_0_2_0(plain, layout, rules):
     if layout == "authselect":
-        plain.be_rhel()
+        be_rhel(plain)
     if rules.endswith("rs"):
         install_sudo_rs(plain.box)
-    stock = plain.files()
+    stock = login_files(plain)
     follow_old_guides(plain, layout, rules)
-    plain.give_key("deploy")  # It was planted, and does not work.
-    assert plain.by_token("deploy", "sudo id -un") == "root" and not plain.by_password()
+    give_key(plain, "deploy")  # It was planted, and does not work.
+    assert by_token(plain, "deploy", "sudo id -un") == "root" and not by_password(plain)
     assert "with --sudo GROUP" in plain.command("check")
 
     plain.command("enable", *SUDO)
-    assert plain.by_token("deploy", "sudo id -un") == "root" and not plain.by_password() and not plain.by_key("deploy")
+    assert by_token(plain, "deploy", "sudo id -un") == "root" and not by_password(plain) and not by_key(plain, "deploy")
     assert "device=corp" in plain.box.read("/etc/pam.d/sshd") and "enable would" not in plain.command("check")
 
     plain.box.shell("rm -r /home/deploy/.ssh")
     assert "/etc/pam.d/token" in plain.command("disable")
     plain.box.shell("rm /etc/pam.d/token*")
-    assert plain.files() == stock
+    assert login_files(plain) == stock
 
 
 @pytest.mark.parametrize("script, words", [
@@ -334,7 +336,7 @@ def test_it_takes_over_from_the_guides_of_0_2_0(plain, layout, rules):
 def test_taking_over_loses_no_edit(plain, script, words):
     follow_old_guides(plain, "Debian", "token-sudo")
     plain.box.shell(script)
-    assert words in plain.refuses(*SUDO)
+    assert words in enable_refuses(plain, *SUDO)
 
 
 @pytest.mark.parametrize("is_rs", [False, True], ids=["sudo", "sudo-rs"])
@@ -344,16 +346,16 @@ def test_sudo_needs_the_role_each_time(plain, is_rs):
     plain.box.add_user("bob", ["sso-users"], PASSWORD)
     plain.write("/etc/sudoers.d/own", "Defaults timestamp_timeout=15\ndeploy ALL=NOPASSWD: /usr/bin/id\n", 0o440)
     plain.command("enable", *SUDO)
-    assert (plain.sudo_by_password("bob"), plain.sudo_by_password("ops")) == (False, True)
+    assert (sudo_by_password(plain, "bob"), sudo_by_password(plain, "ops")) == (False, True)
     assert plain.call("sudo", "-n", "id", "-un", user="deploy").stdout == "root\n"
-    assert plain.by_token("bob", f"echo {PASSWORD} | sudo -S id -un", "engineer") == ""
+    assert by_token(plain, "bob", f"echo {PASSWORD} | sudo -S id -un", "engineer") == ""
 
-    plain.policy(later={"services": ["sshd", "sudo"], "ownAccount": True, "useSession": "1h"})
-    assert plain.by_token("bob", "id -un; sudo -n id -un", "later") == "bob"
+    write_policy(plain, later={"services": ["sshd", "sudo"], "ownAccount": True, "useSession": "1h"})
+    assert by_token(plain, "bob", "id -un; sudo -n id -un", "later") == "bob"
 
-    plain.policy(sre={**SRE, "useSession": "1s"})
+    write_policy(plain, sre={**SRE, "useSession": "1s"})
     plain.write("/run/parts", "\n".join(parts(plain.issuer.token(sub="bob", groups=["sre"]))) + "\n")
-    assert plain.by_token("bob", "sleep 1.1; sudo -S id -un </run/parts; sleep 1.1; sudo -n id -un") == "root"
+    assert by_token(plain, "bob", "sleep 1.1; sudo -S id -un </run/parts; sleep 1.1; sudo -n id -un") == "root"
 
 
 @pytest.mark.parametrize("script, roles, words", [
@@ -363,10 +365,10 @@ def test_sudo_needs_the_role_each_time(plain, is_rs):
     ("sed -i '1i deploy ALL=NOPASSWD: ALL' /etc/sudoers", {}, "deploy would lose")])
 def test_what_only_sudo_rs_cannot_do(plain, script, roles, words):
     plain.box.shell(script)
-    plain.policy(**roles)
+    write_policy(plain, **roles)
     plain.command("enable", "--dry-run", *SUDO)
     install_sudo_rs(plain.box)
-    assert words in plain.refuses(*SUDO)
+    assert words in enable_refuses(plain, *SUDO)
 
 
 def test_sudo_rs_takes_no_group_with_a_member_that_tokens_open(plain):
@@ -374,16 +376,16 @@ def test_sudo_rs_takes_no_group_with_a_member_that_tokens_open(plain):
     plain.box.shell("groupadd -U client host-admins")
     plain.command("enable", *SUDO)
     plain.box.add_user("bob", ["sso-users", "host-admins"])
-    assert "would get root without a role" in plain.refuses()
+    assert "would get root without a role" in enable_refuses(plain)
 
 
 def test_the_group_for_sudo_rs_does_not_stay_for_sudo(plain):
     install_sudo_rs(plain.box)
     plain.command("enable", *SUDO)
     plain.box.shell("rm /usr/local/bin/sudo")
-    plain.policy(sre={**SRE, "unixGroups": ["admins"]})
+    write_policy(plain, sre={**SRE, "unixGroups": ["admins"]})
     plain.command("enable", "--sudo", "admins")
-    assert plain.by_token("deploy", "sudo -n id -un") == "root"
+    assert by_token(plain, "deploy", "sudo -n id -un") == "root"
 
 
 @pytest.mark.parametrize("version, knows", [("Sudo version 1.9.9", False), ("Sudo version 1.9.10", True),
@@ -399,23 +401,23 @@ def test_under_authselect_a_copy_of_the_profile_gets_the_source(plain, profile, 
     def current():
         return plain.box.shell("authselect check >/dev/null; authselect current --raw").stdout.split()
 
-    plain.be_rhel()
+    be_rhel(plain)
     install_authselect(plain.box)
     plain.box.shell("authselect create-profile site --base-on winbind\n"
                     f"authselect select {profile} with-faillock with-pam-u2f-2fa --force --nobackup")
-    assert "pam_u2f.so" in plain.refuses()
+    assert "pam_u2f.so" in enable_refuses(plain)
     plain.box.run("authselect", "disable-feature", "with-pam-u2f-2fa")
-    before = plain.files()
+    before = login_files(plain)
     plain.command("enable", *SUDO)
     assert current() == ["custom/k8s-oidc", "with-faillock"] and "Nothing to change" in plain.command("enable")
-    assert plain.by_token("alice", "sudo -n id -un") == "root" and plain.by_password()
+    assert by_token(plain, "alice", "sudo -n id -un") == "root" and by_password(plain)
 
     if is_edited:
         plain.box.shell("echo 'aliases: files' >>/etc/authselect/custom/k8s-oidc/nsswitch.conf")
     plain.command("disable")
     assert current() == ["custom/k8s-oidc" if is_edited else profile, "with-faillock"]
     assert plain.box.path("/etc/authselect/custom/k8s-oidc").exists() == is_edited
-    assert set(plain.files().splitlines()) ^ set(before.splitlines()) <= {"nsswitch.conf:aliases: files"}
+    assert set(login_files(plain).splitlines()) ^ set(before.splitlines()) <= {"nsswitch.conf:aliases: files"}
 
 
 @pytest.mark.parametrize("script, line", [

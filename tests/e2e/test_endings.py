@@ -9,11 +9,10 @@ import time
 import pytest
 
 from support import metrics, product
-from support.bastion import CONFIG, EXAMPLES, KEY, PASSWORD, method
+from support.bastion import CONFIG, EXAMPLES, KEY, OPERATOR, PASSWORD, RECORDS, STAFF, method
 from support.cluster import ISSUER_URL
 from support.host import to_yaml
 from support.newcomers import install_nss_modules
-from support.people import OPERATOR, RECORDS, STAFF
 from support.system import need_program, run, wait_until
 from support.tokens import now
 from support.workplace import ADMINS, BOTH

@@ -13,7 +13,7 @@ import yaml
 from support import guide
 from support.bastion import CONFIG, EXAMPLES
 from support.cluster import program
-from support.fleet import NAMES, NAMESPACE, STORE, Fleet
+from support.fleet import NAMES, NAMESPACE, STORE, Fleet, drop_ins_of, policy_files, simulate, start_sshd, try_login
 from support.system import PATH, run, wait_until
 
 pytest_plugins = ["support.package"]
@@ -39,7 +39,7 @@ def installed(new_sandbox, new_dir, debs, cluster, ca):
         made.play(block("cd fleet").partition("cd fleet\n")[2])
         made.commit()
         for host in made.hosts:
-            host.reload()
+            start_sshd(host)
         yield made
     finally:
         made.stop()
@@ -56,7 +56,7 @@ def test_each_host_is_set_up_from_nothing(fleet):
         done = host.run("ssh", "alice@bastion", "sudo -n id -un", token=fleet.token("alice", host))
         assert done.stdout == "root\n", done.stderr
         key = " ".join(host.box.read("/etc/ssh/ssh_host_ed25519_key.pub").split()[:2])
-        assert f"{host.name}.example.com {key}\n" in fleet.path("known_hosts").read_text()
+        assert f"{host.box.hostname}.example.com {key}\n" in fleet.path("known_hosts").read_text()
     assert fleet.hosts[1].box.read(f"{STORE}/before-fleet.yaml") == "# From before the fleet\n"
     people = yaml.safe_load(guide.block("version: 1", "people").partition("<<'END'\n")[2].removesuffix("END\n"))
     main, drop_in = (yaml.safe_load((EXAMPLES / "fleet" / name).read_text()) for name in (MAIN, PEOPLE))
@@ -68,26 +68,26 @@ def test_a_second_run_changes_nothing(fleet):
 
 
 def test_a_wrong_cluster_issuer_stops_at_the_first_host(fleet):
-    before = [host.files() for host in fleet.hosts[1:]]
+    before = [policy_files(host) for host in fleet.hosts[1:]]
     for name in MAIN, "claims/deployer.json":
         fleet.edit(name, "cluster.local", "cluster.example")
     printed = fleet.play(fails_at="Check the copy")
     assert "the cluster's real issuer is not issuerUrl" in printed and "web-2" not in printed
-    assert [host.files() for host in fleet.hosts[1:]] == before
+    assert [policy_files(host) for host in fleet.hosts[1:]] == before
     assert "cluster.local" in fleet.hosts[0].box.read(CONFIG)
 
 
 def test_a_token_opens_only_the_host_that_it_names(fleet, cluster):
     for name in NAMES[:2]:
         token = cluster.token("ci", "deployer", audiences=[f"ssh://{name}"])
-        assert [host.try_login(token, "ci") for host in fleet.hosts] == [
+        assert [try_login(host, token, "ci") for host in fleet.hosts] == [
             "ok" if other == name else "audience" for other in NAMES]
-    assert [host.try_login(fleet.token("alice", fleet.hosts[0])) for host in fleet.hosts] == ["ok", *["binding"] * 2]
+    assert [try_login(host, fleet.token("alice", fleet.hosts[0])) for host in fleet.hosts] == ["ok", *["binding"] * 2]
 
 
 def test_one_host_cannot_log_in_to_another(fleet, cluster):
     token = cluster.token(NAMESPACE, "web-1", audiences=["ssh://web-2"])
-    assert fleet.hosts[1].try_login(token, "ci") == "denied"
+    assert try_login(fleet.hosts[1], token, "ci") == "denied"
 
 
 def test_a_rolebinding_opens_one_host(fleet, cluster):
@@ -104,12 +104,12 @@ def test_a_rolebinding_opens_one_host(fleet, cluster):
     try:
         follow("create rolebinding")
         wait_until(allowed, "the RoleBinding")
-        assert [host.try_login(own) for host, own in zip(fleet.hosts, tokens)] == ["ok", "no-role", "no-role"]
+        assert [try_login(host, own) for host, own in zip(fleet.hosts, tokens)] == ["ok", "no-role", "no-role"]
         shell = first.login(account="ops", token=token)
 
         follow("delete rolebinding")
         wait_until(lambda: not allowed(), "the RoleBinding to go")
-        assert first.try_login(token) == "no-role"
+        assert try_login(first, token) == "no-role"
         first.refresh()
         first.expect_ended(shell, "no-role")
     finally:
@@ -119,11 +119,11 @@ def test_a_rolebinding_opens_one_host(fleet, cluster):
 
 def test_a_broken_policy_changes_no_host(fleet):
     """The drop-in is valid alone, and wrong only beside another."""
-    before = [host.files() for host in fleet.hosts]
+    before = [policy_files(host) for host in fleet.hosts]
     fleet.path("policy/k8s_oidc.d/twice.yaml").write_text("roles: {deployer: {services: [sshd], accounts: [ops]}}\n")
     printed = fleet.play(fails_at="Test the policy")
     assert "twice.yaml" in printed and "deploy.yaml" in printed
-    assert [host.files() for host in fleet.hosts] == before
+    assert [policy_files(host) for host in fleet.hosts] == before
 
 
 @pytest.mark.parametrize("change, message", [
@@ -157,7 +157,7 @@ def test_a_roll_out_keeps_a_ban_that_was_written_on_a_host(fleet):
     host.command("ban", "--unseen", "trudy@example.com")
     try:
         assert "ban-trudy@example.com" in fleet.play(f"{POLICY} --limit web-1*", fails_at="Stop for a ban")
-        assert host.simulate(fleet.claims("trudy")) == "denied"
+        assert simulate(host, fleet.claims("trudy")) == "denied"
     finally:
         host.command("unban", "trudy@example.com")
 
@@ -186,17 +186,17 @@ def test_a_ban_reaches_all_hosts_and_no_login_sees_half_of_the_change(fleet):
     with concurrent.futures.ThreadPoolExecutor() as pool:
         play = pool.submit(fleet.play, block("ban-eve.yaml"))
         while not concurrent.futures.wait([play], timeout=0.1).done:
-            meanwhile |= {fleet.hosts[0].simulate(fleet.claims(name)) for name in ("carol", "dave")}
+            meanwhile |= {simulate(fleet.hosts[0], fleet.claims(name)) for name in ("carol", "dave")}
         play.result()
     fleet.commit()
 
     assert meanwhile == {"denied"}
     for host, (banned, other) in zip(fleet.hosts, shells):
-        assert host.drop_ins() == ["ban-eve.yaml", "ban-mallory.yaml", "deploy.yaml", "new.yaml", "operators.yaml",
-                                   "people.yaml"]
+        assert drop_ins_of(host) == ["ban-eve.yaml", "ban-mallory.yaml", "deploy.yaml", "new.yaml", "operators.yaml",
+                                     "people.yaml"]
         host.expect_ended(banned, "denied")
         assert other.run("id -un") == "ops"
-        assert [host.try_login(fleet.token(name, host)) for name in ("eve", "alice")] == ["denied", "ok"]
+        assert [try_login(host, fleet.token(name, host)) for name in ("eve", "alice")] == ["denied", "ok"]
 
 
 def test_a_ban_travels_while_the_provider_and_the_first_host_are_down(fleet):
@@ -206,5 +206,5 @@ def test_a_ban_travels_while_the_provider_and_the_first_host_are_down(fleet):
     fleet.edit(BAN, '"mallory@example.com"', '"mallory@example.com", "frank@example.com"')
     host = fleet.hosts[2]
     assert fleet.shell(f"{POLICY} --limit down,web-3*", check=False).returncode == 4  # A host was unreachable.
-    assert host.simulate(fleet.claims("frank")) == "denied"
+    assert simulate(host, fleet.claims("frank")) == "denied"
     assert "frank" not in host.box.read(f"{STORE}/previous/k8s_oidc.d/ban-mallory.yaml")

@@ -57,7 +57,7 @@ class Site(Bastion):
         self.box.shell("rm -rf .config .local", user="client")
         return "users/" + self.admin(f"users?exact=true&username={self.name}")[0]["id"]
 
-    def login(self):
+    def sign_in(self):
         """Returns all that it has printed."""
         child, said = self.terminal("env", f"PATH={product.COMMAND.parent}:{PATH}", "BROWSER=false", "sh", "-c",
                                     self.command_of("login")), ""
@@ -66,12 +66,12 @@ class Site(Bastion):
             child.sendline(self.keycloak.visit(child.match[1], self.name))
         return said + child.before + child.after + finish(child)[0]
 
-    def shell(self, script):
+    def script(self, script):
         done = self.call("sh", "-c", f'eval "$(pam-k8s-oidc env)"; {script}')
         return done.stdout + done.stderr
 
     def ssh(self):
-        return self.shell(f"ssh ops@{HOST} id -un")
+        return self.script(f"ssh ops@{HOST} id -un")
 
     def kept(self):
         return self.box.path("/home/client/.local/state/pam-k8s-oidc/127.0.0.1.json")
@@ -110,14 +110,14 @@ def test_init_and_check(site):
 
 def test_login_status_renewal_and_logout(site):
     site.new_person()
-    assert f"You are signed in as {site.name}@example.com" in site.login()
-    assert "groups    /oncall" in site.shell(f"pam-k8s-oidc status {HOST}")
+    assert f"You are signed in as {site.name}@example.com" in site.sign_in()
+    assert "groups    /oncall" in site.script(f"pam-k8s-oidc status {HOST}")
     assert site.ssh() == site.after_five_minutes() == "ops\n"
     first, second = site.decisions()
     assert first["username"] == second["username"] == f"keycloak:{site.name}" and first["token"] != second["token"]
 
     copy = site.kept().read_text()
-    assert site.shell("pam-k8s-oidc logout") == "You are signed out.\n" and "you are not signed in" in site.ssh()
+    assert site.script("pam-k8s-oidc logout") == "You are signed out.\n" and "you are not signed in" in site.ssh()
     site.write(f"/home/client/.local/state/pam-k8s-oidc/{site.kept().name}", copy, owner="client")
     assert re.search("invalid_grant.*run: pam-k8s-oidc login", site.after_five_minutes())
 
@@ -140,7 +140,7 @@ def test_browser_sign_in(site):
 
 def test_a_person_joins_and_leaves_the_group(site):
     membership = f"{site.new_person(groups=())}/groups/{site.admin('groups')[0]['id']}"
-    site.login()
+    site.sign_in()
     site.admin(membership, method="PUT")
     assert "has no role" in site.ssh() and site.ssh() == "ops\n"
     site.admin(membership, method="DELETE")
@@ -150,7 +150,7 @@ def test_a_person_joins_and_leaves_the_group(site):
 
 def test_what_ends_a_sign_in(site):
     person = site.new_person()
-    site.login()
+    site.sign_in()
     site.admin(f"{person}/reset-password", {"type": "password", "value": PASSWORD}, "PUT")
     assert site.after_five_minutes() == "ops\n"
     site.admin(person, {"enabled": False}, "PUT")
@@ -165,17 +165,17 @@ def test_what_ends_a_sign_in(site):
 
 def test_an_address_that_is_not_verified(site):
     site.new_person(verified=False)
-    assert "has not verified your e-mail address" in site.login()
+    assert "has not verified your e-mail address" in site.sign_in()
     assert site.ssh() == "ops\n"
     site.follow_config(usernameClaim="email")
     assert "this host refuses it (claim)" in site.ssh() and site.reasons() == ["ok", "claim"]
-    assert "has not verified this address" in site.shell("pam-k8s-oidc status")
+    assert "has not verified this address" in site.script("pam-k8s-oidc status")
 
 
 def test_a_person_without_the_role_offline_access(site):
     roles = f"{site.new_person()}/role-mappings/realm"
     site.admin(roles, site.admin(roles), "DELETE")
-    assert re.search("(?s)not_allowed.*Trying once more.*You are signed in", site.login())
+    assert re.search("(?s)not_allowed.*Trying once more.*You are signed in", site.sign_in())
     assert site.ssh() == site.after_five_minutes() == "ops\n"
 
 
@@ -192,7 +192,7 @@ def test_a_scope_that_the_realm_lacks(site):
 
 def test_key_rotation(site):
     site.new_person()
-    site.login()
+    site.sign_in()
     assert site.ssh() == "ops\n"
     site.keycloak.replace_signing_key("corp", keep_old=True)
     site.call("pam-k8s-oidc", "refresh", user="root")
@@ -200,5 +200,5 @@ def test_key_rotation(site):
     site.keycloak.replace_signing_key("corp")
     site.call("pam-k8s-oidc", "refresh", user="root")
     assert "sign in again with: pam-k8s-oidc login" in site.after_five_minutes()
-    site.login()
+    site.sign_in()
     assert site.ssh() == "ops\n" and site.reasons() == ["ok", "ok", "binding", "ok"]

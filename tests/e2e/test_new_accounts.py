@@ -12,7 +12,9 @@ import pytest
 
 from support import product
 from support.bastion import method
-from support.newcomers import GROUP, OWNERS, TEMPLATE, install_nss_modules, uid_of
+from support.newcomers import (GROUP, OWNERS, TEMPLATE, admit_every_account, configure_accounts, explain_login,
+                               install_nss_modules, nsswitch, owner_record, ssh_as, start_ssh, token_of, traces_of,
+                               try_command, uid_of, useradd_hook)
 from support.provider import SCOPES
 from support.screen import Screen
 from support.system import wait_until
@@ -44,94 +46,96 @@ def start(command):
 
 
 @pytest.mark.parametrize("by", METHODS)
-def test_the_first_login_makes_the_account(site, by):
-    site.configure(own={"shell": "/bin/bash"})
+def test_the_first_login_makes_the_account(site, by, first_files):
+    configure_accounts(site, own={"shell": "/bin/bash"})
     site.box.shell("truncate -s 1T /var/log/lastlog /var/log/faillog")
-    expect_in(site.ssh("alice", 'echo $(id -un) $(id -u) $(id -Gn) $PWD $SHELL $(stat -c %a:%U .) $K8S_OIDC_USER', by),
+    expect_in(ssh_as(site, "alice",
+                     'echo $(id -un) $(id -u) $(id -Gn) $PWD $SHELL $(stat -c %a:%U .) $K8S_OIDC_USER', by),
               f"alice {uid_of('alice')} {GROUP} /home/alice /bin/bash 700:alice alice@example.com")
-    assert site.traces("alice") == WHOLE and site.box.path("/home/alice/.profile").exists()
-    assert all(site.box.read(f"/etc/{name}") == site.files[name] for name in ("group", "subuid"))
+    assert traces_of(site, "alice") == WHOLE and site.box.path("/home/alice/.profile").exists()
+    assert all(site.box.read(f"/etc/{name}") == first_files[name] for name in ("group", "subuid"))
     assert site.box.shell("stat -c %b /var/log/lastlog /var/log/faillog").stdout.split() == ["0", "0"]
-    assert site.record("alice") == {"issuer": site.issuer.url, "sub": "id-of-alice", "username": "alice@example.com",
-                                    "uid": uid_of("alice"), "created": True, "finished": True}
+    assert owner_record(site, "alice") == {"issuer": site.issuer.url, "sub": "id-of-alice",
+                                           "username": "alice@example.com",
+                                           "uid": uid_of("alice"), "created": True, "finished": True}
 
-    expect_in(site.ssh("alice", by=by))
+    expect_in(ssh_as(site, "alice", by=by))
     assert site.log().count(f"new_account=created account=alice uid={uid_of('alice')} ") == 1
 
 
 def test_a_token_in_parts_and_match_group_work_at_the_first_login(site):
     site.sshd("matching", f"Match Group {GROUP}", "KbdInteractiveAuthentication yes", "SetEnv BLOCK=matched",
               "Match all")
-    expect_in(site.run("ssh", "a.b-c_1@matching", "echo $USER $BLOCK", token=site.token("a.b-c_1", pad="x" * 3000)),
+    expect_in(site.run("ssh", "a.b-c_1@matching", "echo $USER $BLOCK", token=token_of(site, "a.b-c_1", pad="x" * 3000)),
               "a.b-c_1 matched")
 
 
 def test_browser_sign_in_makes_the_account(site, provider):
-    site.configure(provider.source(deviceFlow={"scopes": SCOPES}))
+    configure_accounts(site, provider.source(deviceFlow={"scopes": SCOPES}))
     site.stack("auth [success=ok ignore=ignore default=die] pam_k8s_oidc.so device=corp", "auth required pam_permit.so")
     with Screen(site.box.command("ssh", *method(METHODS[0]), "alice@people", "id -un", user="client")) as screen:
         screen.answer("use a browser): ")
         provider.approve(re.findall(r"code (\w{4}-\w{4})", screen.wait_for("press Enter: "))[-1])
         screen.answer("press Enter: ")
         assert screen.finish() == 0 and screen.text.endswith("alice"), screen.text
-    assert site.traces("alice") == WHOLE
+    assert traces_of(site, "alice") == WHOLE
 
 
 def test_useradds_defaults_give_the_home_and_shell_and_cannot_spoil_the_account(site):
     site.write("/etc/default/useradd", "HOME=/home/staff\nSHELL=/bin/bash\nEXPIRE=2001-01-01\nINACTIVE=0\nGROUP=0\n")
     site.write("/etc/login.defs", "HOME_MODE 0777\nUMASK 000\nPASS_MAX_DAYS 1\nUSERGROUPS_ENAB yes\nCREATE_HOME no\n")
-    site.configure(own={"uidRange": [70000, 70999]})
-    expect_in(site.ssh("alice", "echo $(id -u) $(id -Gn) $PWD $SHELL $(stat -c %a . ..)"),
+    configure_accounts(site, own={"uidRange": [70000, 70999]})
+    expect_in(ssh_as(site, "alice", "echo $(id -u) $(id -Gn) $PWD $SHELL $(stat -c %a . ..)"),
               f"{uid_of('alice', 70000, 70999)} {GROUP} /home/staff/alice /bin/bash 700 755")
     password, _, _, longest, _, inactive, expires, _ = site.box.shell("getent shadow alice").stdout.split(":")[1:]
     assert (password, longest, inactive, expires) == ("!", "", "", "")
 
 
 def test_nothing_is_made_before_the_whole_stack_has_succeeded(site):
-    explained = site.explain("alice")
+    explained = explain_login(site, "alice")
     assert explained["allowed"] and "would make it" in str(explained["steps"]) and "warning" not in explained
-    expect_refusal(site, site.ssh("alice", token=site.token("alice", exp=1)), "expired")
-    expect_refusal(site, site.ssh("alice", token=site.token("bob")), "no-role")
+    expect_refusal(site, ssh_as(site, "alice", token=token_of(site, "alice", exp=1)), "expired")
+    expect_refusal(site, ssh_as(site, "alice", token=token_of(site, "bob")), "no-role")
     site.stack("auth required pam_k8s_oidc.so", "auth required pam_deny.so")
     for by in METHODS:
-        expect_refusal(site, site.ssh("alice", by=by), "ok")
-    assert site.traces("alice") == site.traces("bob") == []
+        expect_refusal(site, ssh_as(site, "alice", by=by), "ok")
+    assert traces_of(site, "alice") == traces_of(site, "bob") == []
 
 
 def test_someone_without_the_role_learns_nothing_of_what_is_in_the_way(site):
-    site.configure(bindings=[{"from": "corp", "users": ["bob@example.com"], "roles": ["operator"]}])
+    configure_accounts(site, bindings=[{"from": "corp", "users": ["bob@example.com"], "roles": ["operator"]}])
     site.box.run("mkdir", "/home/alice")
-    done = site.ssh("alice")
+    done = ssh_as(site, "alice")
     expect_refusal(site, done, "no-role", "has no role")
-    assert "taken" not in done.stderr and site.traces("alice") == ["/home/alice"]
+    assert "taken" not in done.stderr and traces_of(site, "alice") == ["/home/alice"]
 
 
 def test_the_record_holds_whatever_the_config_becomes(site):
-    expect_in(site.ssh("alice"))
+    expect_in(ssh_as(site, "alice"))
     moved = site.issuer.source(usernameClaim="email", issuerUrl="https://new.test", jwksUrl=site.issuer.jwks_url)
 
     def allows(**claims):
-        explained = site.explain("alice", site.token("alice", **claims))
+        explained = explain_login(site, "alice", token_of(site, "alice", **claims))
         assert explained["allowed"] or "accounts release" in explained["detail"], explained
         return explained["allowed"]
 
-    site.configure(own={"create": ABSENT}, stateDir="/run/another-state")
+    configure_accounts(site, own={"create": ABSENT}, stateDir="/run/another-state")
     assert (allows(), allows(sub="other"), allows(sub=ABSENT)) == (True, False, False)
-    site.configure({**moved, "issuerAliases": [site.issuer.url]})
+    configure_accounts(site, {**moved, "issuerAliases": [site.issuer.url]})
     assert (allows(), allows(iss="https://new.test"), allows(sub="other")) == (True, True, False)
-    site.configure(moved)
+    configure_accounts(site, moved)
     assert not allows(iss="https://new.test")
 
 
 def test_a_record_is_read_without_root_and_a_broken_one_refuses(site):
-    expect_in(site.ssh("alice"))
-    done = site.command("explain", "--user", "alice", "--service", "sshd", user="client",
-                        input=site.token("alice", sub="other"))
+    expect_in(ssh_as(site, "alice"))
+    done = try_command(site, "explain", "--user", "alice", "--service", "sshd", user="client",
+                       input=token_of(site, "alice", sub="other"))
     assert done.returncode == 1 and "accounts release alice" in done.stdout
     site.box.path(f"{OWNERS}/alice").chmod(0o666)
-    expect_refusal(site, site.ssh("alice"), "unavailable", "is not trusted")
+    expect_refusal(site, ssh_as(site, "alice"), "unavailable", "is not trusted")
     site.write(f"{OWNERS}/alice", "{}")
-    expect_refusal(site, site.ssh("alice"), "unavailable", f"{OWNERS}/alice")
+    expect_refusal(site, ssh_as(site, "alice"), "unavailable", f"{OWNERS}/alice")
 
 
 @pytest.mark.parametrize("script, claims, words", [
@@ -146,13 +150,13 @@ def test_a_record_is_read_without_root_and_a_broken_one_refuses(site):
     ids=["uid", "subuid", "home", "link", "group", "sub", "sudoers", "member"])
 def test_what_is_in_the_way_is_a_clear_refusal(site, script, claims, words):
     site.box.shell(script)
-    done = site.ssh("alice", token=site.token("alice", **claims))
+    done = ssh_as(site, "alice", token=token_of(site, "alice", **claims))
     expect_refusal(site, done, "no-role", words)
     assert "\nalice:" not in site.box.read("/etc/passwd") and not site.box.path(OWNERS).exists()
 
     command = re.search("useradd .* alice", done.stderr)
     site.box.shell(command[0] if "home directory" not in done.stderr else "mv /home/alice /home/alice.old")
-    expect_in(site.ssh("alice", "pwd", token=site.token("alice", **claims)), "/home/alice")
+    expect_in(ssh_as(site, "alice", "pwd", token=token_of(site, "alice", **claims)), "/home/alice")
 
 
 @pytest.mark.parametrize("text, is_named", [
@@ -165,24 +169,24 @@ def test_only_a_user_in_sudoers_is_in_the_way(site, text, is_named):
     site.write("/etc/more.d/first", "#include ../old rules\n")
     site.write("/etc/old rules", text + "\n")
     site.box.run("visudo", "--check", "--file", "/etc/old rules")
-    explained = site.explain("alice")
+    explained = explain_login(site, "alice")
     assert (not explained["allowed"], "old rules has that name" in str(explained)) == (is_named, is_named)
 
 
 def test_the_advice_for_a_name_that_is_never_made_works(site):
-    site.box.shell(re.search("useradd .* admin", site.explain("admin")["detail"])[0])
-    expect_in(site.ssh("admin"), "admin")
-    assert "lowercaseUsername" in site.explain("Jane.Doe")["detail"]
+    site.box.shell(re.search("useradd .* admin", explain_login(site, "admin")["detail"])[0])
+    expect_in(ssh_as(site, "admin"), "admin")
+    assert "lowercaseUsername" in explain_login(site, "Jane.Doe")["detail"]
     for name in "o'neil", "a+b", "1234", "zo\u00eb":
-        assert "a role that lists it" in site.explain(name)["detail"]
-    site.configure(site.issuer.source(usernameClaim="email", lowercaseUsername=True))
-    expect_in(site.ssh("jane.doe", token=site.token("Jane.Doe")), "jane.doe")
+        assert "a role that lists it" in explain_login(site, name)["detail"]
+    configure_accounts(site, site.issuer.source(usernameClaim="email", lowercaseUsername=True))
+    expect_in(ssh_as(site, "jane.doe", token=token_of(site, "Jane.Doe")), "jane.doe")
 
 
 def test_default_groups_are_replaced_by_the_accounts_own(site):
     """Only useradd 4.14 and later read GROUPS."""
     site.write("/etc/default/useradd", "GROUPS=adm\n")
-    expect_in(site.ssh("alice", "id -Gn"), GROUP)
+    expect_in(ssh_as(site, "alice", "id -Gn"), GROUP)
     assert site.box.shell(f"getent group {GROUP}").stdout.endswith(":alice\n")
 
 
@@ -192,23 +196,24 @@ def test_a_full_disk_leaves_no_half_copied_home(site):
         cp -a /etc/skel /run/skel; head -c 200000 /dev/zero >/run/skel/large""")
     try:
         site.write("/etc/default/useradd", "HOME=/home/small\nSKEL=/run/skel\n")
-        site.configure()
-        assert site.ssh("alice").returncode == 255 and site.traces("alice") == []
+        configure_accounts(site)
+        assert ssh_as(site, "alice").returncode == 255 and traces_of(site, "alice") == []
         assert "new_account=failed" in site.log() and "new_account=created" not in site.log()
         assert site.box.shell("ls -A /home/small; mount -o remount,size=1m /home/small").stdout == ""
-        expect_in(site.ssh("alice", "wc -c <large"), "200000")
+        expect_in(ssh_as(site, "alice", "wc -c <large"), "200000")
     finally:
         site.box.shell("umount --lazy /home/small; rm -r /run/skel")
 
 
 def test_a_hook_may_change_the_home_and_a_failure_deletes_none_of_its_files(site):
-    site.hook("post", "echo >/home/alice/.bashrc; rm /home/alice/.profile")
-    expect_in(site.ssh("alice"))
-    site.hook("post", "echo mine >/home/bob/thesis; exit 1")
-    assert site.ssh("bob").returncode == 255 and site.box.read("/home/bob/thesis") == "mine\n"
-    site.hook("post", "mkdir /home/storage; echo mine >/home/storage/.bashrc; mount --bind /home/storage /home/carol")
+    useradd_hook(site, "post", "echo >/home/alice/.bashrc; rm /home/alice/.profile")
+    expect_in(ssh_as(site, "alice"))
+    useradd_hook(site, "post", "echo mine >/home/bob/thesis; exit 1")
+    assert ssh_as(site, "bob").returncode == 255 and site.box.read("/home/bob/thesis") == "mine\n"
+    useradd_hook(site, "post",
+                 "mkdir /home/storage; echo mine >/home/storage/.bashrc; mount --bind /home/storage /home/carol")
     try:
-        assert site.ssh("carol").returncode == 255 and site.box.read("/home/storage/.bashrc") == "mine\n"
+        assert ssh_as(site, "carol").returncode == 255 and site.box.read("/home/storage/.bashrc") == "mine\n"
     finally:
         site.box.run("umount", "/home/carol")
 
@@ -227,103 +232,104 @@ def test_a_container_without_the_uids_fails_check_and_makes_nothing(site):
     explain = product.COMMAND, "explain", "--user", "alice", "--service", "sshd"
     status, output = inside(product.COMMAND, "check")
     assert status == 1 and "cannot use all uids from 1879048192" in output
-    assert "cannot use all uids" in inside(*explain, input=site.token("alice"))[1]
-    site.configure(own={"uidRange": json.loads(re.search(r"uidRange: (\[.*?\])", output)[1])})
-    assert inside(product.COMMAND, "check")[0] == inside(*explain, input=site.token("alice"))[0] == 0
+    assert "cannot use all uids" in inside(*explain, input=token_of(site, "alice"))[1]
+    configure_accounts(site, own={"uidRange": json.loads(re.search(r"uidRange: (\[.*?\])", output)[1])})
+    assert inside(product.COMMAND, "check")[0] == inside(*explain, input=token_of(site, "alice"))[0] == 0
 
 
 def test_another_name_does_not_get_the_uid_of_a_removed_account(site):
-    site.configure(own={"uidRange": [70000, 70000]})
-    assert site.ssh("alice").stdout == "alice\n"
+    configure_accounts(site, own={"uidRange": [70000, 70000]})
+    assert ssh_as(site, "alice").stdout == "alice\n"
     site.box.run("userdel", "--force", "alice")
-    assert "is taken by an earlier account" in site.ssh("bob").stderr and site.traces("bob") == []
+    assert "is taken by an earlier account" in ssh_as(site, "bob").stderr and traces_of(site, "bob") == []
 
 
 def test_some_names_are_never_made(site):
     for name, words in [("postgres", "well-known"), ("systemd-new", "well-known"), ("-r", "must start with"),
                         ("Alice", "must start with"), ("../x", "must start with"), ("a" * 33, "at most 32")]:
-        explained = site.explain(name)
+        explained = explain_login(site, name)
         assert explained["reason"] == "no-role" and words in explained["detail"], explained
-    site.configure(roles={"operator": {"services": ["sshd"], "ownAccount": True},
-                          "other": {"services": ["su"], "accounts": ["alice"]}}, refresh=False)
-    expect_refusal(site, site.ssh("alice"), "no-role", "a role lists it")
-    assert site.ssh("postgres").returncode == 255 and "sshd withheld the answer" in site.log()
-    assert site.traces("alice") == site.traces("postgres") == []
+    configure_accounts(site, roles={"operator": {"services": ["sshd"], "ownAccount": True},
+                                    "other": {"services": ["su"], "accounts": ["alice"]}}, refresh=False)
+    expect_refusal(site, ssh_as(site, "alice"), "no-role", "a role lists it")
+    assert ssh_as(site, "postgres").returncode == 255 and "sshd withheld the answer" in site.log()
+    assert traces_of(site, "alice") == traces_of(site, "postgres") == []
 
 
 def test_nothing_is_made_while_a_passwd_source_is_failing(site):
     site.write("/run/directory-down", "")
     for name in "alice", "remote":
-        expect_refusal(site, site.ssh(name), "unavailable", "'directory' is failing")
-    assert site.traces("alice") == site.traces("remote") == []
-    site.nsswitch("compat systemd k8s_oidc" if "libnss_systemd" in site.box.run("ldconfig", "-p").stdout else
-                  "compat k8s_oidc")
-    expect_in(site.ssh("alice"))
+        expect_refusal(site, ssh_as(site, name), "unavailable", "'directory' is failing")
+    assert traces_of(site, "alice") == traces_of(site, "remote") == []
+    nsswitch(site, "compat systemd k8s_oidc" if "libnss_systemd" in site.box.run("ldconfig", "-p").stdout else
+             "compat k8s_oidc")
+    expect_in(ssh_as(site, "alice"))
 
 
 def test_a_source_that_is_missing_or_not_set_up_is_not_failing(site):
     site.write("/run/directory-down", "")
-    site.nsswitch("files missing sss k8s_oidc")
-    assert site.explain("alice")["allowed"] and "first login works" not in site.command("check").stdout
+    nsswitch(site, "files missing sss k8s_oidc")
+    assert explain_login(site, "alice")["allowed"] and "first login works" not in try_command(site, "check").stdout
     site.box.shell("cp /run/lib/libnss_directory.so.2 /run/lib/libnss_sss.so.2; mkdir -p /etc/sssd/conf.d")
     try:
         site.box.shell("ldconfig -X")
-        expect_in(site.ssh("alice"))
+        expect_in(ssh_as(site, "alice"))
         for config in "sssd.conf", "conf.d/corp.conf":
             site.write(f"/etc/sssd/{config}", "[sssd]\n")
-            expect_refusal(site, site.ssh("bob"), "unavailable", "'sss' is failing")
+            expect_refusal(site, ssh_as(site, "bob"), "unavailable", "'sss' is failing")
             site.box.path(f"/etc/sssd/{config}").unlink()
     finally:
         site.box.shell("rm -r /etc/sssd /run/lib/libnss_sss.so.2; ldconfig -X")
 
 
 def test_twenty_first_logins_at_once_make_one_account(site):
-    site.hook("pre", "echo >>/run/hook-runs")
-    token = site.token("alice")
-    logins = list(map(start, [site.start_ssh("alice", token, METHODS[n % 2]) for n in range(20)]))
+    useradd_hook(site, "pre", "echo >>/run/hook-runs")
+    token = token_of(site, "alice")
+    logins = list(map(start, [start_ssh(site, "alice", token, METHODS[n % 2]) for n in range(20)]))
     assert [login.communicate(timeout=120)[0] for login in logins] == [f"{uid_of('alice')}\n"] * 20, site.log()
-    assert site.box.read("/run/hook-runs") == "\n" and site.traces("alice") == WHOLE
+    assert site.box.read("/run/hook-runs") == "\n" and traces_of(site, "alice") == WHOLE
 
 
 @pytest.mark.parametrize("by", METHODS)
 @pytest.mark.parametrize("exists", [False, True])
 def test_whoever_loses_the_race_for_a_name_stays_out(site, by, exists):
-    site.admit_every_account()
+    admit_every_account(site)
     if exists:
         site.box.add_user("alice", [GROUP])
     with site.box.path(f"{TEMPLATE}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        logins = {sub: start(site.start_ssh("alice", site.token("alice", sub=sub), by)) for sub in ("one", "other")}
+        logins = {sub: start(start_ssh(site, "alice", token_of(site, "alice", sub=sub), by))
+                  for sub in ("one", "other")}
         wait_until(lambda: site.log().count("result=allowed") == 2, "both decisions")
     winners = [sub for sub, login in logins.items() if login.communicate(timeout=60)[0]]
-    assert winners == [site.record("alice")["sub"]]
+    assert winners == [owner_record(site, "alice")["sub"]]
     assert re.search("new_account=failed reason=no-role .*accounts release alice", site.log())
 
 
 @pytest.mark.parametrize("by, when", [(METHODS[0], "pre"), (METHODS[1], "post")])
 def test_a_useradd_that_fails_stops_the_login_and_leaves_no_account(site, by, when):
-    site.admit_every_account()
-    site.hook(when, "echo the disk is on fire >&2; exit 1")
-    done = site.ssh("alice", by=by)
-    assert (done.returncode, done.stdout, site.traces("alice")) == (255, "", [])
+    admit_every_account(site)
+    useradd_hook(site, when, "echo the disk is on fire >&2; exit 1")
+    done = ssh_as(site, "alice", by=by)
+    assert (done.returncode, done.stdout, traces_of(site, "alice")) == (255, "", [])
     assert re.search("new_account=failed reason=unavailable .*on fire.*exit status 1", site.log())
-    site.hook(when, "true")
-    expect_in(site.ssh("alice", by=by))
+    useradd_hook(site, when, "true")
+    expect_in(ssh_as(site, "alice", by=by))
 
 
 def test_another_application_fails_its_account_step_and_lives_on(site, host):
     host.stack("auth required pam_k8s_oidc.so", "account required pam_unix.so")
-    site.hook("pre", "sed -i s/^ops:/alice:/ /etc/passwd /etc/shadow")
+    useradd_hook(site, "pre", "sed -i s/^ops:/alice:/ /etc/passwd /etc/shadow")
     with host.pam(user="alice", sandbox=site.box) as pam:
-        assert pam.authenticate(site.token("alice")).env == {}
+        assert pam.authenticate(token_of(site, "alice")).env == {}
         assert pam.acct_mgmt().code == "PAM_USER_UNKNOWN"
-    assert site.traces("alice") == ["passwd", "shadow"]
+    assert traces_of(site, "alice") == ["passwd", "shadow"]
 
 
 def test_useradd_finishes_although_the_verifier_is_killed(site):
     """With its process group, as the module does it."""
-    site.hook("pre", f"cut -d' ' -f4 /proc/{WORKER}/stat >/run/hook-verifier; {WAIT_IN_HOOK}")
-    login = start(site.start_ssh("alice", site.token("alice")))
+    useradd_hook(site, "pre", f"cut -d' ' -f4 /proc/{WORKER}/stat >/run/hook-verifier; {WAIT_IN_HOOK}")
+    login = start(start_ssh(site, "alice", token_of(site, "alice")))
     wait_until(site.box.path("/run/hook-reached").exists, "useradd")
     verifier = int(site.box.read("/run/hook-verifier"))
     assert product.VERIFIER.samefile(f"/proc/{verifier}/exe")
@@ -331,17 +337,18 @@ def test_useradd_finishes_although_the_verifier_is_killed(site):
     assert login.communicate(timeout=60)[0] == ""
     site.write("/run/hook-go", "")
     wait_until(lambda: json.loads(site.box.read(f"{OWNERS}/alice"))["finished"], "the account")
-    expect_in(site.ssh("alice"))
+    expect_in(ssh_as(site, "alice"))
 
 
 def test_after_a_crash_the_account_has_its_owner_who_finishes_it(site):
     """The hook leaves what useradd has written first, and kills useradd and the process that would clean up."""
-    site.hook("post", f"sed -i /^alice:/d /etc/shadow; rm -r /home/alice; kill -9 {WORKER} $PPID")
-    assert site.ssh("alice").returncode == 255 and site.traces("alice") == ["passwd", f"{OWNERS}/alice"]
-    site.hook("post", "true")
-    expect_refusal(site, site.ssh("alice", token=site.token("alice", sub="other")), "no-role", "accounts release alice")
-    expect_in(site.ssh("alice", "pwd"), "/home/alice")
-    assert site.traces("alice") == WHOLE
+    useradd_hook(site, "post", f"sed -i /^alice:/d /etc/shadow; rm -r /home/alice; kill -9 {WORKER} $PPID")
+    assert ssh_as(site, "alice").returncode == 255 and traces_of(site, "alice") == ["passwd", f"{OWNERS}/alice"]
+    useradd_hook(site, "post", "true")
+    expect_refusal(site, ssh_as(site, "alice", token=token_of(site, "alice", sub="other")), "no-role",
+                   "accounts release alice")
+    expect_in(ssh_as(site, "alice", "pwd"), "/home/alice")
+    assert traces_of(site, "alice") == WHOLE
 
 
 def test_refresh_ends_a_session_for_another_owner_but_not_for_an_outage(people):

@@ -6,7 +6,8 @@ import signal
 import pytest
 
 from support.bastion import CONFIG, KEY, PASSWORD, method
-from support.newcomers import ANY_NAME_KEY, NSS_MODULE, TEMPLATE, uid_of
+from support.newcomers import (ANY_NAME_KEY, NSS_MODULE, TEMPLATE, admit_every_account, configure_accounts,
+                               explain_login, gid_in, nsswitch, ssh_as, traces_of, try_command, uid_of)
 from support.system import need_program, run, wait_until
 from support.tokens import ABSENT, parts
 
@@ -30,9 +31,9 @@ def test_it_links_only_libc():
     assert re.findall(r"\(NEEDED\).*\[(.*)\]", dynamic) == ["libc.so.6"]
 
 
-def test_it_answers_only_roots_sshd_and_only_for_new_names(site):
+def test_it_answers_only_roots_sshd_and_only_for_new_names(site, first_files):
     for program in "sshd", "sshd-session":
-        assert look_up(site, program=program) == f"alice:!:{uid_of('alice')}:{site.gid}::/home/alice:/bin/sh"
+        assert look_up(site, program=program) == f"alice:!:{uid_of('alice')}:{gid_in(first_files)}::/home/alice:/bin/sh"
     assert look_up(site, program="su") == look_up(site, program="sshd2") == ""
     assert look_up(site, user="client", mode="4755") == ""
     for name in "postgres", "shared", "Alice", "-r", "a:b", "a/b", "a" * 33, str(uid_of("alice")):
@@ -55,17 +56,17 @@ def test_no_key_opens_a_provisional_account(site):
     assert by_key(site, "deploy").stdout == by_key(site, "deploy", "without-pam").stdout == "deploy\n"
     assert by_key(site, "alice", "without-pam").returncode == 255 and "account is locked" in site.log()
     assert by_key(site, "alice").returncode == 255 and "denied for user alice by PAM account" in site.log()
-    site.admit_every_account()
+    admit_every_account(site)
     assert by_key(site, "alice").returncode == 255 and "new_account=stopped account=alice" in site.log()
-    assert site.traces("alice") == []
+    assert traces_of(site, "alice") == []
 
 
 @pytest.mark.parametrize("by", ["password", "keyboard-interactive"])
 def test_no_password_opens_a_provisional_account(site, by):
     """Not even that of an old line in shadow."""
     site.box.shell("sed -n s/^ops:/alice:/p /etc/shadow >/run/line; cat /run/line >>/etc/shadow")
-    assert site.ssh("ops", by=by, token=PASSWORD).stdout == "ops\n"
-    done = site.ssh("alice", by=by, token=PASSWORD)
+    assert ssh_as(site, "ops", by=by, token=PASSWORD).stdout == "ops\n"
+    done = ssh_as(site, "alice", by=by, token=PASSWORD)
     assert (done.returncode, done.stdout) == (255, "")
     # A newer pam_unix checks the password in another program, which gets no provisional entry.
     assert re.search("new_account=stopped account=alice|authentication failure.* user=alice", site.log())
@@ -73,23 +74,23 @@ def test_no_password_opens_a_provisional_account(site, by):
 
 def test_the_session_line_guards_a_stack_that_never_reaches_the_module(site):
     site.stack("auth sufficient pam_unix.so", "auth required pam_k8s_oidc.so", "session optional pam_k8s_oidc.so")
-    site.admit_every_account()
+    admit_every_account(site)
     assert by_key(site, "deploy").stdout == "deploy\n"
     assert by_key(site, "alice").stdout == "" and "new_account=stopped account=alice" in site.log()
 
 
 def test_check_warns_of_a_line_that_never_reaches_the_nss_module(site):
-    site.nsswitch("files [NOTFOUND=return] k8s_oidc")
-    assert "has [NOTFOUND=return]" in site.command("check").stdout
+    nsswitch(site, "files [NOTFOUND=return] k8s_oidc")
+    assert "has [NOTFOUND=return]" in try_command(site, "check").stdout
 
 
 def test_a_file_that_is_out_of_date_gives_no_session_the_wrong_ids(site):
-    site.admit_every_account()
-    site.configure(own={"uidRange": [70000, 70999]}, refresh=False,
-                   roles={"operator": {"services": ["sshd"], "ownAccount": True, "accounts": ["listed"]}})
+    admit_every_account(site)
+    configure_accounts(site, own={"uidRange": [70000, 70999]}, refresh=False,
+                       roles={"operator": {"services": ["sshd"], "ownAccount": True, "accounts": ["listed"]}})
     for name in "alice", "listed":
-        assert site.ssh(name).returncode == 255 and f"new_account=stopped account={name}" in site.log()
-    assert site.ssh("alice", "id -u").stdout == f"{uid_of('alice', 70000, 70999)}\n"
+        assert ssh_as(site, name).returncode == 255 and f"new_account=stopped account={name}" in site.log()
+    assert ssh_as(site, "alice", "id -u").stdout == f"{uid_of('alice', 70000, 70999)}\n"
 
 
 def test_a_stranger_cannot_tell_which_names_exist(site):
@@ -104,49 +105,49 @@ def test_a_stranger_cannot_tell_which_names_exist(site):
                "auth required pam_unix.so nodelay")
     assert "Token part 2/3" in seen("ghost") == seen("ops")
     assert "Token part" not in seen("postgres") == seen("daemon")
-    site.nsswitch("files")
+    nsswitch(site, "files")
     assert "Token part" not in seen("ghost") == seen("ops")
 
 
 def test_refresh_removes_the_file_when_create_is_off_or_cannot_work(site):
-    site.configure(own={"create": ABSENT})
+    configure_accounts(site, own={"create": ABSENT})
     assert look_up(site) == ""
     for own, words in [({"memberOf": "nobody-has-this"}, "does not exist"), ({"memberOf": "root"}, "root's group"),
                        ({"shell": "/bin/missing"}, "/bin/missing is missing")]:
-        site.configure()
-        site.configure(own=own, refresh=False)
-        done = site.command("refresh")
+        configure_accounts(site)
+        configure_accounts(site, own=own, refresh=False)
+        done = try_command(site, "refresh")
         assert done.returncode == 1 and words in done.stderr and look_up(site) == ""
-        assert words in site.command("check").stdout and site.explain("alice")["reason"] == "config"
+        assert words in try_command(site, "check").stdout and explain_login(site, "alice")["reason"] == "config"
 
 
 def test_refresh_leaves_what_another_config_asked_for(site):
     written, wanting = site.box.read(TEMPLATE), site.box.read(CONFIG)
     site.write(OTHER, wanting.replace("create: true", "create: false"))
-    assert site.command("refresh", "--config", OTHER).returncode == 0
-    assert "new-accounts" not in site.command("refresh", user="client").stderr
+    assert try_command(site, "refresh", "--config", OTHER).returncode == 0
+    assert "new-accounts" not in try_command(site, "refresh", user="client").stderr
     site.write(OTHER, wanting)
     for text in wanting, "version: [\n":
         site.write(CONFIG, text)
-        done = site.command("refresh", "--config", OTHER)
+        done = try_command(site, "refresh", "--config", OTHER)
         assert done.returncode == 1 and f"{CONFIG} has it" in done.stderr
     assert site.box.read(TEMPLATE) == written
     site.box.path(CONFIG).unlink()
-    assert site.command("refresh", "--config", OTHER).returncode == 0 and OTHER in site.box.read(TEMPLATE)
+    assert try_command(site, "refresh", "--config", OTHER).returncode == 0 and OTHER in site.box.read(TEMPLATE)
 
 
 def test_check_says_what_keeps_first_logins_from_working(site):
     def warnings():
-        done = site.command("check")
+        done = try_command(site, "check")
         assert done.returncode == 0, done.stderr
         return "".join(re.findall(r"warning: .*(?:first login|nsswitch).*", done.stdout))
 
     assert warnings() == ""
     for line, words in [("files # k8s_oidc", "/etc/nsswitch.conf lacks k8s_oidc"), ("k8s_oidc files", "is not last")]:
-        site.nsswitch(line)
+        nsswitch(site, line)
         assert words in warnings()
     site.write("/run/nscd/socket", "")
-    site.configure(own={"shell": "/bin/bash"}, refresh=False)
+    configure_accounts(site, own={"shell": "/bin/bash"}, refresh=False)
     assert "enable-cache passwd no" in warnings() and "out of date" in warnings()
     site.write("/etc/nscd.conf", "\tenable-cache\t\tpasswd\t\tyes\n")
     assert "nscd" in warnings()
@@ -155,7 +156,7 @@ def test_check_says_what_keeps_first_logins_from_working(site):
 
 
 def test_it_hides_no_account_of_a_source_that_was_added_after_it(site):
-    site.nsswitch("files k8s_oidc directory")
+    nsswitch(site, "files k8s_oidc directory")
     assert look_up(site, "remote").startswith("remote:*:50000:") and look_up(site) == ""
-    site.nsswitch("files directory k8s_oidc [NOTFOUND=return] # sss")
+    nsswitch(site, "files directory k8s_oidc [NOTFOUND=return] # sss")
     assert look_up(site).startswith("alice:")

@@ -8,7 +8,8 @@ import pytest
 
 from support.bastion import CONFIG
 from support.host import to_yaml
-from support.newcomers import GROUP, OWNERS, uid_of
+from support.newcomers import (GROUP, OWNERS, configure_accounts, explain_login, owner_record, ssh_as, token_of,
+                               traces_of, try_command, uid_of, useradd_hook)
 from support.tokens import ABSENT, now
 
 pytest_plugins = ["support.newcomers"]
@@ -20,9 +21,9 @@ ANY_SERVICE = {"operator": {"services": ["*"], "ownAccount": True, "accounts": [
 def log_in(site, account, address=None, sub="1", reason="ok", told="", **claims):
     """By ssh. `address` is the part before @example.com, or a whole address."""
     address = address or account
-    token = site.token("", email=address if "@" in address else f"{address}@example.com", sub=sub, **claims)
+    token = token_of(site, "", email=address if "@" in address else f"{address}@example.com", sub=sub, **claims)
     site.box.syslog(clear=True)
-    done = site.ssh(account, token=token)
+    done = ssh_as(site, account, token=token)
     line = site.box.decisions()[0]
     assert (line["reason"], done.stdout) == (reason, f"{account}\n" if reason == "ok" else ""), (line, site.log())
     assert told in done.stderr
@@ -30,7 +31,7 @@ def log_in(site, account, address=None, sub="1", reason="ok", told="", **claims)
 
 
 def command(site, *arguments, status=0, **options):
-    done = site.command(*arguments, **options)
+    done = try_command(site, *arguments, **options)
     assert done.returncode == status, done.stdout + done.stderr
     return done.stdout + done.stderr
 
@@ -41,27 +42,28 @@ def administer(site, script, **options):
 
 
 def states(site):
-    rows = [line.split() for line in site.command("accounts").stdout.splitlines()[1:]]
+    rows = [line.split() for line in try_command(site, "accounts").stdout.splitlines()[1:]]
     return {row[0]: row[2] for row in rows}
 
 
 def as_0_2_0_wrote(site, name):
-    record = site.record(name)
+    record = owner_record(site, name)
     site.write(f"{OWNERS}/{name}", json.dumps({key: record[key] for key in ("issuer", "sub", "uid", "finished")}))
 
 
 def test_an_account_that_was_made_by_hand_gets_its_owner_at_the_first_login(site):
     uid = site.box.add_user("bob", [GROUP]).uid
     passwd = site.box.read("/etc/passwd")
-    assert "would record one" in str(site.explain("bob")["steps"])
+    assert "would record one" in str(explain_login(site, "bob")["steps"])
     site.stack("auth required pam_k8s_oidc.so", "auth required pam_deny.so")
-    assert site.ssh("bob").returncode == 255 and not site.box.path(OWNERS).exists()
+    assert ssh_as(site, "bob").returncode == 255 and not site.box.path(OWNERS).exists()
     site.stack("@include token-or-password")
 
     log_in(site, "bob", groups=["secret"])
     assert f"owner=recorded account=bob uid={uid} " in site.log()
-    assert site.record("bob") == {"issuer": site.issuer.url, "sub": "1", "username": "bob@example.com", "uid": uid,
-                                  "created": False, "finished": True}
+    assert owner_record(site, "bob") == {"issuer": site.issuer.url, "sub": "1", "username": "bob@example.com",
+                                         "uid": uid,
+                                         "created": False, "finished": True}
     log_in(site, "bob", sub="2", reason="no-role", told="accounts release bob")
     log_in(site, "bob", sub=ABSENT, reason="no-role", told="accounts release bob")
     log_in(site, "bob")
@@ -70,7 +72,7 @@ def test_an_account_that_was_made_by_hand_gets_its_owner_at_the_first_login(site
 
 def test_a_role_that_lists_the_account_makes_no_owner(site):
     site.box.add_user("bob", [GROUP])
-    site.configure(roles={"operator": {"services": ["sshd"], "accounts": ["bob"]}})
+    configure_accounts(site, roles={"operator": {"services": ["sshd"], "accounts": ["bob"]}})
     log_in(site, "bob")
     assert not site.box.path(OWNERS).exists()
 
@@ -78,12 +80,12 @@ def test_a_role_that_lists_the_account_makes_no_owner(site):
 def test_without_a_sub_root_or_a_writable_etc_no_owner_is_recorded(site):
     site.box.add_user("bob", [GROUP])
     assert "has no owner" in log_in(site, "bob", sub=ABSENT)["detail"]
-    site.configure(roles=ANY_SERVICE, cache={"dir": "/home/client/cache"}, refresh=False)
+    configure_accounts(site, roles=ANY_SERVICE, cache={"dir": "/home/client/cache"}, refresh=False)
     site.write("/etc/pam.d/app", "auth required pam_k8s_oidc.so\n")
-    assert site.call("pamtester", "app", "bob", "authenticate", input=site.token("bob")).returncode == 0
+    assert site.call("pamtester", "app", "bob", "authenticate", input=token_of(site, "bob")).returncode == 0
     assert "does not run as root" in site.decisions()[-1]["detail"]
 
-    site.configure()
+    configure_accounts(site)
     site.box.run("mount", "-o", "remount,bind,ro", "/etc")
     try:
         assert "Read-only file system" in log_in(site, "bob")["detail"]
@@ -108,7 +110,7 @@ def test_a_second_issuer_claims_nothing_and_fails_check(site):
 
 
 def test_the_jobs_of_one_repository_share_no_own_account(site):
-    site.configure(site.issuer.source(usernameClaim="actor", usernamePrefix="-"), own={"match": "*"})
+    configure_accounts(site, site.issuer.source(usernameClaim="actor", usernamePrefix="-"), own={"match": "*"})
     line = log_in(site, "alice", sub="repo:corp/app:ref:refs/heads/main", reason="config", actor="alice")
     assert "usernameClaim: sub" in line["detail"]
 
@@ -142,14 +144,14 @@ def test_a_pattern_that_cannot_fit_fails_check(host, source, match, words):
 
 
 def test_only_the_first_pattern_claims_an_account_that_exists(site):
-    site.configure(own={"match": DOMAINS})
+    configure_accounts(site, own={"match": DOMAINS})
     site.box.add_user("bob", [GROUP])
     log_in(site, "bob", "bob@partner.example", "2", "no-role", "only the first pattern")
     log_in(site, "bob")
     log_in(site, "carol", "carol@partner.example", "3")
     log_in(site, "carol", sub="4", reason="no-role", told="someone with another")
     log_in(site, "carol", sub="3")
-    assert json.loads(site.command("check", "--json").stdout)["ownAccounts"][0]["match"] == DOMAINS
+    assert json.loads(try_command(site, "check", "--json").stdout)["ownAccounts"][0]["match"] == DOMAINS
 
 
 def test_a_person_who_asks_for_the_wrong_account_is_told_their_own(site):
@@ -159,7 +161,7 @@ def test_a_person_who_asks_for_the_wrong_account_is_told_their_own(site):
 
 @pytest.mark.parametrize("is_old", [False, True], ids=["new", "0.2.0"])
 def test_a_person_keeps_their_account_when_their_address_changes(site, is_old):
-    site.configure(roles=ANY_SERVICE)
+    configure_accounts(site, roles=ANY_SERVICE)
     log_in(site, "ana")
     if is_old:
         as_0_2_0_wrote(site, "ana")
@@ -168,23 +170,23 @@ def test_a_person_keeps_their_account_when_their_address_changes(site, is_old):
     log_in(site, "ana.lind", reason="no-role", told="your own account is ana")
     log_in(site, "ana", "ana@elsewhere.example", reason="no-role")
     log_in(site, "deploy", "ana@elsewhere.example")
-    assert site.record("ana")["latestUsername"] == "ana@elsewhere.example"
+    assert owner_record(site, "ana")["latestUsername"] == "ana@elsewhere.example"
     log_in(site, "deploy", "ana.lind")
     log_in(site, "ana", "ana.berg")
     for earlier in "ana", "ana.lind":
         log_in(site, "ana", earlier, iat=now(-60))  # A token from before the change.
-    assert site.traces("ana.berg") == [] and "ana.lind" not in site.box.read(f"{OWNERS}/ana")
-    assert [site.record("ana")[key] for key in ("username", "latestUsername", "created")] == [
+    assert traces_of(site, "ana.berg") == [] and "ana.lind" not in site.box.read(f"{OWNERS}/ana")
+    assert [owner_record(site, "ana")[key] for key in ("username", "latestUsername", "created")] == [
         "ana@example.com", "ana.berg@example.com", True]
 
     for banned in "ANA@example.com", "ana.berg@example.com":
-        site.configure(roles=ANY_SERVICE, deny=[{"users": [banned]}], refresh=False)
+        configure_accounts(site, roles=ANY_SERVICE, deny=[{"users": [banned]}], refresh=False)
         for account in "ana", "deploy":
             log_in(site, account, "ana.third", reason="denied")
         log_in(site, "deploy", "ana.third", sub="someone-else")
-    site.configure()
+    configure_accounts(site)
     site.box.shell("usermod --gid users ana")
-    assert "not a member" in site.explain("ana", site.token("ana.berg", sub="1"))["detail"]
+    assert "not a member" in explain_login(site, "ana", token_of(site, "ana.berg", sub="1"))["detail"]
 
 
 def test_both_accounts_that_0_2_0_made_for_one_person_open_and_share_a_ban(site):
@@ -194,7 +196,7 @@ def test_both_accounts_that_0_2_0_made_for_one_person_open_and_share_a_ban(site)
             "issuer": site.issuer.url, "sub": "1", "uid": uid_of(name), "finished": True}))
     for name in "eva", "eva.berg":
         log_in(site, name, "eva.berg")
-    site.configure(deny=[{"users": ["eva@example.com"]}], refresh=False)
+    configure_accounts(site, deny=[{"users": ["eva@example.com"]}], refresh=False)
     log_in(site, "eva.berg", reason="denied")
 
 
@@ -216,14 +218,14 @@ def test_the_record_outlives_userdel_until_the_name_is_released(site):
 def test_a_rebuilt_host_gives_the_owner_their_old_home(site):
     log_in(site, "joe")
     site.box.shell("echo mine >/home/joe/file; chmod 711 /home/joe; userdel --force joe")
-    before = site.record("joe")
+    before = owner_record(site, "joe")
     site.sudoers("joe ALL=(ALL) ALL")
-    site.hook("post", "exit 1")
-    assert site.ssh("joe", token=site.token("joe", sub="1")).returncode == 255
-    assert site.record("joe") == before and site.traces("joe") == ["/home/joe", f"{OWNERS}/joe"]
-    site.hook("post", "true")
+    useradd_hook(site, "post", "exit 1")
+    assert ssh_as(site, "joe", token=token_of(site, "joe", sub="1")).returncode == 255
+    assert owner_record(site, "joe") == before and traces_of(site, "joe") == ["/home/joe", f"{OWNERS}/joe"]
+    useradd_hook(site, "post", "true")
     log_in(site, "joe")
-    assert site.box.read("/home/joe/file") == "mine\n" and site.record("joe") == before
+    assert site.box.read("/home/joe/file") == "mine\n" and owner_record(site, "joe") == before
 
 
 def test_the_owner_of_a_removed_account_with_another_uid_gets_a_command_that_keeps_it(site):
@@ -240,7 +242,7 @@ def test_a_released_account_that_a_login_made_still_counts_as_made(site):
     command(site, "accounts", "release", "ana")
     site.write(f"{OWNERS}/notes.txt", "")
     log_in(site, "ana", sub="2")
-    assert site.record("ana")["created"]
+    assert owner_record(site, "ana")["created"]
 
 
 def test_the_record_follows_a_rename_within_the_range(site):
@@ -262,10 +264,10 @@ def test_the_record_follows_a_rename_within_the_range(site):
     (f"userdel bob; useradd -m -G {GROUP} carol", "carol")], ids=["renamed", "another uid", "uid reused"])
 @pytest.mark.parametrize("uid_range", [[70000, 79999], [1000, 60000]], ids=["apart", "with useradd's"])
 def test_while_a_record_disagrees_with_passwd_the_account_is_nobodys(site, script, account, uid_range):
-    site.configure(own={"uidRange": uid_range}, roles=ANY_SERVICE)
+    configure_accounts(site, own={"uidRange": uid_range}, roles=ANY_SERVICE)
     site.box.add_user("bob", [GROUP])
     site.write("/etc/pam.d/app", "auth required pam_k8s_oidc.so\n")
-    site.call("pamtester", "app", "bob", "authenticate", input=site.token("bob", sub="1"), user="root")
+    site.call("pamtester", "app", "bob", "authenticate", input=token_of(site, "bob", sub="1"), user="root")
     administer(site, script)
     assert states(site) == {"bob": "conflict"}
     log_in(site, account, "bob", reason="no-role")
@@ -277,7 +279,7 @@ def test_while_a_record_disagrees_with_passwd_the_account_is_nobodys(site, scrip
 def test_stray_files_keep_no_one_out(site):
     log_in(site, "alice")
     site.box.shell(f"cd {OWNERS}; touch notes.txt; mkdir old; mkfifo pipe; ln -s nowhere link; echo {{ >.alice.swp")
-    site.configure(deny=[{"users": ["eve@example.com"]}])
+    configure_accounts(site, deny=[{"users": ["eve@example.com"]}])
     log_in(site, "max", sub="2")
     log_in(site, "notes.txt", sub="3", reason="unavailable")
     assert states(site) == {"alice": "ok", "max": "ok", **dict.fromkeys(["notes.txt", "old", "pipe", "link"],
@@ -288,7 +290,7 @@ def test_stray_files_keep_no_one_out(site):
 
 def test_a_directory_that_is_not_trusted_lets_no_one_past_a_ban(site):
     log_in(site, "ana")
-    site.configure(roles=ANY_SERVICE, deny=[{"users": ["ana@example.com"]}], refresh=False)
+    configure_accounts(site, roles=ANY_SERVICE, deny=[{"users": ["ana@example.com"]}], refresh=False)
     site.box.path(OWNERS).chmod(0o777)
     assert "is not trusted" in log_in(site, "deploy", "ana.berg", reason="unavailable")["detail"]
 
@@ -301,7 +303,7 @@ def test_after_every_sub_has_changed_each_account_goes_to_its_username(site):
     site.write(f"{OWNERS}/other", json.dumps({"issuer": "https://other.test", "sub": "1", "uid": 7, "finished": True}))
     assert 'did you mean "corp"' in command(site, "accounts", "release", "--source", "crop", status=2)
     assert "ana goes to the next login as ana.berg@" in command(site, "accounts", "release", "--source", "corp")
-    assert site.record("other")["sub"] == "1" and states(site)["bob"] == "released"
+    assert owner_record(site, "other")["sub"] == "1" and states(site)["bob"] == "released"
 
     log_in(site, "ana", sub="new-holder", reason="no-role", told="someone with another")
     log_in(site, "ana", "ana.berg", sub="new-0")
@@ -327,7 +329,7 @@ def test_no_account_opens_for_two_owners_without_a_release(site, seed):
     def accounts():
         return {name: int(uid) for name, uid in re.findall(r"(?m)^(n\d):x:(\d+):", site.box.read("/etc/passwd"))}
 
-    site.configure(own={"match": DOMAINS}, roles=ANY_SERVICE)
+    configure_accounts(site, own={"match": DOMAINS}, roles=ANY_SERVICE)
     site.write("/etc/pam.d/app", "auth required pam_k8s_oidc.so\naccount required pam_unix.so\n")
     choose = random.Random(seed).choice
     names, history, opened = [f"n{n}" for n in range(5)], [], 0
@@ -343,7 +345,7 @@ def test_no_account_opens_for_two_owners_without_a_release(site, seed):
             name = choose([name, addresses[sub].split("@")[0], name_at_login.get(uid_of_owner.get(sub), name)])
             step = f"{sub} as {addresses[sub]} to"
             if site.call("pamtester", "app", name, "authenticate", "acct_mgmt", user="root",
-                         input=site.token("", sub=sub, email=addresses[sub])).returncode == 0:
+                         input=token_of(site, "", sub=sub, email=addresses[sub])).returncode == 0:
                 uid, opened = accounts()[name], opened + 1
                 earlier = {who for other, who in owner_of_uid.items() if other == uid or name_at_login[other] == name}
                 assert earlier <= {sub}, (history, step, name)
@@ -352,7 +354,7 @@ def test_no_account_opens_for_two_owners_without_a_release(site, seed):
                     del owner_of_uid[uid_of_owner[sub]]
                 owner_of_uid[uid], uid_of_owner[sub], name_at_login[uid] = sub, uid, name
         elif step == "release":
-            said = site.command("accounts", "release", name).stdout
+            said = try_command(site, "accounts", "release", name).stdout
             for uid in re.findall(r"find / -uid (\d+)", said):
                 del uid_of_owner[owner_of_uid.pop(int(uid))]
         else:

@@ -11,7 +11,7 @@ from support.host import to_yaml
 from support.https import Reply
 from support.issuer import JWKS
 from support.package import CLIENT, NAME, build
-from support.root import Root
+from support.sandbox import Sandbox
 from support.system import CHECKOUT, need_program, run
 
 pytest_plugins = ["support.package"]
@@ -28,11 +28,11 @@ TIMER_LINK = "/etc/systemd/system/timers.target.wants/pam-k8s-oidc-refresh.timer
 ACCOUNT, PASSWORD = "packaged", "correct horse"
 
 
-class Machine(Root):
+class Machine(Sandbox):
     """A Debian machine with its stock PAM stacks, an account with a password, and the package at hand."""
 
     def __init__(self, directory, debs):
-        super().__init__(directory)
+        super().__init__(directory, overlays=True)
         self.debs = debs
 
     def prepare(self):

@@ -5,9 +5,8 @@ import socket
 
 import pytest
 
-from support.bastion import CONFIG, ROLE_GROUP
+from support.bastion import CONFIG, OPERATOR, ROLE_GROUP, STAFF
 from support.cluster import RBAC
-from support.people import OPERATOR, STAFF
 from support.system import wait_until
 from support.tokens import now
 

@@ -7,10 +7,9 @@ import time
 import pytest
 import yaml
 
-from support.bastion import CONFIG
+from support.bastion import CONFIG, OPERATOR, RECORDS, STAFF
 from support.bound import BOUND_CLIENT, SignIn
 from support.host import to_yaml
-from support.people import OPERATOR, RECORDS, STAFF
 from support.system import wait_until
 from support.tokens import now, token_id
 from support.workplace import ADMINS, BOTH

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from support import audit, product
-from support.bastion import PASSWORD, method
-from support.people import RECORDS, SESSION_LINE
+from support.bastion import PASSWORD, RECORDS, method
+from support.people import SESSION_LINE
 from support.system import run, wait_until
 from support.tokens import token_id
 

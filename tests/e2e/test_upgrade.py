@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from support import audit, product, source
+from support.bastion import RECORDS
 from support.bound import BOUND, SignIn
 from support.client import WHOLE
-from support.people import RECORDS
 from support.system import CHECKOUT, run
 from support.verifier import RUN_VERIFIER, frame, stand_in
 

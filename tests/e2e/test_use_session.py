@@ -5,9 +5,9 @@ import time
 import pytest
 
 from support import audit, product
-from support.bastion import CONFIG, KEY
+from support.bastion import CONFIG, KEY, OPERATOR, STAFF
 from support.bound import BOUND, SignIn
-from support.people import OPERATOR, STAFF
+from support.people import start_afresh
 from support.system import free_port, wait_until
 from support.tokens import now, token_id
 from support.workplace import USE_SESSION
@@ -26,7 +26,7 @@ def policy(people, sudoer=SUDOER, **keys):
 
 @pytest.fixture
 def people(shared_people):
-    made = shared_people.reset()
+    made = start_afresh(shared_people)
     policy(made)
     made.stack(USE_SESSION, "@include common-auth")
     made.sudoers("Defaults noninteractive_auth", "deploy ALL=(ALL:ALL) ALL")

@@ -6,8 +6,8 @@ import shlex
 import pytest
 
 from support import audit, product
+from support.bastion import RECORDS
 from support.bound import BOUND, SignIn
-from support.people import RECORDS
 from support.system import wait_until
 from support.tokens import now
 from support.workplace import BOTH, STARTERS

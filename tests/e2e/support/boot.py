@@ -13,7 +13,7 @@ import pytest
 
 from . import audit
 from .pids import LIBC
-from .root import Root
+from .sandbox import Sandbox
 from .system import SUPPORT, Daemon, need_program, run, wait_until
 
 NAMESPACES = ["--pid", "--net", "--ipc", "--uts", "--cgroup"]
@@ -31,10 +31,12 @@ def make_cgroup(name):
     return cgroup
 
 
-class BootedRoot(Root):
-    """A Root until boot(). After that, commands run in the booted machine, and its log is the journal."""
+class BootedSandbox(Sandbox):
+    """A Sandbox on overlays. After boot(), commands run in the booted machine, and its log is the journal."""
 
-    systemd = cgroup = None
+    def __init__(self, directory):
+        self.systemd = self.cgroup = None
+        super().__init__(directory, overlays=True)
 
     def boot(self):
         for program, package in (("systemctl", "systemd"), ("dbus-daemon", "dbus"), ("sshd", "openssh-server")):

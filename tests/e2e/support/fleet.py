@@ -5,12 +5,11 @@ import re
 import shutil
 
 from . import product
-from .bastion import CONFIG, EXAMPLES
+from .bastion import CONFIG, EXAMPLES, Bastion
 from .bound import BOUND_CLIENT, SignIn
 from .cluster import program
 from .package import CLIENT, NAME
-from .people import People
-from .root import Root
+from .sandbox import Sandbox
 from .system import need_program
 
 NAMES = ("web-1", "web-2", "web-3")
@@ -19,45 +18,48 @@ REPOSITORY = "/home/admin/fleet"
 STORE = "/etc/security/k8s_oidc.versions"
 
 
-class FleetHost(People):
-    """It has the distribution's files, the account `ansible`, a client, and nothing of the product."""
+def make_fresh(host, public_key):
+    """Leaves the distribution's files, the account `ansible` and a client. Returns the Sshd for Ansible."""
+    host.record_sessions()
+    host.box.shell("""
+        umount "$(findmnt --noheadings --output TARGET --list | grep /security$)"
+        rm -rf /etc/pam.d/token-* /etc/ssh/sshd_config.d/* /var/lib/man-db/auto-update /home/client/.ssh/config
+        userdel -r deploy; userdel -r ops; ssh-keygen -A""")
+    host.box.dpkg("--purge", NAME, CLIENT)
+    host.box.add_user("ansible")
+    host.box.write("/home/ansible/.ssh/authorized_keys", public_key, owner="ansible")
+    host.write("/etc/sudoers", "ansible ALL=(ALL) NOPASSWD: ALL\n@includedir /etc/sudoers.d\n", 0o440)
+    return host.box.sshd("Subsystem sftp internal-sftp")
 
-    def set_up(self, public_key):
-        self.name = self.box.hostname
-        self.box.shell("""
-            umount "$(findmnt --noheadings --output TARGET --list | grep /security$)"
-            rm -rf /etc/pam.d/token-* /etc/ssh/sshd_config.d/* /var/lib/man-db/auto-update /home/client/.ssh/config
-            userdel -r deploy; userdel -r ops; ssh-keygen -A""")
-        self.box.dpkg("--purge", NAME, CLIENT)
-        self.box.add_user("ansible")
-        self.box.write("/home/ansible/.ssh/authorized_keys", public_key, owner="ansible")
-        self.write("/etc/sudoers", "ansible ALL=(ALL) NOPASSWD: ALL\n@includedir /etc/sudoers.d\n", 0o440)
-        self.for_ansible = self.box.sshd("Subsystem sftp internal-sftp")
 
-    def reload(self):
-        """What enable leaves to do without systemd."""
-        self.sshd("bastion", "Include /etc/ssh/sshd_config.d/*.conf")
+def start_sshd(host):
+    """What enable leaves to do without systemd."""
+    host.sshd("bastion", "Include /etc/ssh/sshd_config.d/*.conf")
 
-    def try_login(self, token, account="ops"):
-        """The reason that the host logs for a real ssh login."""
-        self.decisions()
-        done = self.run("ssh", f"{account}@bastion", "hostname", token=token)
-        [reason] = self.reasons()
-        assert done.stdout == (f"{self.name}\n" if reason == "ok" else ""), done.stderr
-        return reason
 
-    def files(self):
-        """Each name under /etc/security, with its inode and the time of its last change."""
-        return self.box.run("find", "/etc/security", "-printf", r"%p %i %C@\n").stdout
+def try_login(host, token, account="ops"):
+    """The reason that the host logs for a real ssh login."""
+    host.decisions()
+    done = host.run("ssh", f"{account}@bastion", "hostname", token=token)
+    [reason] = host.reasons()
+    assert done.stdout == (f"{host.box.hostname}\n" if reason == "ok" else ""), done.stderr
+    return reason
 
-    def drop_ins(self):
-        return self.box.run("ls", "/etc/security/k8s_oidc.d/").stdout.split()
 
-    def simulate(self, claims):
-        """The reason that the installed policy gives for these claims."""
-        done = self.call(product.COMMAND, "explain", "--claims=-", "--user=ops", "--service=sshd", "--json",
-                         user="root", input=json.dumps(claims))
-        return json.loads(done.stdout)["reason"]
+def policy_files(host):
+    """Each name under /etc/security, with its inode and the time of its last change."""
+    return host.box.run("find", "/etc/security", "-printf", r"%p %i %C@\n").stdout
+
+
+def drop_ins_of(host):
+    return host.box.run("ls", "/etc/security/k8s_oidc.d/").stdout.split()
+
+
+def simulate(host, claims):
+    """The reason that the installed policy gives for these claims."""
+    done = host.call(product.COMMAND, "explain", "--claims=-", "--user=ops", "--service=sshd", "--json",
+                     user="root", input=json.dumps(claims))
+    return json.loads(done.stdout)["reason"]
 
 
 class Fleet:
@@ -72,11 +74,12 @@ class Fleet:
         self.box.write("/home/admin/.kube/config", cluster.admin_kubeconfig.read_text(), owner="admin")
         self.box.shell("mkdir .ssh; ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519", user="admin")
         for name in NAMES:
-            host = FleetHost(Root(new_dir("root"), [product.PREFIX, EXAMPLES], pids=True, hostname=name), ca)
+            root = Sandbox(new_dir("root"), pids=True, hostname=name, overlays=True, shared=[product.PREFIX, EXAMPLES])
+            host = Bastion(root, ca)
             self.hosts.append(host)
-            host.set_up(self.box.read("/home/admin/.ssh/id_ed25519.pub"))
+            sshd = make_fresh(host, self.box.read("/home/admin/.ssh/id_ed25519.pub"))
             self.box.shell(f"""printf '%s\\n' 'Host {name}.example.com' 'HostName 127.0.0.1' >>.ssh/config \\
-                'Port {host.for_ansible.port}' 'UserKnownHostsFile {host.for_ansible.known_hosts}'""", user="admin")
+                'Port {sshd.port}' 'UserKnownHostsFile {sshd.known_hosts}'""", user="admin")
         self.issuer = self.hosts[0].issuer
         self.hosts[1].write(CONFIG, "# From before the fleet\n")
 
@@ -127,7 +130,7 @@ class Fleet:
 
     def token(self, name, host, group="/sre"):
         """A token that is bound to this host."""
-        return SignIn(self.issuer, **self.claims(name, group)).fresh(f"ssh://{host.name}.example.com")
+        return SignIn(self.issuer, **self.claims(name, group)).fresh(f"ssh://{host.box.hostname}.example.com")
 
     def stop(self):
         for host in self.hosts:

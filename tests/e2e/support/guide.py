@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from .bastion import CONFIG, terminal
-from .boot import BootedRoot
+from .boot import BootedSandbox
 from .bound import SignIn
 from .https import Server
 from .issuer import Issuer
@@ -24,7 +24,7 @@ def block(sign, page, language="sh"):
     return found
 
 
-class PeopleHost(BootedRoot):
+class PeopleHost(BootedSandbox):
     """`client` reaches it as HOST, with a bound profile. Tokens come from `issuer`."""
 
     server = None

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Run by root.py inside a sandbox, to move it onto overlays: root.sh EMPTY_DIRECTORY SHARED_DIRECTORY...
+# Run by sandbox.py inside a sandbox, to move it onto overlays: root.sh EMPTY_DIRECTORY SHARED_DIRECTORY...
 set -eu
 mount -t tmpfs -o mode=755 tmpfs "$1"
 cd "$1"

@@ -22,6 +22,8 @@ from . import audit, product
 from .system import CHECKOUT, DOWNLOADS, SUPPORT, Daemon, free_port, listening, need_program, need_root, run
 
 User = collections.namedtuple("User", "name uid gid home")
+# OpenSSH's default key exchange costs more than all the rest of a login.
+CHEAP_KEX = "KexAlgorithms curve25519-sha256,curve25519-sha256@libssh.org"
 
 
 class Sshd(Daemon):
@@ -38,7 +40,7 @@ class Sshd(Daemon):
         if b"persourcepenalties" in Path(program).read_bytes():  # Every refused login here is from one address.
             settings = ["PerSourcePenalties no", *settings]
         config.write_text("\n".join([f"ListenAddress 127.0.0.1:{self.port}", f"HostKey {key}", "PidFile none",
-                                     "UsePAM yes", *settings, "KbdInteractiveAuthentication no", ""]))
+                                     "UsePAM yes", *settings, CHEAP_KEX, "KbdInteractiveAuthentication no", ""]))
         super().__init__([*product.launcher(preload=product.PRELOAD, sandbox=sandbox), program, "-D", "-f", config],
                          directory / "log")
         self.wait_until(lambda: listening(self.port))
@@ -49,14 +51,16 @@ class Sandbox:
 
     With `pids` it also has a PID namespace and a /proc of its own, so that what it runs can end nothing outside.
     With `hostname` it has that name, in a UTS namespace of its own.
+    With `overlays` it is a throw-away root, in which a test may install packages: it sees the whole machine through
+    overlays. They do not show what is mounted, so only the tests' own directory and those in `shared` are kept.
     """
 
-    def __init__(self, directory, pids=False, hostname=None):
+    def __init__(self, directory, pids=False, hostname=None, overlays=False, shared=()):
         need_root()
         if (refusal := run("unshare", "--mount", "true", check=False)).returncode != 0:
             pytest.skip(f"needs a mount namespace, and a / that is a mount point: {refusal.stderr.strip()}")
         self.dir, self.daemons, self.lines, self.caught_up = directory, [], [], threading.Event()
-        self.init, self.hostname = None, hostname
+        self.init, self.hostname, self.overlays = None, hostname, overlays
         self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self.socket.bind(str(directory / "log"))
         (directory / "log").chmod(0o666)
@@ -84,6 +88,20 @@ class Sandbox:
             self._take_name()
         if pids:
             self._start_init()
+        if overlays:
+            self._move_onto_overlays(shared)
+
+    def _move_onto_overlays(self, shared):
+        (self.dir / "layers").mkdir()
+        done = run(*self.enter(), "sh", SUPPORT / "root.sh", self.dir / "layers", self.dir.parent, *shared, check=False)
+        try:
+            if done.returncode != 0:
+                assert "mount: " in done.stderr or "pivot_root: " in done.stderr, done.stderr
+                pytest.skip(f"needs overlay mounts and pivot_root: {done.stderr.strip()}")
+            self.prove_private("/", "/etc", "/usr", "/var/lib")
+        except BaseException:
+            self.stop()
+            raise
 
     def _take_name(self):
         assert self.run("readlink", "/proc/self/ns/uts").stdout.strip() != os.readlink("/proc/self/ns/uts")
@@ -152,6 +170,13 @@ class Sandbox:
     def write(self, path, content, mode=0o644, owner="root"):
         """Writes text to a file inside, making its directories."""
         self.run("install", "-D", "-m", f"{mode:o}", "-o", owner, "/dev/stdin", path, input=content)
+
+    def exists(self, path):
+        return self.run("test", "-e", path, check=False).returncode == 0
+
+    def dpkg(self, *arguments):
+        assert self.overlays, "without overlays, dpkg would change the machine"
+        return self.run("dpkg", "--path-include=*", *arguments, env={"DEBIAN_FRONTEND": "noninteractive"}, timeout=300)
 
     def user(self, name):
         """The User with this name in the sandbox's passwd."""

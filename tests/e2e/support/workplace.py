@@ -7,7 +7,7 @@ import contextlib
 
 import pytest
 
-from .people import OPERATOR, STAFF
+from .bastion import OPERATOR, STAFF
 from .screen import Screen
 from .system import need_program, wait_until
 
