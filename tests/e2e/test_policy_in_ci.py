@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support import product
-from support.system import need_program, run
+from support.system import need_program
 from support.tokens import ABSENT, now
 
 POLICY = """\
