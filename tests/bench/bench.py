@@ -91,6 +91,14 @@ class Bench:
         goal = f"{target:6.2f} {'met' if ours / theirs <= target else 'MISSED'}" if target else ""
         print(f"{title:58}{ours:8.2f}{theirs:10.2f}{ours / theirs:7.2f}{peak:9.1f} {goal}", flush=True)
 
+    def against_other_build(self, title, make_host, token):
+        """OTHER names the build directory of another version."""
+        if "OTHER" not in os.environ:
+            return
+        ours, theirs = make_host(), make_host()
+        theirs.stack((theirs.dir / "pam.d/other").read_text().replace(str(self.build), os.environ["OTHER"]))
+        self.compare(f"{title} / the other build", self.login(ours, token), self.login(theirs, token))
+
     def bare(self, token, way=""):
         keys = self.new_host().write("keys.json", json.dumps(self.issuer.jwks))
         return self.other_module(f"{self.build}/.libs/bench_bare.so {keys} {way}", token)
@@ -99,6 +107,7 @@ class Bench:
         token = self.issuer.token(groups=["team-0"])
         self.compare("Cached keys, RS256, 10 bindings / the bare module", self.login(self.with_bindings(10), token),
                      self.bare(token), 1.10)
+        self.against_other_build("Cached keys", lambda: self.with_bindings(10), token)
 
     def bound_tokens(self):
         host = self.with_bindings(10, boundClientId=BOUND_CLIENT, boundTo=[HERE])
@@ -117,8 +126,14 @@ class Bench:
             stack.callback(etcd.stop)
             cluster = Cluster(self.new_dir(), etcd, self.ca)
             stack.callback(cluster.stop)
-            token, host = cluster.token(), self.new_host()
-            host.trust(cluster.source())
+
+            def trusting_host():
+                made = self.new_host()
+                made.trust(cluster.source())
+                return made
+
+            token, host = cluster.token(), trusting_host()
+            self.against_other_build("TokenReview", trusting_host, token)
             body = host.write("body", json.dumps({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview",
                                                   "spec": {"token": token, "audiences": [AUDIENCE]}}))
             headers = host.write("headers", f"Authorization: Bearer {cluster.reviewer_token}\n"

@@ -115,6 +115,7 @@ def test_a_full_home(person):
     shared = f"/dev/shm/pam-k8s-oidc-{person.box.user('client').uid}"
     try:
         assert ssh(person).stdout == "deploy\n" and person.reasons() == ["ok"]
+        assert "bastion did not ask for part 2" in ssh(person, words="nobody-here@bastion").stderr
         # Where the login cannot be noted, a refused token would be sent again and again.
         person.box.shell(f"rm -r {shared}; ln -s /home/client/.ssh {shared}; chown -h client {shared}")
         person.box.shell("chmod 700 .ssh; touch -d yesterday .ssh/*", user="client")
