@@ -31,4 +31,5 @@ jobs:
         with:
           init-shell: none
       - run: tests/run
-      - run: tests/systems package
+      - run: tests/lint clang-tidy
+      - run: tests/systems package distcheck

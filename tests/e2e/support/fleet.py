@@ -20,6 +20,7 @@ STORE = "/etc/security/k8s_oidc.versions"
 
 def make_fresh(host, public_key):
     """Leaves the distribution's files, the account `ansible` and a client. Returns the Sshd for Ansible."""
+    assert host.box.overlays
     host.record_sessions()
     host.box.shell("""
         umount "$(findmnt --noheadings --output TARGET --list | grep /security$)"

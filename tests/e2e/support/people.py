@@ -13,6 +13,7 @@ def start_afresh(people):
     """Ends every session, and undoes what a test may have changed. The cache stays."""
     while people.shells:
         people.shells.pop().child.close(force=True)
+    assert people.box.init, "pkill needs a PID namespace"
     people.box.shell("pkill -KILL -U deploy,ops,client || true; rm -rf /run/pam-k8s-oidc /home/*/.pam_environment")
     people.session_lines(SESSION_LINE)
     people.policy()

@@ -34,6 +34,7 @@ def make_plain(plain):
 
 
 def restore(plain):
+    assert plain.box.overlays
     plain.box.shell("rm -rf /run/pam-k8s-oidc /run/sshd.pid /usr/local/bin/sudo /var/lib/authselect\n"
                     "for top in etc home; do rsync -a --checksum --delete /run/saved/$top/ /$top; done")
     write_policy(plain)
