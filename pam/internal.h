@@ -83,7 +83,7 @@ void verifier_call_until(const struct attempt *attempt, const char *task, struct
 /* verifier_call() for TASK_DECIDE. */
 void verifier_decide(const struct attempt *attempt, const char *token, size_t cut_at, struct verifier_reply *reply);
 
-/* audit.c: the audit line, as `key=value` pairs to syslog's authpriv. doc/decision.md lists the keys. */
+/* audit.c: the audit line, as `key=value` pairs to syslog's authpriv. doc/security.md lists the keys. */
 
 /* One line for a decision on a token. With `debug`, a line for each step comes first. */
 void audit_decision(const struct attempt *attempt, const struct verifier_reply *reply);

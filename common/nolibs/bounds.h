@@ -1,4 +1,4 @@
-/* The limits that several files share. Input past a limit is refused. doc/limits.md lists them for users. */
+/* The limits that several files share. Input past a limit is refused. doc/config.md lists them for users. */
 #ifndef COMMON_NOLIBS_BOUNDS_H
 #define COMMON_NOLIBS_BOUNDS_H
 

@@ -1,4 +1,4 @@
-/* A line of `key=value` pairs for syslog. doc/decision.md describes the format. */
+/* A line of `key=value` pairs for syslog. doc/security.md describes the format. */
 #ifndef COMMON_NOLIBS_LOG_LINE_H
 #define COMMON_NOLIBS_LOG_LINE_H
 

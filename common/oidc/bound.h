@@ -1,5 +1,5 @@
 /*
- * The format of a bound token, TOKEN~SIGN_IN~AUDIENCE~SIGNATURE, and of the nonce that names its key. doc/binding.md
+ * The format of a bound token, TOKEN~SIGN_IN~AUDIENCE~SIGNATURE, and of the nonce that names its key. doc/security.md
  * describes both. Nothing here checks a signature. sent_token_split() parses no JSON.
  */
 #ifndef COMMON_OIDC_BOUND_H

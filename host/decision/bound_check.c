@@ -1,4 +1,4 @@
-/* The rules for a bound token, which doc/binding.md lists. */
+/* The rules for a bound token, which doc/security.md lists. */
 #include "host/decision/bound_check.h"
 
 #include <inttypes.h>

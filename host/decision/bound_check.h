@@ -1,5 +1,5 @@
 /*
- * The rules for a bound token, which doc/binding.md lists. Every token here has verified already.
+ * The rules for a bound token, which doc/security.md lists. Every token here has verified already.
  *
  * Each check fails as `binding`. The token's holder is told the error's detail and fix, but not its expected and actual
  * values.

@@ -53,7 +53,7 @@ static bool is_for_bound_client(const json_t *claims)
            (!token_claim(claims, "azp") || text_is(json_text(claims, "azp"), "ssh"));
 }
 
-/* The rules of doc/binding.md, stated from the pieces alone. */
+/* The rules of doc/security.md, stated from the pieces alone. */
 static void expect_rules_hold(const struct pieces *pieces, const struct decision *decision)
 {
     const json_t *with_nonce = pieces->has_sign_in ? pieces->sign_in : pieces->claims;

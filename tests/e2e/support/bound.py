@@ -1,4 +1,4 @@
-"""Bound tokens as doc/binding.md describes them, made without the product."""
+"""Bound tokens as doc/security.md describes them, made without the product."""
 
 import json
 
