@@ -1,4 +1,4 @@
-"""The commands of doc/people.md, run as they stand on a host with the package and a real systemd."""
+"""The commands of doc/people.md, and some of doc/bad-days.md, on a host with the package and a real systemd."""
 
 import re
 
@@ -203,7 +203,7 @@ def test_end_sessions_ban_and_unban(guided):
 
     guided.run("pam-k8s-oidc", "unban", "alice@example.com")
     assert not is_locked(guided) and guided.ssh("alice", "true").returncode == 0
-    guided.follow("--before-now")
+    guided.follow("--before-now", page="bad-days")
     assert "has ended your sign-in" in guided.ssh("alice", "true").stderr
     guided.sign_in("alice")
     assert guided.ssh("alice", "true").returncode == 0
@@ -245,12 +245,13 @@ def test_who_was_deploy_and_what_did_they_run(with_sudo):
     shells["alice"].expect("Connection to bastion.example.com closed")
 
     host.run("journalctl", "--sync")
-    found = re.findall(r"audit_session=(\d+) .*username=(\w+)", printed := host.follow("--until", {"14:03": then}))
+    printed = host.follow("--until", {"14:03": then}, page="bad-days")
+    found = re.findall(r"audit_session=(\d+) .*username=(\w+)", printed)
     assert sorted(person for _, person in found) == ["alice", "bob"] and len(printed.splitlines()) == 2
     # This host is a container, where journald 257 and later record no audit session.
     has_numbers = int(host.run("journalctl", "--version").stdout.split()[1]) < 257
     for number, person in found if has_numbers else []:
-        commands = re.findall("COMMAND=/usr/bin/(.*)", host.follow("_AUDIT_SESSION", {"42": number}))
+        commands = re.findall("COMMAND=/usr/bin/(.*)", host.follow("_AUDIT_SESSION", {"42": number}, page="bad-days"))
         assert commands == [f"task {person}", f"env task {person}"]
 
     # When journald is behind, the process id still names the person.
@@ -259,5 +260,6 @@ def test_who_was_deploy_and_what_did_they_run(with_sudo):
     host.systemctl("kill", "--signal=CONT", "systemd-journald.service")
     [late] = [entry for entry in host.journal("--identifier=sudo") if entry["MESSAGE"].endswith("true late")]
     assert "_AUDIT_SESSION" not in late
-    lines = "\n".join(line for line in host.follow("result=allowed").splitlines() if f"[{late['_PID']}]" in line)
+    printed = host.follow("result=allowed", page="bad-days")
+    lines = "\n".join(line for line in printed.splitlines() if f"[{late['_PID']}]" in line)
     assert "username=bob@example.com" in lines and "true late" in lines

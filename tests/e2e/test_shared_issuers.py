@@ -35,7 +35,7 @@ def pins(host, issuer):
 
 def documented():
     """Each issuer in the docs' table, with the claims and the forms of `sub` that pin it."""
-    page = (CHECKOUT / "doc/shared-issuers.md").read_text()
+    page = (CHECKOUT / "doc/providers.md").read_text()
     rows = re.findall(r"(?m)^\|[^|]+\| (`https://.*) \|$", page)
     cells = [[re.findall("`(.*?)`", cell) for cell in row.split("|")] for row in rows]
     return {url: (claims, subs) for urls, claims, subs in cells for url in urls}

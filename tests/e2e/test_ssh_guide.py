@@ -46,10 +46,10 @@ def test_with_a_key_and_a_token_the_administrator_stays_exempt(bastion):
 
 
 def test_account_of_the_browser_guide(fresh):
-    config = yaml.safe_load(block("deviceFlow", "browser", "yaml"))
+    config = yaml.safe_load(block("deviceFlow", "clients", "yaml"))
     config["issuers"][0].update(fresh.issuer.source(clientId=ABSENT, boundTo=["ssh://bastion"]))
     fresh.write(CONFIG, to_yaml(config))
-    fresh.box.shell(block("useradd", "browser") + f"{product.COMMAND} enable")
+    fresh.box.shell(block("useradd", "clients") + f"{product.COMMAND} enable")
     token = SignIn(fresh.issuer, email="alice@example.com", email_verified=True, groups=["/sre"]).fresh("ssh://bastion")
     assert who(fresh.run("ssh", "alice@bastion", WHO, token=token))[0] == "alice"
 

@@ -51,9 +51,9 @@ class PeopleHost(BootedSandbox):
     def install(self):
         self.dpkg("--install", *self.debs)
 
-    def follow(self, sign, changes=None, user="root"):
+    def follow(self, sign, changes=None, user="root", page="people"):
         """Runs a block of the guide, with a reader's own values in place of the examples. Returns what it printed."""
-        commands = block(sign, "people")
+        commands = block(sign, page)
         for example, value in (changes or {}).items():
             assert example in commands
             commands = commands.replace(example, value)
