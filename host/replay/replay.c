@@ -378,7 +378,7 @@ static bool check_cleared(struct error *error, int used, const char *state_direc
     if (range->first.expires)
         return ADVISE(error, "check this host's clock, then get a new token");
     return ADVISE(error, "check this host's clock. If it is right, follow \"A range that starts in 1970\" in "
-                         "doc/single-use.md. Do not delete the records: used tokens would work again");
+                         "CHANGELOG.md. Do not delete the records: used tokens would work again");
 }
 
 static bool create_record(struct error *error, int used, int period, const char *name, const char *state_directory,

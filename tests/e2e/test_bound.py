@@ -49,7 +49,7 @@ def test_before_and_after_a_renewal(host, alice):
 
 
 def test_the_test_vector_of_the_page(host):
-    vector = json.loads(block('"bound"', "binding", "json"))
+    vector = json.loads(block('"bound"', "security", "json"))
     host.write("keys.json", json.dumps({"keys": [vector["issuerKey"]]}))
     claims, clock = claims_of(vector["bound"]), Clock(host)
     host.trust({"name": "corp", "issuerUrl": claims["iss"], "jwksFile": host.dir / "keys.json",

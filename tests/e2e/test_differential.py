@@ -1,7 +1,13 @@
 """The same tokens go to kube-apiserver's OIDC authenticator and to the module.
 
-They must agree on the verdict, the username and the groups, except where doc/differences.md has a row with the
-case's title. There they must differ as the row says.
+They must agree on the verdict, the username and the groups, except where doc/init.md lists the case's title.
+There they must differ as the list says.
+
+Why the module is stricter: a token checked offline cannot be revoked, and a later `iat` would hide a long lifetime.
+Usernames reach logs and terminals. kube-apiserver reads a null as a group with an empty name, replaces bad Unicode
+(which makes different names equal), reads only up to the first space, and ignores the case of claim names. Parsers
+disagree on repeated keys, and C would cut a string at NUL. Stray bits and line breaks would give one token several
+spellings. RFC 7519 makes dates numbers, and RFC 7518 requires 2048 bits. The limits bound a stranger's work.
 """
 
 import re
@@ -146,10 +152,13 @@ CASES = {
 
 
 def published():
-    """Title -> (kube-apiserver's verdict, the module's reason), from the table in the docs."""
-    page = (CHECKOUT / "doc/differences.md").read_text()
-    rows = re.findall(r"^\| (.+?) \| (accepts|refuses) \| `([a-z-]+)` \|", page, re.MULTILINE)
-    return {title: (verdict, reason) for title, verdict, reason in rows}
+    """Title -> (kube-apiserver's verdict, the module's reason), from the lists in the docs."""
+    page = (CHECKOUT / "doc/init.md").read_text().replace("\n  ", " ")
+    stricter, laxer = page.split("### The module is stricter")[1].split("### The module accepts more")
+    listed = {title: ("refuses", "ok") for title in re.findall(r"(?m)^- (.+)\.$", laxer)}
+    for reason, titles in re.findall(r"(?m)^- `([a-z-]+)`: (.+)\.$", stricter):
+        listed.update({title[0].upper() + title[1:]: ("accepts", reason) for title in titles.split("; ")})
+    return listed
 
 
 @pytest.fixture(scope="module")

@@ -181,7 +181,7 @@ def test_the_mark_of_release_0_1_0_holds_and_the_documented_steps_split_it(host,
         application.login(refused).expect("replayed", "from 1970", "A range that starts in 1970")
 
     [steps] = re.findall(r"(?s)### A range that starts in 1970.*?```sh\n(.*?)```",
-                         (CHECKOUT / "doc/single-use.md").read_text())
+                         (CHECKOUT / "CHANGELOG.md").read_text())
     assert steps.count("/var/lib/pam-k8s-oidc") == 1
     run("sh", "-ec", steps.replace("/var/lib/pam-k8s-oidc", str(host.state)))
     application.login(before).expect("replayed")

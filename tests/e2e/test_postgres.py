@@ -1,20 +1,20 @@
 """A real PostgreSQL: a PAM host that is not root, and whose accounts are not in passwd.
 
-It is set up by the commands in doc/postgresql.md.
+It is set up by the commands in doc/module.md.
 """
 
-import re
 from pathlib import Path
 
 import pytest
 
 from support import product
 from support.bastion import EXAMPLES, SIZES
-from support.system import CHECKOUT, Daemon, free_port
+from support.guide import block
+from support.system import Daemon, free_port
 
 pytest_plugins = ["support.bastion"]
 
-SET_UP, GIVE_BACK = re.findall(r"(?s)```sh\n(.*?)```", (CHECKOUT / "doc/postgresql.md").read_text())
+SET_UP = block("/etc/pam.d/postgresql", "module")
 CLAIMS = {"aud": "postgresql://db.example.com", "groups": ["analysts"]}
 
 
@@ -62,7 +62,8 @@ def ssh(bastion, token):
 
 
 def test_the_example_is_the_stack_of_the_guide(bastion):
-    assert (EXAMPLES / "pam.d/postgresql").read_text().endswith("\n\n" + bastion.box.read("/etc/pam.d/postgresql"))
+    stack = bastion.box.read("/etc/pam.d/postgresql").replace("\\\n  ", "")  # The man page needs short lines.
+    assert (EXAMPLES / "pam.d/postgresql").read_text().endswith("\n\n" + stack)
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -103,7 +104,7 @@ def test_directories_that_were_given_to_postgres_are_given_back(bastion, psql):
     assert (admitted["reason"], locked_out["reason"]) == ("ok", "config") and "the owner of" in locked_out["detail"]
     assert "delete a cache, because that user could have put keys there" in locked_out["detail"]
 
-    follow(bastion, GIVE_BACK)
+    follow(bastion, block("chown -R root", "../CHANGELOG"))
     for for_ssh, for_database in (used, used), (issuer.token(), issuer.token(**CLAIMS)):
         ssh(bastion, for_ssh)
         psql("reporting", for_database)
