@@ -110,7 +110,7 @@ def test_the_service_renews_a_token_in_etc_and_writes_metrics(guided, cluster):
     with guided.network():
         forwarder = Forwarder(("127.0.0.1", cluster.port), cluster.port)
     with forwarder:
-        guided.shell(f"cd /usr/share/doc/{NAME}\n{block('metrics.conf', 'monitoring')}")
+        guided.shell(f"cd /usr/share/doc/{NAME}\n{block('metrics.conf', 'fleet')}")
         assert guided.read(path).strip() != old and guided.run("stat", "-c%G %a", path).stdout == "daemon 640\n"
         # As if it were node_exporter's.
         guided.shell(f"rm {directory}/pam_k8s_oidc.prom; chown daemon {directory}")
