@@ -184,6 +184,20 @@ static bool is_read_only(const char *path)
     return eaccess(path, W_OK) != 0 && errno == EROFS;
 }
 
+/* rename() cannot replace a mount point. Before Linux 5.8, or without statx(), only the renewal itself finds that out.
+ */
+static bool is_mount_point(const char *path)
+{
+#ifdef STATX_ATTR_MOUNT_ROOT
+    struct statx status;
+
+    return statx(AT_FDCWD, path, 0, 0, &status) == 0 && (status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+#else
+    (void)path;
+    return false;
+#endif
+}
+
 /* Makes no request. Fails as `config`, and says what keeps the token from being renewed. */
 static bool read_renewable(struct error *error, const struct source *cluster, const struct access *access,
                            struct renewable *out)
@@ -209,6 +223,10 @@ static bool read_renewable(struct error *error, const struct source *cluster, co
     if (is_read_only(out->path) || is_read_only(directory_of(out->path))) {
         error_set(error, REASON_CONFIG, "renewToken cannot replace %s, which is on a read-only file system", out->path);
         return ADVISE(error, "move it, or remove renewToken if something else renews it");
+    }
+    if (is_mount_point(out->path)) {
+        error_set(error, REASON_CONFIG, "renewToken cannot replace %s, which is a mount point", out->path);
+        return ADVISE(error, "mount its directory instead, or remove renewToken if something else renews it");
     }
     return true;
 }

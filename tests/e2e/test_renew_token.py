@@ -211,6 +211,19 @@ def test_a_read_only_volume(host, prod, sandbox):
         assert done.returncode == 1 and "read-only file system" in done.stderr
 
 
+def test_a_mounted_file_is_refused_and_a_mounted_directory_is_renewed(host, prod, sandbox):
+    path = configure(host, prod, old := aged(prod))
+    sandbox.run("mount", "--bind", host.write("outside", old, 0o600), path)
+    for done in host.check(sandbox=sandbox), host.refresh(sandbox=sandbox):
+        assert done.returncode == 1 and f"renewToken cannot replace {path}, which is a mount point" in done.stderr
+        assert "mount its directory instead" in done.stderr
+
+    sandbox.run("umount", path)
+    sandbox.run("mount", "--bind", path.parent, path.parent)
+    assert host.check(sandbox=sandbox).returncode == 0
+    assert "is renewed until" in host.refresh(sandbox=sandbox).stdout and path.read_text().strip() != old
+
+
 class Minting:
     """A host with an old token for a FakeCluster, which answers that token's TokenRequests with `answer()`."""
 
