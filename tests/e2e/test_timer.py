@@ -67,6 +67,32 @@ def test_the_service_that_fetches_keys_also_ends_sessions(guided):
     assert guided.run("pgrep", "--exact", "sleep", check=False).stdout == ""
 
 
+@pytest.mark.parametrize("target", ["network-online", "nss-lookup", "nss-user-lookup"])
+def test_the_refresh_waits_for_a_target_and_a_ban_does_not(guided, target):
+    guided.systemctl("stop", f"{REFRESH}.timer", f"{REFRESH}.service", f"{target}.target")
+    alice = guided.open_shell("alice", "deploy")
+    guided.write("/etc/systemd/system/slow.service", f"""[Unit]
+        Wants={target}.target
+        Before={target}.target
+        [Service]
+        Type=oneshot
+        ExecStart=sh -c 'until test -e /run/ready; do sleep 0.1; done'
+        [Install]
+        WantedBy={target}.target""")
+    guided.systemctl("enable", "slow.service")
+    if target != "network-online":  # A client pulls in this target. A provider pulls in the other two.
+        guided.systemctl("start", "--no-block", "slow.service")
+    fetches = guided.issuer.fetches()
+    guided.systemctl("start", "--no-block", f"{REFRESH}.service")
+
+    guided.deny("alice")
+    guided.systemctl("start", f"{SESSIONS}.service")
+    alice.expect("Connection to bastion.example.com closed")
+    assert "waiting" in guided.systemctl("list-jobs", f"{REFRESH}.service") and guided.issuer.fetches() == fetches
+    guided.write("/run/ready", "")
+    wait_until(lambda: guided.issuer.fetches() > fetches, "the refresh")
+
+
 def test_the_sessions_service_can_ask_a_cluster(guided, cluster):
     def allowed():
         return cluster.allows("alice@example.com", verb="use", group="pam-k8s-oidc", resource="hostroles", name="sre")
