@@ -1,19 +1,25 @@
-"""A program that keeps running through an upgrade talks to the programs of the new release."""
+"""An upgrade loses nothing, and a program that keeps running through it talks to the programs of the new release."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
 
 import pytest
 
 from support import audit, product, source
-from support.bastion import RECORDS
+from support.bastion import CONFIG, RECORDS, terminal
 from support.bound import BOUND, SignIn
 from support.client import WHOLE
-from support.system import CHECKOUT, run
+from support.guide import HOST, PeopleHost, type_in
+from support.package import CLIENT, NAME, released_debs
+from support.provider import ACCOUNTS, LAPTOP_CLIENT, Provider
+from support.system import CHECKOUT, run, wait_until
+from support.tokens import claims_of, now
 from support.verifier import RUN_VERIFIER, frame, stand_in
 
-pytest_plugins = ["support.people", "support.workplace"]
+pytest_plugins = ["support.package", "support.people", "support.workplace"]
 
 RELEASE = "3b995d1"  # 0.2.0
 TAGS = ["""REQUEST_CONFIG REQUEST_HELPER REQUEST_ACCOUNT REQUEST_SERVICE REQUEST_TOKEN REQUEST_CUT_AT REQUEST_DEBUG
@@ -148,3 +154,110 @@ def test_the_last_releases_run_is_told_to_restart(host, issuer, installed):
     script = f'cp {product.COMMAND} {command}.new; mv {command}.new {command}; "$SSH_ASKPASS" "$0"; true'
     done = run(command, "run", "--token-file", host.write("token", token), "--", "sh", "-c", script, WHOLE)
     assert done.stdout == "" and RESTART in done.stderr
+
+
+class ReleasedHost(PeopleHost):
+    """A booted host with the last release's packages, set up by that release's guide, and a real provider."""
+
+    def set_up(self, debs, ca):
+        self.debs, self.ca = debs, ca
+        self.shell(f"rm -f {CONFIG} /var/lib/man-db/auto-update /etc/update-motd.d/* /etc/sudoers.d/*")
+        self.shell(f"echo 127.0.0.1 {HOST} >>/etc/hosts")
+        self.boot()
+        self.dpkg("--purge", NAME, CLIENT)
+        self.install()
+        self.write("/etc/ssh/ssh_known_hosts", f"{HOST} " + self.read("/etc/ssh/ssh_host_ed25519_key.pub"))
+        (self.dir / "provider").mkdir()
+        with self.network():
+            self.provider = Provider(self.dir / "provider", ca, {**ACCOUNTS, "namesake": ACCOUNTS["alice"]},
+                                     ttl={"IdToken": 30})
+        self.daemons.append(self.provider)
+
+        blocks = re.findall(r"(?ms)^```sh\n(.*?)^```", self.read(f"/usr/share/doc/{NAME}/doc/people.md"))
+        script = "".join(block for block in blocks if re.search("version: 1|examples/", block))
+        script = script.replace("https://sso.example.com/realms/corp", f"{self.provider.url}\n    caFile: {ca.file}")
+        self.shell(f"cd /usr/share/doc/{NAME}\n" + script.replace("clientId: bastion", f"clientId: {LAPTOP_CLIENT}"))
+
+    def sign_in(self, person):
+        """Runs `login` as the user PERSON-laptop."""
+        self.add_user(f"{person}-laptop")
+        login = terminal(self.command(
+            CLIENT, "login", "work", "--issuer", self.provider.url, "--client-id", LAPTOP_CLIENT, "--host", HOST,
+            "--scope", "email", "--scope", "groups", "--scope", "offline_access", "--ca-file", self.ca.file,
+            user=f"{person}-laptop"))
+        login.expect(r"(https://\S+code_challenge\S+)\s")
+        with self.network():
+            redirect = self.provider.visit(login.match[1], person)
+        self.run("/usr/bin/python3", "-c", "import sys, urllib.request; urllib.request.urlopen(sys.argv[1]).read()",
+                 redirect, user=f"{person}-laptop")  # `login` takes it only from its own user.
+        login.expect("You are signed in")
+        login.wait()
+
+    def tokens(self, person):
+        return json.loads(self.read(f"/home/{person}-laptop/.local/state/pam-k8s-oidc/work.json"))
+
+    def ssh(self, person, account, command):
+        return self.run(CLIENT, "run", "--", "ssh", f"{account}@{HOST}", command, user=f"{person}-laptop", check=False)
+
+    def open_shell(self, person, account):
+        shell = terminal(self.command(CLIENT, "run", "--", "ssh", f"{account}@{HOST}", user=f"{person}-laptop"))
+        shell.expect(r"\$ ")
+        return shell
+
+    def sessions(self):
+        listed = json.loads(self.run(CLIENT, "sessions", "--json").stdout)
+        return sorted((found["username"], found["account"], found["id"]) for found in listed)
+
+
+@pytest.fixture
+def released(new_dir, ca):
+    debs = released_debs(RELEASE, new_dir("released"))
+    made = ReleasedHost(new_dir("booted"))
+    try:
+        made.set_up(debs, ca)
+        yield made
+    finally:
+        made.stop()
+
+
+@pytest.mark.systems
+def test_the_packages_upgrade_keeps_sessions_accounts_and_sign_ins(debs, released):
+    host = released
+    for person in "alice", "erin", "namesake":
+        host.sign_in(person)
+    alice, erin = host.open_shell("alice", "alice"), host.open_shell("erin", "deploy")
+    type_in(alice, "echo mine >notes")
+    type_in(erin, "setsid --fork sleep 1001")
+    sessions, account, kept = host.sessions(), host.run("getent", "passwd", "alice").stdout, host.tokens("alice")
+    assert [found[:2] for found in sessions] == [("alice@example.com", "alice"), ("erin@example.com", "deploy")]
+    assert "0.2.0" in host.run(CLIENT, "--version").stdout
+
+    host.dpkg("--install", *debs)
+    assert host.run(CLIENT, "--version").stdout == run(product.COMMAND, "--version").stdout
+    host.run(CLIENT, "check", "--online")
+    host.systemctl("start", "pam-k8s-oidc-refresh.service")
+    assert host.sessions() == sessions
+    assert "uid=0(root)" in type_in(alice, "sudo -n id")
+
+    # The namesake has Alice's address and another `sub`, and comes before her first login since the upgrade.
+    done = host.ssh("namesake", "alice", "true")
+    assert done.returncode == 255 and "someone with another" in done.stderr
+    assert host.decisions()[-1]["reason"] == "no-role"
+
+    wait_until(lambda: now() > claims_of(kept["idToken"])["exp"], "the end of the kept id_token")
+    done = host.ssh("alice", "alice", "cat notes")
+    assert done.stdout == "mine\n", done.stderr
+    assert host.tokens("alice")["refreshToken"] != kept["refreshToken"]
+    assert host.run("getent", "passwd", "alice").stdout == account
+    assert host.ssh("erin", "erin", "id -un").stdout == "erin\n"
+
+    host.deny("erin")
+    erin.expect(f"Connection to {HOST} closed", timeout=120)
+    assert "denied" in erin.before
+    wait_until(lambda: host.sessions() == sessions[:1], "the end of the timer's run")
+    assert host.run("pgrep", "--exact", "sleep", check=False).stdout == ""
+    type_in(alice, "true")
+
+    assert "1 account" in host.run(CLIENT, "ban", "alice@example.com").stdout
+    alice.expect(f"Connection to {HOST} closed")
+    assert host.sessions() == [] and host.run("getent", "shadow", "alice").stdout.split(":")[7] != ""

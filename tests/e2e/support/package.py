@@ -3,20 +3,36 @@
 import fcntl
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
 from . import source
-from .system import CHECKOUT, need_program, run
+from .system import CHECKOUT, PATH, install_once, need_program, run
 
 NAME, CLIENT = "libpam-k8s-oidc", "pam-k8s-oidc"
 
 
-def build(tree):
-    """Leaves the packages beside the source tree."""
+def need_build_tools():
     need_program("dpkg-buildpackage", "dpkg-dev")
     if (missing := run("dpkg-checkbuilddeps", "-Pnocheck", cwd=CHECKOUT, check=False)).returncode != 0:
         pytest.skip(missing.stderr.strip())
+
+
+def released_debs(commit, directory):
+    """Copies the packages of an earlier release to the directory. They are built once for each version of Debian."""
+    need_build_tools()
+    script = f"""mkdir -p "$0/{NAME}"; git -C "$1" archive {commit} | tar -x -C "$0/{NAME}"; cd "$0/{NAME}"
+        dpkg-buildpackage --no-sign --build=binary --jobs={source.JOBS} -Pnocheck; rm -r "$PWD" """
+    debian = Path("/etc/debian_version").read_text().strip().replace("/", "-")
+    built = install_once(f"debs-{commit}-{debian}", lambda to: [
+        "env", "-i", f"PATH={PATH}", "DEB_BUILD_OPTIONS=nocheck noautodbgsym noopt", "sh", "-ec", script, to, CHECKOUT])
+    return [shutil.copy(deb, directory) for deb in built.glob("*.deb")]
+
+
+def build(tree):
+    """Leaves the packages beside the source tree."""
+    need_build_tools()
     source.build(tree, "dpkg-buildpackage", "--no-sign", f"--jobs={source.JOBS}", "-Pnocheck",
                  env={"DEB_BUILD_OPTIONS": "nocheck noautodbgsym"})
 
