@@ -1,9 +1,12 @@
 # For RHEL 9 and its rebuilds. See doc/install.md.
 %bcond_without qrencode
-%global selinux_module %{_datadir}/selinux/packages/targeted/pam_k8s_oidc.pp
+%global selinuxtype targeted
+%global selinux_module %{_datadir}/selinux/packages/%{selinuxtype}/pam_k8s_oidc.pp
+# A line of sysusers.d. It is not a second source file, so that "rpmbuild -tb" needs only the tarball.
+%global fetch_user u _pam-k8s-oidc - "pam_k8s_oidc helper"
 
 Name: pam-k8s-oidc
-Version: 0.2.0
+Version: 0.3.0
 Release: 1%{?dist}
 Summary: Log in with Kubernetes ServiceAccount and OIDC tokens
 License: MIT
@@ -23,8 +26,9 @@ through stock ssh and sudo. This is all that a client needs.
 Summary: PAM module for Kubernetes ServiceAccount and OIDC tokens
 Requires: %{name}%{?_isa} = %{version}-%{release}
 Requires: pam%{?_isa}
-Requires: (%{name}-selinux = %{version}-%{release} if selinux-policy-targeted)
-Requires(pre): shadow-utils
+Requires: (%{name}-selinux = %{version}-%{release} if selinux-policy-%{selinuxtype})
+Requires(pre): /usr/bin/systemd-sysusers
+%{?systemd_ordering}
 
 %description module
 With pam_k8s_oidc, pods, CI jobs and people log in to PAM services with a token
@@ -33,8 +37,9 @@ as the password. The module is off until it is named in a service's PAM stack.
 %package selinux
 Summary: SELinux policy for pam_k8s_oidc
 BuildArch: noarch
-Requires(post): policycoreutils selinux-policy-targeted
-Requires(postun): policycoreutils
+Requires: selinux-policy-%{selinuxtype}
+Requires(post): selinux-policy-%{selinuxtype}
+%{?selinux_requires}
 
 %description selinux
 Lets login programs start the verifier, and confines it and its helper.
@@ -43,7 +48,7 @@ Lets login programs start the verifier, and confines it and its helper.
 %setup -q
 
 %build
-%configure --with-pamdir=%{_libdir}/security --with-systemdunitdir=%{_prefix}/lib/systemd/system \
+%configure --with-pamdir=%{_libdir}/security --with-systemdunitdir=%{_unitdir} \
     --with-fetch-user=_pam-k8s-oidc --with%{!?with_qrencode:out}-qrencode
 %make_build
 make -C packaging/selinux -f %{_datadir}/selinux/devel/Makefile pam_k8s_oidc.pp
@@ -52,36 +57,49 @@ make -C packaging/selinux -f %{_datadir}/selinux/devel/Makefile pam_k8s_oidc.pp
 %make_install
 install -d %{buildroot}%{_localstatedir}/cache/pam-k8s-oidc %{buildroot}%{_localstatedir}/lib/pam-k8s-oidc
 install -D -m 644 packaging/selinux/pam_k8s_oidc.pp %{buildroot}%{selinux_module}
+install -d %{buildroot}%{_sysusersdir} %{buildroot}%{_presetdir}
+echo '%{fetch_user}' >%{buildroot}%{_sysusersdir}/%{name}.conf
+# Bans and renewal depend on the timer. It does nothing until there is a config.
+echo 'enable pam-k8s-oidc-refresh.timer' >%{buildroot}%{_presetdir}/80-%{name}.preset
+
+# The manual, without what works only in a source tree.
+mkdir -p manual/doc
+cp -p doc/*.md manual/doc
+cp -pr examples manual
+rm -r manual/examples/demo
 
 %pre module
-getent passwd _pam-k8s-oidc >/dev/null ||
-    useradd --system --user-group --no-create-home --home-dir / --shell /sbin/nologin _pam-k8s-oidc
+%sysusers_create_inline %{fetch_user}
 
-# The timer is enabled, since bans and renewal depend on it. It does nothing until there is a config.
 %post module
-systemctl daemon-reload || :
-if [ "$1" = 1 ]; then
-    systemctl enable pam-k8s-oidc-refresh.timer || :
+%systemd_post pam-k8s-oidc-refresh.timer
+# A preset alone would leave the timer stopped until the next boot.
+if [ "$1" = 1 ] && systemctl --quiet is-enabled pam-k8s-oidc-refresh.timer; then
     systemctl start pam-k8s-oidc-refresh.timer || :
 fi
 
 %preun module
 if [ "$1" = 0 ]; then
     pam-k8s-oidc disable --force || :
-    systemctl disable --now pam-k8s-oidc-refresh.timer || :
-    systemctl stop pam-k8s-oidc-sessions.timer || :
 fi
+%systemd_preun pam-k8s-oidc-refresh.timer pam-k8s-oidc-sessions.timer
+
+%postun module
+%systemd_postun_with_restart pam-k8s-oidc-refresh.timer
+
+%pre selinux
+%selinux_relabel_pre -s %{selinuxtype}
 
 %post selinux
-semodule --store targeted --priority 200 --install %{selinux_module}
-
-%posttrans selinux
-restorecon -R -i %{_libexecdir}/pam-k8s-oidc-* %{_localstatedir}/*/pam-k8s-oidc /run/pam-k8s-oidc || :
+%selinux_modules_install -s %{selinuxtype} %{selinux_module}
 
 %postun selinux
 if [ "$1" = 0 ]; then
-    semodule --store targeted --priority 200 --remove pam_k8s_oidc || :
+    %selinux_modules_uninstall -s %{selinuxtype} pam_k8s_oidc
 fi
+
+%posttrans selinux
+%selinux_relabel_post -s %{selinuxtype}
 
 %files
 %license LICENSE
@@ -91,14 +109,17 @@ fi
 %{_mandir}/man1/*
 
 %files module
-%doc *.md doc examples
+%doc README.md CHANGELOG.md SECURITY.md manual/doc manual/examples
 %{_libdir}/security/pam_k8s_oidc.so
 %{_libdir}/libnss_k8s_oidc.so.2
 %{_libexecdir}/pam-k8s-oidc-verify
-%{_prefix}/lib/systemd/system/pam-k8s-oidc-*
+%{_unitdir}/pam-k8s-oidc-*
+%{_presetdir}/80-%{name}.preset
+%{_sysusersdir}/%{name}.conf
 %{_mandir}/man[58]/*
 %dir %{_localstatedir}/cache/pam-k8s-oidc
 %dir %{_localstatedir}/lib/pam-k8s-oidc
 
 %files selinux
 %{selinux_module}
+%ghost %verify(not md5 size mode mtime) %{_localstatedir}/lib/selinux/%{selinuxtype}/active/modules/200/pam_k8s_oidc

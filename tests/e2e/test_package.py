@@ -10,9 +10,9 @@ from support import source
 from support.host import to_yaml
 from support.https import Reply
 from support.issuer import JWKS
-from support.package import CLIENT, NAME, build
+from support.package import CLIENT, NAME, released_debs
 from support.sandbox import Sandbox
-from support.system import CHECKOUT, need_program, run
+from support.system import CHECKOUT, need_program
 
 pytest_plugins = ["support.package"]
 pytestmark = pytest.mark.systems
@@ -121,11 +121,7 @@ def test_the_client_alone_signs_in_and_changes_nothing(new_dir, debs, issuer, ca
 
 
 def test_an_upgrade_from_the_first_release_keeps_everything(new_dir, debs, issuer):
-    tree = new_dir("released") / NAME
-    tree.mkdir()
-    run("sh", "-ec", 'git archive "$0" | tar -x -C "$1"', FIRST_RELEASE, tree, cwd=CHECKOUT)
-    build(tree)
-    machine = Machine(new_dir("root"), list(tree.parent.glob("*.deb")))
+    machine = Machine(new_dir("root"), released_debs(FIRST_RELEASE, new_dir("released")))
     try:
         machine.prepare()
         machine.install()
@@ -164,6 +160,7 @@ def test_what_is_installed(machine):
     assert machine.run("find", *files, "-maxdepth", "0", "-type", "f", "(", "-perm", "/6022", "-o", "!", "-user",
                        "root", ")").stdout == ""
     assert not [path for path in files if path.startswith("/etc")]
+    assert not {"CONTRIBUTING.md", "local.am", "man-page.sh", "demo"} & {Path(path).name for path in files}
     assert {f"/usr/share/man/{page}.gz" for page in source.MAN_PAGES} <= set(files)
     assert {"/usr/libexec/pam-k8s-oidc-verify", "/usr/libexec/pam-k8s-oidc-fetch"} <= set(files)
     assert [Path(path).name for path in files if "libnss" in path] == ["libnss_k8s_oidc.so.2"]
