@@ -15,8 +15,7 @@
 /*
  * kubeconfig_file.c: a kubeconfig that is locked for a change.
  *
- * It is written in place, as kubectl writes it. So its links, owner, mode, ACL and other attributes stay as they are,
- * and no copy of it ever exists.
+ * It is written in place, as kubectl writes it. So its links, owner, mode, ACL and other attributes stay as they are.
  */
 
 struct kubeconfig_lock {

@@ -117,6 +117,23 @@ static enum refresh_result refresh(struct error *error, const struct auth_provid
     return result;
 }
 
+/* Writes a new file that only this user can read, whatever default ACL its directory has. Returns its path. */
+static const char *write_private_file(const char *prefix, const char *purpose, const char *text)
+{
+    char *path = (char *)xformat("%s.%s-XXXXXX", prefix, purpose);
+    int fd = mkostemp(path, O_CLOEXEC);
+
+    if (fd < 0)
+        return NULL;
+
+    bool ok = bytes_write(fd, bytes_of(text)) && fsync(fd) == 0;
+    close(fd);
+    if (ok)
+        return path;
+    unlink(path);
+    return NULL;
+}
+
 static enum save_result save_once(struct error *error, struct kubeconfig_lock *file, const struct renewal *renewal,
                                   bool even_if_open)
 {
@@ -128,9 +145,15 @@ static enum save_result save_once(struct error *error, struct kubeconfig_lock *f
     const char *text = kubeconfig_with_tokens(error, file->path, content, renewal);
     if (!text)
         return SAVE_TOKEN_GONE;
-    if (!kubeconfig_write(error, file, bytes_of(text)))
+    if (!kubeconfig_reserve(error, file, strlen(text)))
         return SAVE_FAILED;
-    return SAVE_DONE;
+
+    /* A power cut can damage a file that is written in place. Then this copy is left. */
+    const char *copy = write_private_file(file->path, "copy", text);
+    bool is_written = kubeconfig_write(error, file, bytes_of(text));
+    if (copy)
+        unlink(copy);
+    return is_written ? SAVE_DONE : SAVE_FAILED;
 }
 
 /* Changes the file as it is now. A program that takes no lock may have written it, or may be writing it. */
@@ -146,32 +169,16 @@ static enum save_result save(struct error *error, struct kubeconfig_lock *file, 
     }
 }
 
-/* Writes a new file that only this user can read, whatever default ACL its directory has. Returns its path. */
-static const char *write_private_file(const char *prefix, const char *line)
-{
-    char *path = (char *)xformat("%s." REFRESH_TOKEN_KEY "-XXXXXX", prefix);
-    int fd = mkostemp(path, O_CLOEXEC);
-
-    if (fd < 0)
-        return NULL;
-
-    bool ok = bytes_write(fd, bytes_of(xformat("%s\n", line))) && fsync(fd) == 0;
-    close(fd);
-    if (ok)
-        return path;
-    unlink(path);
-    return NULL;
-}
-
 /* For when save() fails. The provider may have revoked the old refresh-token, so the new one must not be lost. */
 static void save_token_elsewhere(struct error *error, const char *kubeconfig, const struct renewal *renewal)
 {
     if (text_is(renewal->tokens.refresh_token, renewal->spent))
         return;
 
-    const char *path = write_private_file(kubeconfig, renewal->tokens.refresh_token);
+    const char *line = xformat("%s\n", renewal->tokens.refresh_token);
+    const char *path = write_private_file(kubeconfig, REFRESH_TOKEN_KEY, line);
     if (!path)
-        path = write_private_file(P_tmpdir "/pam-k8s-oidc", renewal->tokens.refresh_token);
+        path = write_private_file(P_tmpdir "/pam-k8s-oidc", REFRESH_TOKEN_KEY, line);
     if (path)
         error_advise(
             error,

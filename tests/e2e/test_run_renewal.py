@@ -19,7 +19,7 @@ from support.host import to_yaml
 from support.https import Reply
 from support.issuer import DISCOVERY
 from support.provider import PUBLIC_CLIENT
-from support.system import NOBODY, need_root, run
+from support.system import NOBODY, need_program, need_root, run
 from support.tokens import ABSENT, now
 from test_run_kubeconfig import CLUSTER, EXPIRED, ONE, TWO, given, oidc, refusal, serve_refresh, settings
 
@@ -190,6 +190,14 @@ def test_a_failed_write_spoils_nothing_and_loses_nothing(host, idp, path):
     [rescued] = host.dir.glob("kubeconfig.refresh-token-*")
     assert "File too large" in message and str(rescued) in message
     assert (path.read_text(), rescued.read_text(), idp.redeemed) == (before, long + "\n", [OLD])
+
+
+def test_a_crash_during_the_write_leaves_a_whole_copy(host, idp, path):
+    crash = [need_program("strace"), "-fo/dev/null", "-etrace=ftruncate", "-einject=ftruncate:signal=KILL"]
+    host.command("run", "--kubeconfig", path, "--", "true", under=crash)
+    [copy] = path.parent.glob(f"{path.name}.copy-*")
+    assert yaml.safe_load(copy.read_text()) == yaml.safe_load(path.read_text()) and copy.stat().st_mode & 0o77 == 0
+    assert idp.reply["refresh_token"] in copy.read_text()
 
 
 def test_only_the_user_in_use_changes(host, idp, ca):
