@@ -17,7 +17,7 @@ from support.system import CHECKOUT, need_program
 pytest_plugins = ["support.package"]
 pytestmark = pytest.mark.systems
 
-FIRST_RELEASE = "2ff6218"
+FIRST_RELEASE, SECOND_RELEASE = "2ff6218", "3b995d1"
 FETCH_USER = "_pam-k8s-oidc"
 CONFIG = "/etc/security/k8s_oidc.yaml"
 CACHE, STATE = "/var/cache/pam-k8s-oidc", "/var/lib/pam-k8s-oidc"
@@ -132,7 +132,9 @@ def test_an_upgrade_from_the_first_release_keeps_everything(new_dir, debs, issue
         assert machine.su(used) and machine.reasons() == ["ok"]
 
         step = re.search(r"dpkg-deb -x .*", (CHECKOUT / "CHANGELOG.md").read_text())[0].replace("sudo ", "")
-        early = machine.shell(f"mkdir -p /run/built/source; cp {debs[0]} /run/built; cd /run/built/source; {step}")
+        built = new_dir("built")
+        released_debs(SECOND_RELEASE, built)  # The step is among 0.2.0's.
+        early = machine.shell(f"mkdir {built}/source; cd {built}/source; {step}")
         assert " by su" in early.stdout and re.search("the verifier .* is missing", early.stdout + early.stderr)
 
         issuer.server.routes[JWKS] = Reply(status=503)
