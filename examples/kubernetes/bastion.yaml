@@ -35,20 +35,29 @@ spec:
       serviceAccountName: reviewer
       # Everyone who logs in could read the usual mount. The volume `reviewer` replaces it, and only root can read that.
       automountServiceAccountToken: false
+      # Open sessions get this long to finish. A new ban does not reach a pod that is stopping, so keep it short.
+      terminationGracePeriodSeconds: 300
       containers:
         - name: sshd
           image: registry.example.com/bastion:1
           ports:
             - {name: ssh, containerPort: 22}
-          readinessProbe:
+          # sshd logs each probe, so the pod is probed only until it listens. If sshd ends, the container ends.
+          startupProbe:
             tcpSocket: {port: ssh}
+            periodSeconds: 2
+            failureThreshold: 60
+          # A pod that is deleted takes logins until the Service has dropped it.
+          lifecycle:
+            preStop:
+              exec: {command: [sleep, "5"]}
           resources:
             requests: {cpu: 50m, memory: 64Mi}
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
               drop: [ALL]
-              add: [AUDIT_WRITE, CHOWN, FOWNER, KILL, NET_BIND_SERVICE, SETGID, SETUID, SYS_CHROOT]
+              add: [AUDIT_WRITE, CHOWN, DAC_OVERRIDE, FOWNER, KILL, NET_BIND_SERVICE, SETGID, SETUID, SYS_CHROOT]
           volumeMounts:
             - {name: config, mountPath: /etc/bastion/config, readOnly: true}
             - {name: drop-ins, mountPath: /etc/security/k8s_oidc.d, readOnly: true}

@@ -30,6 +30,7 @@ spec:
         allowPrivilegeEscalation: false
         capabilities:
           drop: [ALL]
+        seccompProfile: {type: RuntimeDefault}
       volumeMounts:
         - {name: token, mountPath: /var/run/secrets/bastion, readOnly: true}
         - {name: known-hosts, mountPath: /etc/bastion/known-hosts, readOnly: true}

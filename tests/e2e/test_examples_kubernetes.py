@@ -85,6 +85,15 @@ def test_host_roles_with_the_full_reviewer(host, cluster, issuer):
         wait_until(lambda: reasons() == ["no-role"] * 4, "the deletion")
 
 
+def test_the_client_pod_meets_the_restricted_profile(cluster):
+    cluster.service_account("restricted", "deployer")
+    cluster.kubectl("label", "namespace", "restricted", "pod-security.kubernetes.io/enforce=restricted")
+    [*_, pod] = yaml.safe_load_all((EXAMPLES / "client-pod.yaml").read_text())
+    pod["metadata"]["namespace"] = "restricted"
+    status, reply = cluster.request("POST", "/api/v1/namespaces/restricted/pods", pod)
+    assert status == 201, reply
+
+
 @pytest.fixture
 def api_address(cluster):
     """A loopback address whose port 443 leads to the cluster, as the Service `kubernetes` does."""
@@ -158,8 +167,8 @@ def test_the_client_pod_logs_in_to_each_replica_of_the_bastion(cluster, new_sand
         assert log_in(replicas[0], pod=cron_job(cluster, new_sandbox())).stdout.startswith("uid=2000(deploy)")
         wait_until(lambda: replicas[0].decisions()[-1] == ("ok", "ci/nightly"), "the CronJob's line in the pod's log")
 
-        secrets = "/var/run/secrets/kubernetes.io/serviceaccount/token /etc/bastion/host-key/key"
-        assert log_in(replicas[0], f"; cat {secrets}").stdout.count("Permission denied") == 2
+        secrets = "/var/run/secrets/kubernetes.io/serviceaccount/token /etc/bastion/host-key/key /run/host-key"
+        assert log_in(replicas[0], f"; cat {secrets}").stdout.count("Permission denied") == 3
 
         # pam_loginuid fails when the pod has a login uid already, as it has no right to change that.
         inheriting = Replica(new_sandbox(pids=True), cluster, "third", api_address,
