@@ -99,9 +99,9 @@ class Bench:
         theirs.stack((theirs.dir / "pam.d/other").read_text().replace(str(self.build), os.environ["OTHER"]))
         self.compare(f"{title} / the other build", self.login(ours, token), self.login(theirs, token))
 
-    def bare(self, token, way=""):
+    def bare(self, token):
         keys = self.new_host().write("keys.json", json.dumps(self.issuer.jwks))
-        return self.other_module(f"{self.build}/.libs/bench_bare.so {keys} {way}", token)
+        return self.other_module(f"{self.build}/.libs/bench_bare.so {keys}", token)
 
     def cached_keys(self):
         token = self.issuer.token(groups=["team-0"])
@@ -114,11 +114,6 @@ class Bench:
         sign_in, bare = SignIn(self.issuer, groups=["team-0"]), self.login(host, self.issuer.token(groups=["team-0"]))
         for title, answer in ("A bound token", sign_in.fresh()), ("A bound token with SIGN_IN", sign_in.later()):
             self.compare(f"{title} / a bare one", self.login(host, lambda _: answer), bare)
-
-    def openssl_start(self):
-        token = self.issuer.token()
-        for way in ("private", "lean"):
-            self.compare(f"The bare module with a {way} OpenSSL / without", self.bare(token, way), self.bare(token))
 
     def token_review(self):
         with contextlib.ExitStack() as stack:
@@ -332,8 +327,7 @@ def main():
               f"{'peak MiB':>9} target")
         for part in (bench.cached_keys, bench.bound_tokens, bench.token_review, bench.whole_ssh, bench.many_bindings,
                      bench.denied_tokens, bench.drop_ins, bench.logout, bench.sessions, bench.fan_out,
-                     bench.explain, bench.many_roles, bench.password, bench.unused_features, bench.used_tokens,
-                     bench.openssl_start):
+                     bench.explain, bench.many_roles, bench.password, bench.unused_features, bench.used_tokens):
             try:
                 part()
             except pytest.skip.Exception as why:
