@@ -288,6 +288,7 @@ static bool digest_verifies(EVP_MD_CTX *context, const struct key *key, const st
     return EVP_DigestVerify(context, signature, size, (const unsigned char *)message.data, message.size) == 1;
 }
 
+/* OpenSSL's deprecated RSA calls would be faster, but they skip the providers of the system's crypto policy. */
 bool jwk_verifies(const struct key *key, const struct algorithm *algorithm, struct bytes message,
                   struct bytes signature)
 {

@@ -1,9 +1,6 @@
 /*
  * The baseline: a module that reads one RSA key from the JWKS file in its first argument and checks one RS256
  * signature. It looks at no claim and frees nothing. Never install it.
- *
- * A second argument starts OpenSSL another way, still with the system's config: "private" in a library
- * context of its own, "lean" without the error strings and the old tables of ciphers and digests.
  */
 #include <jansson.h>
 #include <openssl/evp.h>
@@ -28,11 +25,11 @@ static int decode(const char *text, unsigned char out[ROOM])
     return EVP_DecodeBlock(out, padded, (int)total) < 0 ? 0 : (int)(size * 3 / 4);
 }
 
-static EVP_PKEY *read_key(OSSL_LIB_CTX *library, const char *path)
+static EVP_PKEY *read_key(const char *path)
 {
     const json_t *jwk = json_array_get(json_object_get(json_load_file(path, 0, NULL), "keys"), 0);
     OSSL_PARAM_BLD *builder = OSSL_PARAM_BLD_new();
-    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_name(library, "RSA", NULL);
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_name(NULL, "RSA", NULL);
     const char *const names[] = {"n", "e"};
     EVP_PKEY *key = NULL;
 
@@ -47,19 +44,6 @@ static EVP_PKEY *read_key(OSSL_LIB_CTX *library, const char *path)
     return key;
 }
 
-static OSSL_LIB_CTX *start_openssl(const char *way)
-{
-    OSSL_LIB_CTX *library = strcmp(way, "private") == 0 ? OSSL_LIB_CTX_new() : NULL;
-
-    if (library)
-        OSSL_LIB_CTX_load_config(library, NULL);
-    else
-        OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG | OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS |
-                                OPENSSL_INIT_NO_ADD_ALL_CIPHERS | OPENSSL_INIT_NO_ADD_ALL_DIGESTS,
-                            NULL);
-    return library;
-}
-
 __attribute__((visibility("default"))) int pam_sm_authenticate(pam_handle_t *pamh, int flags, int argc,
                                                                const char **argv)
 {
@@ -70,10 +54,9 @@ __attribute__((visibility("default"))) int pam_sm_authenticate(pam_handle_t *pam
     if (argc < 1 || pam_get_authtok(pamh, PAM_AUTHTOK, &token, NULL) != PAM_SUCCESS || !(dot = strrchr(token, '.')))
         return PAM_AUTH_ERR;
 
-    OSSL_LIB_CTX *library = argc > 1 ? start_openssl(argv[1]) : NULL;
     EVP_MD_CTX *context = EVP_MD_CTX_new();
     size_t size = (size_t)decode(dot + 1, signature);
-    return EVP_DigestVerifyInit_ex(context, NULL, "SHA256", library, NULL, read_key(library, argv[0]), NULL) == 1 &&
+    return EVP_DigestVerifyInit_ex(context, NULL, "SHA256", NULL, NULL, read_key(argv[0]), NULL) == 1 &&
                    EVP_DigestVerify(context, signature, size, (const unsigned char *)token, (size_t)(dot - token)) == 1
                ? PAM_SUCCESS
                : PAM_AUTH_ERR;

@@ -127,7 +127,6 @@ def test_a_stopping_pod_gets_no_ban_but_its_sessions_can_be_ended(bastion):
         with bastion.ban():
             time.sleep(10)
             assert not bastion.has_ban(pod)
-        bastion.env["pod"] = pod
         bastion.follow("sessions end")
         shell.expect("this host's administrator has ended it")
 

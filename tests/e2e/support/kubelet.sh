@@ -14,7 +14,8 @@ sysctls() {
 if [ $$ != 1 ]; then
     before=$(sysctls)
     # The outer directory gives the inner one no controllers.
-    cgroup=$(mktemp -d "$(findmnt --noheadings --first-only --types cgroup2 --output TARGET)/pam-k8s-oidc.XXXXXX")
+    top=$(findmnt --noheadings --first-only --types cgroup2 --output TARGET)
+    cgroup=$(mktemp -d "$top/pam-k8s-oidc.XXXXXX")
     trap 'find "$cgroup" -depth -type d -delete' EXIT
     mkdir "$cgroup/node"
     status=0
