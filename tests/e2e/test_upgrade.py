@@ -238,6 +238,8 @@ def test_the_packages_upgrade_keeps_sessions_accounts_and_sign_ins(debs, release
     host.systemctl("start", "pam-k8s-oidc-refresh.service")
     assert host.sessions() == sessions
     assert "uid=0(root)" in type_in(alice, "sudo -n id")
+    host.run(CLIENT, "enable", "--sudo", "host-admins")
+    assert host.sessions() == sessions and "uid=0(root)" in type_in(alice, "sudo -n id")
 
     # The namesake has Alice's address and another `sub`, and comes before her first login since the upgrade.
     done = host.ssh("namesake", "alice", "true")
