@@ -1,10 +1,18 @@
 /* The session hooks. The verifier writes and closes the session's record, and the module holds a copy in between. */
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "pam/internal.h"
 
-#define SESSION_DATA "pam_k8s_oidc.session" /* the record, while the session is open */
+#define SESSION_DATA "pam_k8s_oidc.session"        /* the record, while the session is open */
+#define EXEC_CONTEXT "/proc/thread-self/attr/exec" /* SELinux's context for the next program that this thread starts   \
+                                                    */
+
+enum {
+    CONTEXT_BYTES = 4096 /* the kernel takes no longer context */
+};
 
 static const char *saved_record(const pam_handle_t *pamh)
 {
@@ -23,6 +31,48 @@ static void save_record(pam_handle_t *pamh, const char *record)
         free(copy);
 }
 
+/* Returns the context's size, which is 0 if there is none. */
+static size_t read_exec_context(char context[CONTEXT_BYTES])
+{
+    int fd = open(EXEC_CONTEXT, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return 0;
+
+    ssize_t size = read(fd, context, CONTEXT_BYTES);
+    close(fd);
+    return size > 0 ? (size_t)size : 0;
+}
+
+/* A size of 0 clears the context. */
+static bool write_exec_context(const char *context, size_t size)
+{
+    int fd = open(EXEC_CONTEXT, O_WRONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return false;
+
+    bool is_written = write(fd, context, size) == (ssize_t)size;
+    close(fd);
+    return is_written;
+}
+
+/*
+ * `pam_selinux.so open` may be higher in the stack. It sets the user's context for the next program, which should be
+ * the user's shell. The verifier cannot run in that context. So this clears the context, and then puts it back.
+ */
+static void call_in_own_domain(const struct attempt *attempt, const char *task, struct bytes record,
+                               struct verifier_reply *reply)
+{
+    char context[CONTEXT_BYTES];
+    size_t size = read_exec_context(context);
+    bool is_cleared = size > 0 && write_exec_context("", 0);
+
+    verifier_call(attempt, task, &(struct frame){.field = {[REPLY_SESSION] = record}}, reply);
+    if (is_cleared && !write_exec_context(context, size))
+        reply_refuse(reply, REASON_UNAVAILABLE, "cannot put the user's SELinux context back in " EXEC_CONTEXT);
+}
+
 static int run_task(struct attempt *attempt, struct options options, const char *task, struct bytes record)
 {
     struct verifier_reply reply = {0};
@@ -30,7 +80,7 @@ static int run_task(struct attempt *attempt, struct options options, const char 
     if (options.helper)
         attempt->options.helper = options.helper;
     attempt->options.bad_argument = options.bad_argument;
-    verifier_call(attempt, task, &(struct frame){.field = {[REPLY_SESSION] = record}}, &reply);
+    call_in_own_domain(attempt, task, record, &reply);
     audit_task(attempt, "session", "failed", &reply);
     save_record(attempt->pamh, reply_text(&reply, REPLY_SESSION));
 

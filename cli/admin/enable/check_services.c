@@ -32,12 +32,12 @@ static void examine(const struct config *config, struct service_report *report)
     const struct stack_facts facts = stack_examine(report->name);
 
     report->takes_tokens = facts.has_module && file_is_same(facts.config, config->node->file);
-    report->records_sessions = report->takes_tokens && facts.records_sessions && !facts.records_too_late;
+    report->records_sessions = report->takes_tokens && facts.records_sessions && !facts.records_too_early;
     if (!facts.exists)
         report->limit = "it has no stack in " PAM_D;
     else if (facts.has_module && !report->takes_tokens)
         report->limit = xformat("its stack names %s", facts.config);
-    else if (report->takes_tokens && facts.records_sessions && facts.records_too_late)
+    else if (report->takes_tokens && facts.records_sessions && facts.records_too_early)
         report->limit = "the session line belongs right after pam_loginuid";
 
     if (report->takes_tokens && text_is(report->name, "sshd")) {

@@ -130,7 +130,7 @@ struct stack_facts {
     bool refuses_passwords; /* by the module's control */
     const char *config;     /* that the module reads */
     bool records_sessions;
-    bool records_too_late; /* below `pam_selinux.so open`, or above pam_loginuid */
+    bool records_too_early; /* above pam_loginuid */
 };
 
 struct stack_facts stack_examine(const char *service);

@@ -123,11 +123,6 @@ static bool is_ours(const struct line *line)
     return text_is(line->module, MODULE_NAME);
 }
 
-static bool opens_selinux(const struct line *line)
-{
-    return text_is(line->module, "pam_selinux.so") && !list_has(&line->arguments, "close");
-}
-
 static const struct line *find_module(const char *service)
 {
     const struct list lines = lines_of_type(service, "auth");
@@ -170,9 +165,7 @@ struct stack_facts stack_examine(const char *service)
     FOR_EACH (const struct line *line, &sessions) {
         facts.records_sessions |= is_ours(line);
         if (facts.records_sessions && text_is(line->module, "pam_loginuid.so"))
-            facts.records_too_late = true;
-        if (!facts.records_sessions && opens_selinux(line))
-            facts.records_too_late = true;
+            facts.records_too_early = true;
     }
     return facts;
 }
