@@ -423,7 +423,7 @@ def test_under_authselect_a_copy_of_the_profile_gets_the_source(plain, profile, 
 @pytest.mark.parametrize("script, line", [
     ("", "takes tokens and records sessions."),
     ("sed -i /^session.*k8s_oidc/d /etc/pam.d/sshd", "takes tokens and records no sessions. enable would mend: the"),
-    ("sed -i -e '/^session.*k8s_oidc/{h;d}' -e '$G' /etc/pam.d/sshd", "no sessions, since the session line belongs"),
+    ("sed -i -e '/^session.*loginuid/{h;d}' -e '$G' /etc/pam.d/sshd", "no sessions, since the session line belongs"),
     ("rm /etc/ssh/sshd_config.d/00-pam-k8s-oidc.conf", "takes no tokens and records no sessions, since KbdInteractive"),
     ("sed -i 's/ k8s_oidc/& sss/' /etc/nsswitch.conf", "enable would mend: first logins."),
     (f"echo AllowUsers ops >{OWN_SETTINGS}", 'sessions. But "allowusers ops" in'),
