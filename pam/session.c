@@ -6,9 +6,10 @@
 
 #include "pam/internal.h"
 
-#define SESSION_DATA "pam_k8s_oidc.session"        /* the record, while the session is open */
-#define EXEC_CONTEXT "/proc/thread-self/attr/exec" /* SELinux's context for the next program that this thread starts   \
-                                                    */
+#define SESSION_DATA "pam_k8s_oidc.session" /* the record, while the session is open */
+
+/* SELinux's context for the next program that this thread starts. */
+#define EXEC_CONTEXT "/proc/thread-self/attr/exec"
 
 enum {
     CONTEXT_BYTES = 4096 /* the kernel takes no longer context */

@@ -21,7 +21,7 @@ static int64_t duration_ms(const json_t *reply, const char *name, int64_t fallba
         seconds = (double)strtol(text, NULL, 10);
     if (seconds < 1)
         return fallback;
-    if (seconds > MAX_DURATION_SECONDS)
+    if (seconds > (double)MAX_DURATION_SECONDS)
         seconds = MAX_DURATION_SECONDS;
     return (int64_t)(seconds * 1000);
 }

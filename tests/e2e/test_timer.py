@@ -205,4 +205,5 @@ def test_the_timer_takes_root_from_a_window_of_someone_who_was_demoted(guided):
     guided.shell("""sed -i -E 's/("warnedAfterBootMs": ?)[1-9][0-9]*/\\1-300000/g' /run/pam-k8s-oidc/notes""")
     guided.systemctl("start", f"{SESSIONS}.service")
     bob.expect("Connection to bastion.example.com closed")
-    assert guided.run("pgrep", "-x", "sleep", check=False).stdout == ""
+    # It may be a run of the timer that has hung up, and is still at work. The next one comes after 25 s or more.
+    wait_until(lambda: not guided.run("pgrep", "-x", "sleep", check=False).stdout, "the end of sudo", timeout=15)
