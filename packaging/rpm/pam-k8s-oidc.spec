@@ -56,6 +56,7 @@ make -C packaging/selinux -f %{_datadir}/selinux/devel/Makefile pam_k8s_oidc.pp
 %install
 %make_install
 install -d %{buildroot}%{_localstatedir}/cache/pam-k8s-oidc %{buildroot}%{_localstatedir}/lib/pam-k8s-oidc
+install -d %{buildroot}%{_sysconfdir}/pam-k8s-oidc-accounts
 install -D -m 644 packaging/selinux/pam_k8s_oidc.pp %{buildroot}%{selinux_module}
 install -d %{buildroot}%{_sysusersdir} %{buildroot}%{_presetdir}
 echo '%{fetch_user}' >%{buildroot}%{_sysusersdir}/%{name}.conf
@@ -121,5 +122,7 @@ fi
 %dir %{_localstatedir}/lib/pam-k8s-oidc
 
 %files selinux
+# The policy does not let the verifier make it.
+%dir %{_sysconfdir}/pam-k8s-oidc-accounts
 %{selinux_module}
 %ghost %verify(not md5 size mode mtime) %{_localstatedir}/lib/selinux/%{selinuxtype}/active/modules/200/pam_k8s_oidc

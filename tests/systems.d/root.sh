@@ -50,6 +50,13 @@ in_root() {
         NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt "$@"
 }
 
+# For a script that installs an SELinux policy in $root, which sees this machine's /sys.
+refuse_selinux_machine() {
+    [ -e /sys/fs/selinux/load ] || return 0
+    echo "This machine uses SELinux, so installing another policy could replace its own. Use another machine." >&2
+    exit 1
+}
+
 # root_needs PACKAGE... installs them in $root.
 root_needs() {
     quietly in_root apt-get update

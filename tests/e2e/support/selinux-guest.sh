@@ -29,6 +29,7 @@ END
 
 make -C packaging/selinux -f /usr/share/selinux/devel/Makefile pam_k8s_oidc.pp
 semodule --noreload --install packaging/selinux/pam_k8s_oidc.pp
+install -d /etc/pam-k8s-oidc-accounts
 # Every account but root and alice is confined. semanage takes no name that has no account yet.
 semanage login --noreload --modify --seuser staff_u __default__
 echo alice:unconfined_u:s0-s0:c0.c1023 >>/etc/selinux/default/seusers
