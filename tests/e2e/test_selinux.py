@@ -236,7 +236,7 @@ def test_a_console_login_is_recorded_and_keeps_its_context(issuer):
         console.sendline("carol")
         console.expect("(?i)(token|password)[^\n]*: ")
         console.sendline(sign_in(issuer, "carol").fresh(f"ssh://{HOST}"))
-        console.expect(r"\$ ")
+        assert console.expect([r"\$ ", "incorrect", pexpect.TIMEOUT]) == 0, (console.before, journal()[-12:])
         assert "staff_u:staff_r:staff_t" in type_in(console, "id -Z")
         assert re.search(r"(?m)^(?=.*\blogin\b).*carol@example.com", shell("pam-k8s-oidc sessions").stdout)
         console.sendline("exit")
