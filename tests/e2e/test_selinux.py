@@ -228,10 +228,11 @@ def test_a_console_login_is_recorded_and_keeps_its_context(issuer):
     config.write_text(config.read_text().replace("services: [sshd, sudo,", "services: [login, sshd, sudo,"))
     shell("DEBIAN_FRONTEND=noninteractive pam-auth-update --enable k8s-oidc")
     assert "login: takes tokens and records sessions." in shell("pam-k8s-oidc check").stdout
+    shell("systemctl stop serial-getty@ttyS1")  # until it is raw, the wire echoes getty's banner back as a name
     wire = os.open("/dev/ttyS2", os.O_RDWR | os.O_NOCTTY)
     tty.setraw(wire)
+    shell("systemctl start serial-getty@ttyS1")
     with pexpect.fdpexpect.fdspawn(wire, encoding="utf-8", codec_errors="replace", timeout=SLOW) as console:
-        console.sendline("")
         console.expect("login: ")
         console.sendline("carol")
         console.expect("(?i)(token|password)[^\n]*: ")
