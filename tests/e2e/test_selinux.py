@@ -5,6 +5,7 @@ These tests change the host, so they run only in the guest of `tests/systems sel
 
 import os
 import re
+import select
 import shlex
 import time
 import tty
@@ -231,11 +232,14 @@ def test_a_console_login_is_recorded_and_keeps_its_context(issuer):
     shell("systemctl stop serial-getty@ttyS1")  # until it is raw, the wire echoes getty's banner back as a name
     wire = os.open("/dev/ttyS2", os.O_RDWR | os.O_NOCTTY)
     tty.setraw(wire)
+    while select.select([wire], [], [], 2)[0]:  # the stopped getty's prompt is still on its way
+        os.read(wire, 4096)
     shell("systemctl start serial-getty@ttyS1")
     with pexpect.fdpexpect.fdspawn(wire, encoding="utf-8", codec_errors="replace", timeout=SLOW) as console:
         console.expect("login: ")
         console.sendline("carol")
-        console.expect("(?i)(token|password)[^\n]*: ")
+        asked = console.expect(["(?i)(token|password)[^\n]*: ", pexpect.TIMEOUT])
+        assert asked == 0, (console.before, journal()[-12:])
         console.sendline(sign_in(issuer, "carol").fresh(f"ssh://{HOST}"))
         assert console.expect([r"\$ ", "incorrect", pexpect.TIMEOUT]) == 0, (console.before, journal()[-12:])
         assert "staff_u:staff_r:staff_t" in type_in(console, "id -Z")
