@@ -5,7 +5,6 @@ These tests change the host, so they run only in the guest of `tests/systems sel
 
 import os
 import re
-import select
 import shlex
 import time
 import tty
@@ -232,11 +231,11 @@ def test_a_console_login_is_recorded_and_keeps_its_context(issuer):
     shell("systemctl stop serial-getty@ttyS1")  # until it is raw, the wire echoes getty's banner back as a name
     wire = os.open("/dev/ttyS2", os.O_RDWR | os.O_NOCTTY)
     tty.setraw(wire)
-    while select.select([wire], [], [], 2)[0]:  # the stopped getty's prompt is still on its way
-        os.read(wire, 4096)
     shell("systemctl start serial-getty@ttyS1")
     with pexpect.fdpexpect.fdspawn(wire, encoding="utf-8", codec_errors="replace", timeout=SLOW) as console:
         console.expect("login: ")
+        while console.expect(["login: ", pexpect.TIMEOUT], timeout=15) == 0:
+            pass  # an earlier getty's prompt can arrive late; only the last one takes a name
         console.sendline("carol")
         asked = console.expect(["(?i)(token|password)[^\n]*: ", pexpect.TIMEOUT])
         assert asked == 0, (console.before, journal()[-12:])
