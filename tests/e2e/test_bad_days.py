@@ -14,7 +14,7 @@ from support.cluster import program
 from support.host import to_yaml
 from support.https import Reply
 from support.newcomers import OWNERS, install_nss_modules
-from support.system import CHECKOUT, PATH, run, wait_until
+from support.system import CHECKOUT, PATH, need_audit_sessions, run, wait_until
 from support.tokens import ABSENT, now
 
 HOST = "web-1.example.com"
@@ -93,8 +93,7 @@ class Team(Bastion):
 
 @pytest.fixture(scope="module")
 def shared_team(new_sandbox, ca):
-    if not Path("/proc/self/sessionid").exists():
-        pytest.skip("needs a kernel with audit session ids")
+    need_audit_sessions()
     made = Team(new_sandbox(pids=True), ca)
     made.set_up()
     yield made

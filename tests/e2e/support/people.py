@@ -1,10 +1,9 @@
 """The fixture `people`: a Bastion that records sessions, in a PID namespace of its own."""
 
-from pathlib import Path
-
 import pytest
 
 from .bastion import Bastion
+from .system import need_audit_sessions
 
 SESSION_LINE = "session optional pam_k8s_oidc.so"
 
@@ -25,8 +24,7 @@ def start_afresh(people):
 
 @pytest.fixture(scope="module")
 def shared_people(new_sandbox, ca):
-    if not Path("/proc/self/sessionid").exists():
-        pytest.skip("needs a kernel with audit session ids")
+    need_audit_sessions()
     made = Bastion(new_sandbox(pids=True), ca)
     made.record_sessions()
     yield made

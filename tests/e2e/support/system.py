@@ -23,6 +23,11 @@ def need_root():
         pytest.skip("needs root")
 
 
+def need_audit_sessions():
+    if not Path("/proc/self/sessionid").exists():
+        pytest.skip("needs a kernel with audit session ids")
+
+
 def need_program(name, package=None):
     """Returns the program's path, or skips the test."""
     found = shutil.which(name) or shutil.which(name, path=PATH)
